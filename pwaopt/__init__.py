@@ -1,0 +1,43 @@
+"""Piecewise-affine models built around a mixed-integer oracle."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pwaopt.core.errors import InputError as InputError
+    from pwaopt.core.function import PWAFunction as PWAFunction
+    from pwaopt.core.regression import ERMProblem as ERMProblem
+    from pwaopt.core.result import Result as Result
+    from pwaopt.core.system import PWASystem as PWASystem
+    from pwaopt.oracles.oracle import Oracle as Oracle
+    from pwaopt.oracles.solve import solve as solve
+
+__version__ = "0.1.0"
+
+# Names load on first use: `pwaopt --help` must not pay for numba, Pyomo or scikit-learn.
+_HOMES = {
+    "ERMProblem": "core.regression",
+    "InputError": "core.errors",
+    "LazyFTPL": "online.ftpl",
+    "OnlinePWA": "online.learner",
+    "Oracle": "oracles.oracle",
+    "PWAFunction": "core.function",
+    "PWARegressor": "estimators.regressor",
+    "PWASystem": "core.system",
+    "PlanProblem": "core.planning",
+    "Result": "core.result",
+    "load": "files.store",
+    "save": "files.store",
+    "solve": "oracles.solve",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pwaopt' has no attribute {name!r}")
+    return getattr(import_module(f"pwaopt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Partitions, functions, systems, problems and results. NumPy only."""

@@ -1,0 +1,1 @@
+"""Tables, instance files, model files and checkpoints."""

@@ -1,0 +1,46 @@
+"""The one way in which kernels are compiled."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_log = logging.getLogger("pwaopt")
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk.
+
+    Sums may be reordered, so that loops vectorise; infinities keep their meaning. The cache
+    notices a change only in the kernel's own file, not in the kernels that it calls.
+    """
+    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **options)(function))
+
+
+def helper(function: Function) -> Function:
+    """As `kernel`, for code that only other kernels call: it compiles faster."""
+    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+    wrappers = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**wrappers, **options)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Says once why the first run after installing is slow."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("pwaopt"):
+            self.said = True
+            _log.info("Compiling the search kernels. This happens once after installing.")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

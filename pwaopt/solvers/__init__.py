@@ -1,0 +1,1 @@
+"""A Pyomo model to a solver, and the answer back."""

@@ -1,0 +1,39 @@
+"""What every solver offers: a model loaded once and solved as often as its bounds change."""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
+
+Termination = Literal[
+    "optimal", "infeasible", "unbounded", "time_limit", "node_limit", "interrupted"
+]
+
+
+class Limits(NamedTuple):
+    """When a solver stops. Seconds are wall-clock; a node limit is repeatable.
+
+    `prove` says that the start is probably optimal, so heuristics are wasted on it.
+    `watch` is told the objective and the bound as they move, by solvers that can.
+    """
+
+    seconds: float | None = None
+    gap: float = 1e-4
+    abs_gap: float = 0.0
+    nodes: int | None = None
+    prove: bool = False
+    watch: Callable[[float, float], None] | None = None
+
+
+class Answer(NamedTuple):
+    """Why the solver stopped, and whether it put a solution into the model's variables."""
+
+    termination: Termination
+    has_solution: bool = False
+    objective: float = math.inf
+    bound: float = -math.inf
+    nodes: int = 0
+
+
+class Session(Protocol):
+    def solve(self, limits: Limits, *, warm: bool = False) -> Answer:
+        """Minimise under the variables' present bounds; from their present values if `warm`."""
