@@ -109,7 +109,9 @@ def plugin_names() -> list[str]:
     return sorted(entry_points(group=PLUGIN_GROUP).names)
 
 
-def _builtin(problem: Problem[Solution], start: Solution | None, **options: Any) -> Result[Solution]:
+def _builtin(
+    problem: Problem[Solution], start: Solution | None, **options: Any
+) -> Result[Solution]:
     return solve(problem, warm_start=start, **options)
 
 

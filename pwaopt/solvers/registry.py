@@ -1,6 +1,6 @@
 """Solvers by name. Each is imported only when it is used."""
 
-import logging
+from functools import cache
 from typing import Any
 
 from pwaopt.core.errors import InputError
@@ -9,15 +9,13 @@ from pwaopt.solvers.session import Session
 BUILT_IN = ("highs", "ortools")
 
 
+@cache
 def check_solver(name: str) -> None:
     if name in BUILT_IN:
         return
-    from pyomo.common.log import LoggingIntercept
-    from pyomo.environ import SolverFactory
+    from pwaopt.solvers.named import is_installed
 
-    with LoggingIntercept(level=logging.WARNING):
-        usable = isinstance(name, str) and SolverFactory(name).available(exception_flag=False)
-    if not usable:
+    if not (isinstance(name, str) and is_installed(name)):
         raise InputError(
             f"unknown solver {name!r}: choose highs, ortools, or an installed one that Pyomo knows"
         )
@@ -25,17 +23,16 @@ def check_solver(name: str) -> None:
 
 def open_session(name: str, model: Any) -> Session:
     """Load a Pyomo model that minimises. Later changes to anything but bounds are not seen."""
-    from pwaopt.solvers.program import Program
+    from pwaopt.solvers.program import CompiledSession
 
-    program = Program.of(model)
-    if name == "ortools":
-        from pwaopt.solvers.scip import ScipEngine
-
-        return program.session(ScipEngine())
     if name == "highs":
-        from pwaopt.solvers.highs import HighsEngine
+        from pwaopt.solvers.highs import solve_with_highs
 
-        return program.session(HighsEngine())
-    from pwaopt.solvers.named import NamedEngine
+        return CompiledSession(model, solve_with_highs)
+    if name == "ortools":
+        from pwaopt.solvers.scip import solve_with_scip
 
-    return program.session(NamedEngine(name))
+        return CompiledSession(model, solve_with_scip)
+    from pwaopt.solvers.named import named_session
+
+    return named_session(name, model)

@@ -1,0 +1,102 @@
+"""HiGHS, through highspy."""
+
+import math
+from typing import Any
+
+import highspy
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.errors import SolverError
+from pwaopt.solvers.interrupt import run_interruptibly
+from pwaopt.solvers.outer import outer_approximation
+from pwaopt.solvers.program import Program
+from pwaopt.solvers.session import Answer, Limits, Termination
+
+_Status = highspy.HighsModelStatus
+_TERMINATIONS: dict[Any, Termination] = {
+    _Status.kOptimal: "optimal",
+    _Status.kModelEmpty: "optimal",
+    _Status.kInfeasible: "infeasible",
+    _Status.kUnbounded: "unbounded",
+    _Status.kUnboundedOrInfeasible: "unbounded",
+    _Status.kTimeLimit: "time_limit",
+    _Status.kSolutionLimit: "node_limit",
+    _Status.kInterrupt: "interrupted",
+}
+_PROVING = {
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_heuristic_run_feasibility_jump": False,
+}
+
+
+def solve_with_highs(
+    program: Program, limits: Limits, start: Floats | None
+) -> tuple[Answer, Floats | None]:
+    """HiGHS has no mixed-integer quadratic solver, so squares go through outer approximation."""
+    if program.row_products:
+        raise SolverError("HiGHS cannot take quadratic constraints: use solver 'ortools'")
+    if program.products:
+        return outer_approximation(program, limits, start, _run)
+    return _run(program, limits, start)
+
+
+def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer, Floats | None]:
+    highs = highspy.Highs()
+    discrete = bool(program.integer.any())
+    options: dict[str, Any] = {
+        "output_flag": False,
+        "time_limit": math.inf if limits.seconds is None else float(limits.seconds),
+        "mip_rel_gap": float(limits.gap),
+        "mip_abs_gap": float(limits.abs_gap),
+        "mip_feasibility_tolerance": 1e-7,
+        "primal_feasibility_tolerance": 1e-7 if discrete else 1e-9,
+        **({} if limits.nodes is None else {"mip_max_nodes": limits.nodes}),
+        **(_PROVING if limits.prove else {}),
+    }
+    for name, value in options.items():
+        if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+            raise SolverError(f"HiGHS rejected {name} = {value}")
+    _load(highs, program)
+    if start is not None and discrete:
+        highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
+    if watch := limits.watch:
+        highs.cbMipInterrupt.subscribe(
+            lambda event: watch(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
+        )
+    highs.HandleUserInterrupt = True
+    _, interrupted = run_interruptibly(highs.run, highs.cancelSolve)
+
+    status, info = highs.getModelStatus(), highs.getInfo()
+    if status not in _TERMINATIONS:
+        raise SolverError(f"HiGHS stopped with: {highs.modelStatusToString(status)}")
+    termination = _TERMINATIONS[status]
+    found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+    x = np.array(highs.getSolution().col_value) if found or termination == "optimal" else None
+    objective = math.inf if x is None else program.objective(x)
+    bound = objective if termination == "optimal" else -math.inf
+    if termination == "infeasible":
+        bound = math.inf
+    elif discrete and termination != "unbounded":
+        bound = min(info.mip_dual_bound, objective)
+    termination = "interrupted" if interrupted else termination
+    return Answer(termination, x is not None, objective, bound, max(info.mip_node_count, 0)), x
+
+
+def _load(highs: highspy.Highs, program: Program) -> None:
+    lp = highspy.HighsLp()
+    lp.num_row_, lp.num_col_ = program.matrix.shape
+    lp.col_cost_, lp.offset_ = program.cost, program.offset
+    lp.col_lower_, lp.col_upper_ = program.lower, program.upper
+    lp.row_lower_, lp.row_upper_ = program.row_lower, program.row_upper
+    lp.a_matrix_.format_ = highspy.MatrixFormat.kRowwise
+    lp.a_matrix_.start_ = program.matrix.indptr
+    lp.a_matrix_.index_ = program.matrix.indices
+    lp.a_matrix_.value_ = program.matrix.data
+    if program.integer.any():
+        lp.integrality_ = [highspy.HighsVarType(int(flag)) for flag in program.integer]
+    if highs.passModel(lp) == highspy.HighsStatus.kError:
+        raise SolverError("HiGHS rejected the model")
