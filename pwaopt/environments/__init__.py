@@ -1,0 +1,1 @@
+"""Streams, adversaries, noise and benchmark systems."""

@@ -1,0 +1,117 @@
+"""Controlled systems from the hybrid-control literature, each with its usual task."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_choice
+from pwaopt.core.system import PWASystem
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """A system, its limits as (low, high), and a task with squared costs.
+
+    A cost is a vector of weights, or a matrix. `terminal_cost` takes the place of `state_cost` on
+    the last state. `reference` is the state to track; None is the origin.
+    """
+
+    system: PWASystem
+    x0: Floats
+    horizon: int
+    x_bounds: tuple[Floats, Floats]
+    u_bounds: tuple[Floats, Floats]
+    state_cost: Floats
+    input_cost: Floats
+    terminal_cost: Floats | None = None
+    reference: Floats | None = None
+
+
+def interval_guards(cuts: Floats) -> Floats:
+    """(slope, offset) of scores whose argmax is the interval of a number among rising cuts."""
+    return np.column_stack([np.arange(len(cuts) + 1), -np.cumsum([0.0, *cuts])])
+
+
+def rotation() -> Benchmark:
+    """A contraction that turns left where x₁ ≥ 0, else right (Bemporad and Morari 1999)."""
+    cos, sin = math.cos(math.pi / 3), math.sin(math.pi / 3)
+    A = 0.8 * np.array([[[cos, -sin], [sin, cos]], [[cos, sin], [-sin, cos]]])
+    system = PWASystem(A, [[[0], [1]]] * 2, np.zeros((2, 2)), [[1, 0, 0, 0], [0, 0, 0, 0]])
+    return Benchmark(
+        system, np.array([-1.0, 1.0]), 6, _box(10, 10), _box(1), np.ones(2), np.ones(1)
+    )
+
+
+def pendulum() -> Benchmark:
+    """An inverted pendulum that meets an elastic wall at angle 0.1 (Marcucci and Tedrake)."""
+    from scipy.linalg import solve_discrete_are
+
+    system = PWASystem(
+        A=[[[1, 0.01], [0.1, 1]], [[1, 0.01], [-0.9, 1]]],
+        B=[[[0], [0.01]]] * 2,
+        c=[[0, 0], [0, 0.1]],
+        guards=[[0, 0, 0, 0], [1, 0, 0, -0.1]],
+    )
+    riccati = np.asarray(solve_discrete_are(system.A[0], system.B[0], np.eye(2), np.eye(1)), float)
+    start = np.array([0.0, 0.8])
+    return Benchmark(system, start, 20, _box(0.2, 1.5), _box(4), np.ones(2), np.ones(1), riccati)
+
+
+def cart_pole() -> Benchmark:
+    """A cart-pole whose tip, x₁ − x₂, meets soft walls at ±1 (Marcucci and Tedrake)."""
+    step = 0.05
+    free = [[0, 0, 1, 0], [0, 0, 0, 1], [0, 10, 0, 0], [0, 20, 0, 0]]
+    contact = [*free[:3], [100, -80, 0, 0]]
+    system = PWASystem(
+        A=np.eye(4) + step * np.array([free, contact, contact]),
+        B=step * np.array([[[0], [0], [1], [1]]] * 3),
+        c=step * np.array([[0, 0, 0, 0], [0, 0, 0, 100], [0, 0, 0, -100]]),
+        guards=[[0, 0, 0, 0, 0, 0], [-1, 1, 0, 0, 0, -1], [1, -1, 0, 0, 0, -1]],
+    )
+    start, limits = np.array([0.0, 0.0, 2.5, 0.0]), _box(1.5, math.pi / 6, 7, 5)
+    return Benchmark(system, start, 10, limits, _box(100), np.ones(4), np.ones(1))
+
+
+def gear_car() -> Benchmark:
+    """Position and speed of a car with six gears and two-piece drag (Corona and De Schutter)."""
+    mass, friction, drag_kink = 800.0, 78.4, 22.92
+    cuts = np.array([9.235, 12.855, 16.93, drag_kink, 23.315, 32.47])
+    traction = [4057, 2945, 2116, 1607, 1607, 1166, 838]
+    drag = [(8.595, 0.0)] * 4 + [(37.245, -656.658)] * 3
+    guards = np.zeros((7, 4))
+    guards[:, [1, 3]] = interval_guards(cuts)
+    system = PWASystem(
+        A=[[[1, 1], [0, 1 - slope / mass]] for slope, _ in drag],
+        B=[[[0], [force / mass]] for force in traction],
+        c=[[0, -(offset + friction) / mass] for _, offset in drag],
+        guards=guards,
+    )
+    return Benchmark(
+        system,
+        x0=np.array([0.0, 5.0]),
+        horizon=6,
+        x_bounds=(np.array([-math.inf, 3.94]), np.array([math.inf, 45.84])),
+        u_bounds=_box(1),
+        state_cost=np.array([0.0, 0.1]),
+        input_cost=np.ones(1),
+        reference=np.array([0.0, 20.0]),
+    )
+
+
+SYSTEMS: dict[str, Callable[[], Benchmark]] = {
+    "rotation": rotation,
+    "pendulum": pendulum,
+    "cart_pole": cart_pole,
+    "gear_car": gear_car,
+}
+
+
+def benchmark(name: str) -> Benchmark:
+    check_choice(name, "system", SYSTEMS)
+    return SYSTEMS[name]()
+
+
+def _box(*radii: float) -> tuple[Floats, Floats]:
+    return -np.array(radii, dtype=float), np.array(radii, dtype=float)

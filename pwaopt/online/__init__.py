@@ -1,0 +1,1 @@
+"""One epoch loop, the learners on it, and their measures."""
