@@ -1,0 +1,33 @@
+"""`pwaopt export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pwaopt.cli.output import note
+from pwaopt.core.errors import InputError
+from pwaopt.files.atomic import check_writable, replacing
+
+
+def command(
+    instance: Annotated[Path, Argument(help="A regression or planning instance file.")],
+    file: Annotated[Path | None, Argument(help="The .mps or .lp file to write.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The same as FILE.")] = None,
+) -> None:
+    """Write an instance's mixed-integer program as MPS or LP."""
+    from pwaopt.cli.instances import open_problem
+    from pwaopt.oracles.solve import pyomo_model
+
+    target = file or out
+    if target is None or target.suffix.lower() not in (".mps", ".lp"):
+        raise InputError("name the file to write, ending in .mps or .lp")
+    check_writable(target, inputs=(instance,))
+    model = pyomo_model(open_problem(instance)[1])
+    with replacing(target) as draft:
+        try:
+            form = target.suffix.lower()[1:]
+            model.write(str(draft), format=form, io_options={"symbolic_solver_labels": True})
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{target.suffix} cannot hold this program: {error}") from None
+    note(f"Wrote {target}")

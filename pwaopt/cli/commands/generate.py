@@ -1,0 +1,6 @@
+"""`pwaopt generate`."""
+
+from pwaopt.cli import generators
+from pwaopt.cli.app import group
+
+command = group(generators, "Write an instance file.")
