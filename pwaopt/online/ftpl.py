@@ -1,0 +1,157 @@
+"""Lazy follow the perturbed leader: Algorithms 1 and 2 of Block, Rakhlin and Simchowitz."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.result import Problem
+from pwaopt.online import tuning
+from pwaopt.online.history import Round
+from pwaopt.online.loop import EpochLearner
+from pwaopt.online.perturbations import (
+    EPOCH_FACTOR,
+    NAMED,
+    Epoch,
+    Exponential,
+    GaussianProcess,
+    Perturbation,
+)
+from pwaopt.online.regression import RegressionTask, check_bounded, check_options
+from pwaopt.online.rows import RowLearner
+from pwaopt.online.schedules import Fixed, Power, Schedule, as_schedule
+from pwaopt.online.task import Task
+from pwaopt.oracles.oracle import Oracle, OracleFunction
+
+
+class LazyFTPL(EpochLearner[Any], RowLearner):
+    """Each epoch: draw ω afresh, minimise (loss of earlier epochs + ω), and play the answer.
+
+    Give a `Task` and use `play` and `step`; or give `n_modes` and `ERMProblem`'s options, and use
+    `predict_one` and `learn_one`. `perturbation` is "exponential", "gaussian" or a function of an
+    `Epoch`. By default η and the epochs grow with the rounds at the theorem's rates; `theory`
+    fixes both as the theorem does; `eta` and `epoch` override either. With `eta=0` this is the
+    unperturbed leader. The first prediction precedes every label, so several outputs need
+    `n_outputs`.
+    """
+
+    STATE = (*EpochLearner.STATE, "feature_names", "n_features", "n_outputs", "flat")
+
+    def __init__(
+        self,
+        task: Task[Any] | int | None = None,
+        *,
+        n_modes: int = 2,
+        n_outputs: int = 1,
+        oracle: Oracle | OracleFunction | str = "auto",
+        perturbation: str | Perturbation = "exponential",
+        eta: float | None = None,
+        epoch: int | Schedule | None = None,
+        theory: tuning.Constants | None = None,
+        seed: int = 0,
+        **options: Any,
+    ) -> None:
+        if not isinstance(task, Task | None):
+            task, n_modes = None, task
+        if not callable(perturbation):
+            check_choice(perturbation, "perturbation", NAMED)
+            perturbation = NAMED[perturbation]
+        exponent = 1 / 5 if isinstance(perturbation, GaussianProcess) else 1 / 3
+        super().__init__(oracle, Power(EPOCH_FACTOR, exponent) if epoch is None else as_schedule(epoch))
+        self.settings = {
+            "task": task,
+            "n_modes": n_modes,
+            "n_outputs": check_count(n_outputs, "n_outputs"),
+            "perturbation": perturbation,
+            "eta": eta,
+            "epoch": epoch,
+            "theory": theory,
+            "seed": seed,
+            **options,
+        }
+        self.perturbation: Perturbation = perturbation
+        self.eta = None if eta is None else check_amount(eta, "eta")
+        self.seed = check_count(seed, "seed", least=0)
+        self._options = options
+        self._task: Task[Any] | None = None
+        if task is None:
+            check_options(n_modes, options)
+            if self.eta != 0:
+                check_bounded(options)
+        elif options:
+            raise InputError(f"unknown option {min(options)!r}: the task holds the problem's")
+        else:
+            self._take(task)
+            if isinstance(task, RegressionTask):
+                self._adopt(task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1)
+
+    @property
+    def task(self) -> Task[Any]:
+        if self._task is None:
+            raise InputError("the learner has seen no row yet")
+        return self._task
+
+    def play(self) -> Any:
+        """The solution for the coming round."""
+        self._turn()
+        return self.task.fallback() if self.solution is None else self.solution
+
+    def step(self, revealed: Round) -> Round:
+        outcome = self.task.play(self.play(), revealed)
+        self._record(revealed, outcome[0])
+        return outcome
+
+    def hindsight(self) -> Problem[Any]:
+        return self.task.problem(self.history)
+
+    def losses_of(self, solution: Any) -> Floats:
+        return self.task.losses(solution, self.history)
+
+    def _renew(self) -> None:
+        if self.eta != 0:
+            rng = np.random.default_rng([self.seed, self.epochs])
+            omega = self.perturbation(Epoch(self.task, self.history, rng, self.eta))
+            self._consult(self.task.problem(self.history, omega))
+        elif self.rounds:
+            self._consult(self.hindsight())
+
+    def _take(self, task: Task[Any]) -> None:
+        if self.eta != 0 and isinstance(self.perturbation, Exponential | GaussianProcess):
+            task.blocks()
+        if (constants := self.settings["theory"]) is not None:
+            if isinstance(self.perturbation, GaussianProcess):
+                tuned = tuning.gaussian_process(constants)
+                anchors = self.perturbation.anchors or tuned.anchors
+                self.perturbation = replace(self.perturbation, anchors=anchors)
+            else:
+                tuned = task.theory(constants)
+            if self.settings["eta"] is None:
+                self.eta = tuned.eta
+            if self.settings["epoch"] is None:
+                self.schedule = Fixed(tuned.epoch)
+        self._task = task
+
+    def _prepare(self, names: tuple[str, ...] | None, features: int, outputs: int) -> None:
+        if self.settings["task"] is None:
+            self._take(RegressionTask(self.settings["n_modes"], features, outputs, self._options, names))
+        elif not isinstance(self._task, RegressionTask):
+            raise InputError("this task does not predict y from x: use play and step")
+
+    def _meet(self, names: tuple[str, ...] | None, features: int) -> None:
+        outputs = self.settings["n_outputs"]
+        self._adopt(names, features, outputs, outputs == 1)
+
+    def _check_targets(self, targets: Floats) -> None:
+        task = self._task
+        options = task.options if isinstance(task, RegressionTask) else self._options
+        if options.get("loss") == "zero_one" and (np.abs(targets) != 1).any():
+            raise InputError("the zero_one loss needs targets of -1 or 1")
+
+    def _predict_row(self, x: Floats) -> Floats:
+        function = self.play()
+        return np.asarray(function.values(x[None], function.partition.modes(x[None]))[0])
+
+    def _learn_row(self, x: Floats, y: Floats) -> Floats:
+        return np.asarray(self.step((x, y))[1])

@@ -1,0 +1,74 @@
+"""What a run needs from any online problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_choice
+from pwaopt.core.errors import InputError
+from pwaopt.online.ftpl import LazyFTPL
+from pwaopt.online.history import History, Round
+from pwaopt.online.loop import EpochLearner
+from pwaopt.online.task import Task
+from pwaopt.online.tuning import Constants
+from pwaopt.oracles.oracle import Oracle
+
+
+class OnlineInstance(ABC):
+    """A source of rounds and the task that they pose. An instance file's `build` returns one.
+
+    Only `stream` and `task` are required; `pwaopt learn` and `run_online` need nothing else.
+    """
+
+    name: str = ""
+    rounds: int | None = None  # the default length of a run; None: until the stream ends
+
+    @abstractmethod
+    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+        """The rounds, drawn lazily, so that an adversary can look at the learner.
+
+        A resumed run draws the earlier rounds again and discards them. So what is drawn from
+        `rng` must not depend on the learner, and an adversary's memory is `learner.history`.
+        """
+
+    @abstractmethod
+    def task(self) -> Task[Any]: ...
+
+    def learners(self) -> tuple[str, ...]:
+        """The learners that can run on it, the default first."""
+        return ("ftpl",)
+
+    def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
+        """The arguments of the default `Oracle`."""
+        return {"method": "auto", "gap": 0.01}
+
+    def constants(self, rounds: int) -> Constants:
+        """What the theorems' tuning needs to know."""
+        raise InputError("the theorems' tuning needs an instance whose smoothness is known")
+
+    def make_learner(
+        self, name: str, oracle: Oracle, rounds: int | None, seed: int, **options: Any
+    ) -> EpochLearner[Any]:
+        return LazyFTPL(self.task(), oracle=oracle, seed=seed, **self.tuned(rounds, options))
+
+    def tuned(self, rounds: int | None, options: dict[str, Any]) -> dict[str, Any]:
+        """`LazyFTPL`'s options, with the option `preset` resolved."""
+        options = dict(options)
+        check_choice(preset := options.pop("preset", "practical"), "preset", ("practical", "theory"))
+        if preset == "theory":
+            options["theory"] = self.constants(rounds or 1)
+        return options
+
+    def true_losses(self, learner: EpochLearner[Any]) -> Floats | None:
+        """The true model's loss in each round, if this learner's regret is against it."""
+        return None
+
+    def measures(self, learner: EpochLearner[Any], ledger: History) -> dict[str, Any]:
+        """Further figures of a run, by name. `ledger` holds what `learner.step` returned."""
+        return {}
+
+    def outcome_names(self) -> list[str]:
+        """A name for each number that `learner.step` returns."""
+        return ["loss"]

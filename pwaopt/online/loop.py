@@ -1,0 +1,121 @@
+"""The epoch loop that every learner shares."""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic
+
+from pwaopt.core.errors import InputError
+from pwaopt.core.result import Problem, Result, Solution
+from pwaopt.online.history import History, Round
+from pwaopt.online.schedules import Schedule, Triggered
+from pwaopt.oracles.oracle import Oracle, OracleFunction
+
+_log = logging.getLogger("pwaopt")
+
+
+class EpochLearner(ABC, Generic[Solution]):
+    """Holds the history, ends epochs on schedule, and calls the oracle from its last answer.
+
+    A learner says what to do between epochs (`_renew`) and in a round (`step`).
+    """
+
+    # With the history and the oracle's log, these attributes are all that a checkpoint holds.
+    STATE: ClassVar[tuple[str, ...]] = (
+        "solution",
+        "epochs",
+        "epoch_start",
+        "epoch_end",
+        "call_rounds",
+        "failures",
+        "_evidence",
+        "_epoch_loss",
+        "_expected_loss",
+    )
+
+    def __init__(self, oracle: Oracle | OracleFunction | str, schedule: Schedule) -> None:
+        if not (isinstance(oracle, str) or callable(oracle)):
+            raise InputError(f"oracle must be an Oracle, a method or a function, not {oracle!r}")
+        self.oracle = oracle if isinstance(oracle, Oracle) else Oracle(oracle)
+        self.schedule = schedule
+        self.history = History()
+        self.settings: dict[str, Any] = {}
+        self.solution: Solution | None = None
+        self.epochs = 0
+        self.epoch_start = 0
+        self.epoch_end = 0
+        self.call_rounds: list[int] = []
+        self.failures = 0
+        self._evidence = 0.0
+        self._epoch_loss = 0.0
+        self._expected_loss = math.inf
+
+    @property
+    def rounds(self) -> int:
+        return len(self.history)
+
+    @property
+    def alarmed(self) -> bool:
+        """Whether the losses say that the model is wrong."""
+        return isinstance(self.schedule, Triggered) and self._evidence >= self.schedule.patience
+
+    @abstractmethod
+    def step(self, revealed: Round) -> Round:
+        """Play one round, then learn from it. The answer is the loss, then what was played."""
+
+    @abstractmethod
+    def hindsight(self) -> Problem[Solution]:
+        """The problem of the best fixed solution over all rounds so far."""
+
+    @abstractmethod
+    def losses_of(self, solution: Solution) -> Any:
+        """What `solution` would have lost in each round so far."""
+
+    @abstractmethod
+    def _renew(self) -> None:
+        """Choose what to play in the epoch that starts now."""
+
+    def _record(self, revealed: Round, loss: float) -> None:
+        self.history.append(revealed)
+        self._epoch_loss += loss
+        if isinstance(schedule := self.schedule, Triggered):
+            self._evidence = schedule.evidence(self._evidence, loss, self._expected_loss)
+            if self.alarmed and self.rounds >= schedule.least_growth * self.epoch_start:
+                self.epoch_end = self.rounds
+
+    def _turn(self) -> None:
+        """Start an epoch if one is due. After an interruption it is still due."""
+        rounds = len(self.history)
+        if rounds < self.epoch_end:
+            return
+        if rounds > self.epoch_start:
+            self._expected_loss = self._epoch_loss / (rounds - self.epoch_start)
+        self._renew()
+        self.epochs += 1
+        self.epoch_start, self.epoch_end = rounds, rounds + self.schedule.length(rounds)
+        self._evidence = self._epoch_loss = 0.0
+
+    def _consult(
+        self, problem: Problem[Solution], start: Solution | None = None, *, cold: bool = False
+    ) -> Result[Solution] | None:
+        """One oracle call, from `start` or else the last answer. None if it gave no solution."""
+        start = self.solution if start is None else start
+        self.call_rounds.append(self.rounds)
+        try:
+            result = self.oracle(problem, start, cold=cold or start is None)
+        except Exception as error:
+            self._failed(f"{type(error).__name__}: {error}")
+            return None
+        if result.stop == "interrupted":
+            raise KeyboardInterrupt
+        if result.solution is None:
+            self._failed(result.message or result.status.replace("_", " "))
+            return None
+        self.solution = result.solution
+        return result
+
+    def _failed(self, reason: str) -> None:
+        self.failures += 1
+        if self.failures.bit_count() == 1:  # the 1st, 2nd, 4th, ...: a long run stays readable
+            message = "Oracle failure %d, after %d rounds (%s). The last model stays in play."
+            _log.warning(message, self.failures, self.rounds, reason)

@@ -1,0 +1,87 @@
+"""Drawing the perturbation ω of one epoch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.online.history import History
+from pwaopt.online.task import Task
+
+# Fewer oracle calls than the theorems' n = t^(1/3) would make, at the same rate.
+EPOCH_FACTOR = 3.0
+
+
+class Epoch(NamedTuple):
+    """What a perturbation may depend on. `eta` is None unless the user or a theorem set it."""
+
+    task: Task[Any]
+    history: History
+    rng: np.random.Generator
+    eta: float | None
+
+    def size(self, rate: float) -> float:
+        """The practical range of ω after t rounds: t^rate rounds' worth of loss."""
+        rounds = len(self.history)
+        scale = self.task.loss_scale(self.history) if rounds else 1.0
+        return scale * math.pow(max(rounds, 1), rate)
+
+
+# The answer is whatever the task's `problem` takes as its perturbation.
+Perturbation = Callable[[Epoch], Any]
+
+
+@dataclass(frozen=True)
+class Exponential:
+    """ω(θ) = −η ⟨ξ, θ⟩ with ξ i.i.d. Exp(1) over all coordinates (Algorithm 2)."""
+
+    def __call__(self, epoch: Epoch) -> Any:
+        size = epoch.size(2 / 3) if epoch.eta is None else 0.0
+        weights = []
+        for shape, radius in epoch.task.blocks():
+            # Dividing by the radius makes the practical choice free of the parameters' units.
+            eta = size / (radius or 1.0) if epoch.eta is None else epoch.eta
+            weights.append(-eta * epoch.rng.exponential(size=shape))
+        return epoch.task.linear(weights)
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    """ω(f) = η Σ γᵢ f(xᵢ), γᵢ standard normal, xᵢ from a base measure (Corollary 3.1).
+
+    `base(rng, count)` draws the xᵢ; by default they are uniform on the box of the inputs so far.
+    `anchors` is their number; by default √t after t rounds.
+    """
+
+    base: Callable[[np.random.Generator, int], Floats] | None = None
+    anchors: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.anchors is not None:
+            check_count(self.anchors, "anchors")
+
+    def __call__(self, epoch: Epoch) -> Any:
+        from pwaopt.core.perturbations import Anchors
+        from pwaopt.online.regression import RegressionTask
+
+        task, rng, rounds = epoch.task, epoch.rng, len(epoch.history)
+        if not isinstance(task, RegressionTask):
+            raise InputError("the Gaussian-process perturbation is for prediction only")
+        count = self.anchors or math.isqrt(rounds) + 1
+        if self.base is not None:
+            points = self.base(rng, count)
+        else:
+            seen = epoch.history.columns[0] if rounds else np.array([[-1.0], [1.0]])
+            points = rng.uniform(seen.min(axis=0), seen.max(axis=0), (count, task.n_features))
+        eta = epoch.eta
+        if eta is None:
+            eta = epoch.size(4 / 5) / (math.sqrt(count) * task.blocks()[0].radius)
+        shape = (count,) if task.n_outputs == 1 else (count, task.n_outputs)
+        return Anchors(points, eta * rng.standard_normal(shape))
+
+
+NAMED: dict[str, Perturbation] = {"exponential": Exponential(), "gaussian": GaussianProcess()}

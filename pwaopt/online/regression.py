@@ -1,0 +1,123 @@
+"""Prediction as a task: a round is (x, y), and a solution is a PWA function."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.losses import LOSSES
+from pwaopt.core.partition import Partition
+from pwaopt.core.regression import MAX_MODES, ERMProblem
+from pwaopt.online import tuning
+from pwaopt.online.history import History, Round
+from pwaopt.online.task import Block, Task
+
+# The learner supplies these arguments of ERMProblem; a weight for each row has no online meaning.
+_RESERVED = {"X", "y", "n_modes", "perturbation", "feature_names", "sample_weight"}
+
+
+def check_options(n_modes: int, options: Mapping[str, Any]) -> None:
+    check_count(n_modes, "n_modes", most=MAX_MODES)
+    if unknown := options.keys() - ({field.name for field in fields(ERMProblem)} - _RESERVED):
+        raise InputError(f"unknown option {min(unknown)!r}")
+
+
+def check_bounded(options: Mapping[str, Any]) -> None:
+    if options.get("coef_bound") is None and options.get("loss") != "zero_one":
+        raise InputError("a perturbation needs bounded parameters: set coef_bound (--coef-bound)")
+
+
+@dataclass(frozen=True)
+class RegressionTask(Task[PWAFunction]):
+    """`options` are those of `ERMProblem`."""
+
+    n_modes: int
+    n_features: int
+    n_outputs: int = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
+    feature_names: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self.n_modes, self.options)
+        self.sample()
+
+    def sample(self) -> ERMProblem:
+        """A problem of the right shape, on placeholder rows: it checks and resolves the options."""
+        rows = max(1, int(self.options.get("min_size", 1)))
+        return self.on(np.ones((rows, self.n_features)), np.ones((rows, self.n_outputs)))
+
+    def on(self, X: Floats, Y: Floats, **changes: Any) -> ERMProblem:
+        options = {"n_modes": self.n_modes, **self.options, **changes}
+        y = Y[:, 0] if self.n_outputs == 1 else Y
+        return ERMProblem(X, y, feature_names=self.feature_names, **options)
+
+    def problem(self, history: History, perturbation: Any = None) -> ERMProblem:
+        X, Y = history.columns or (np.empty((0, self.n_features)), np.empty((0, self.n_outputs)))
+        changes = {} if perturbation is None else {"perturbation": perturbation}
+        if len(X) < self.options.get("min_size", 0):
+            changes["min_size"] = max(len(X), 1)
+        return self.on(X, Y, **changes)
+
+    def play(self, solution: PWAFunction, revealed: Round) -> Round:
+        x, y = revealed
+        modes = solution.partition.modes(x[None])
+        prediction = solution.values(x[None], modes)
+        return float(self.row_losses(prediction, y[None])[0]), prediction[0], modes[0]
+
+    def loss(self, solution: PWAFunction, revealed: Round) -> float:
+        return float(self.play(solution, revealed)[0])
+
+    def losses(self, solution: PWAFunction, history: History) -> Floats:
+        X, Y = history.columns
+        return self.row_losses(solution.values(X, solution.partition.modes(X)), Y)
+
+    def row_losses(self, predictions: Floats, targets: Floats) -> Floats:
+        loss = self.options.get("loss", "squared")
+        if callable(loss):
+            cells = np.vectorize(loss, otypes=[float])(predictions, targets)
+        elif loss == "zero_one":
+            cells = predictions * targets <= 0
+        else:
+            cells = LOSSES[loss](targets - predictions)
+        return np.asarray(cells.sum(axis=1), dtype=float)
+
+    def blocks(self) -> list[Block]:
+        check_bounded(self.options)
+        pieces, boundaries = self.sample().parameter_shapes
+        return [Block(pieces, self.options.get("coef_bound") or 1.0), Block(boundaries, 1.0)]
+
+    def linear(self, weights: list[Floats]) -> Any:
+        from pwaopt.core.perturbations import Linear
+
+        return Linear(*weights)
+
+    def loss_scale(self, history: History) -> float:
+        if self.options.get("loss") == "zero_one":
+            return 1.0
+        targets = history.columns[1]
+        targets = targets[:: 1 + len(targets) // 1000]
+        centre = np.broadcast_to(targets.mean(axis=0), targets.shape)
+        return float(np.abs(self.row_losses(centre, targets)).mean())
+
+    def fallback(self) -> PWAFunction:
+        level = float(self.options.get("loss") == "zero_one")
+        everywhere = Partition(np.ones((1, 1)), (), np.empty(0))
+        pieces = np.full((1, self.n_outputs, 1), level)
+        flat = self.n_outputs == 1
+        return PWAFunction(everywhere, pieces, (), np.empty(0), self.n_features, flat, self.feature_names)
+
+    def theory(self, constants: tuning.Constants) -> tuning.Tuning:
+        sample = self.sample()
+        diameter = sum(2 * radius * math.prod(shape) for shape, radius in self.blocks())
+        inputs = max(len(sample.split_columns), 1)
+        # With two modes an argmax is a tournament of one match, which needs no margin.
+        if sample.partition == "tournament" or self.n_modes <= 2 or sample.degree > 1:
+            return tuning.tournament(constants, self.n_modes, inputs, diameter, sample.degree)
+        if not (margin := self.options.get("separation")):
+            raise InputError("the theorem for an argmax partition needs its margin: set separation")
+        return tuning.argmax(constants, self.n_modes, inputs, diameter, margin)

@@ -1,0 +1,38 @@
+"""Regret against the best fixed solution in hindsight, as a proven interval."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.online.loop import EpochLearner
+from pwaopt.oracles.oracle import Oracle
+
+
+class Regret(NamedTuple):
+    """`curve[t]` is the learner's loss less the comparator's over the first t + 1 rounds."""
+
+    low: float
+    high: float
+    against: Literal["truth", "hindsight"]
+    curve: Floats
+
+    @property
+    def value(self) -> float | list[float]:
+        return self.low if self.against == "truth" else [self.low, self.high]
+
+
+def hindsight_regret(learner: EpochLearner[Any], losses: Any, oracle: Oracle | None = None) -> Regret:
+    """[loss − objective, loss − bound], for the `losses` of all the learner's rounds.
+
+    The solve is not one of the learner's oracle calls.
+    """
+    result = (oracle or Oracle("auto"))(learner.hindsight(), learner.solution)
+    if result.stop == "interrupted":
+        raise KeyboardInterrupt
+    total = float(np.sum(losses))
+    if result.solution is None:
+        return Regret(-math.inf, total - result.bound, "hindsight", np.empty(0))
+    curve = np.cumsum(losses - learner.losses_of(result.solution))
+    return Regret(total - result.objective, total - result.bound, "hindsight", curve)

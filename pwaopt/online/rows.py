@@ -1,0 +1,145 @@
+"""The face that learners of y from x share: checked rows, one at a time or in batches."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, as_floats, as_table
+from pwaopt.core.errors import InputError
+
+# Squares of larger numbers, summed over a long stream, overflow.
+LARGEST = 1e100
+
+
+class RowLearner(ABC):
+    """A bad row raises `InputError` before anything changes. So does a batch that holds one.
+
+    A row is a sequence of numbers, or a mapping whose keys are matched by name.
+    """
+
+    feature_names: tuple[str, ...] | None = None
+    n_features: int | None = None
+    n_outputs: int | None = None
+    flat = True
+
+    def predict_one(self, x: Any) -> Any:
+        """A float for one output; an array if the targets were given as sequences."""
+        row = self._inputs(x)
+        if self.n_outputs is None:
+            self._meet(_names(x), len(row))
+        values = self._predict_row(row)
+        return float(values[0]) if self.flat else values
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        row, target = self._inputs(x), self._target(y)
+        if self.n_outputs is None:
+            self._adopt(_names(x), len(row), len(target), np.ndim(y) == 0)
+        self._learn_row(row, target)
+
+    def predict_many(self, X: Any) -> Floats:
+        """Predictions of the present model. Nothing is learned."""
+        rows = self._input_table(X)
+        if self.n_outputs is None:
+            self._meet(_names(X), rows.shape[1])
+        return self._stacked([self._predict_row(row) for row in rows])
+
+    def learn_many(self, X: Any, y: Any) -> Floats:
+        """Learn the rows in order. Returns what was predicted for each before its label came."""
+        rows, targets = self._input_table(X), _bounded(as_table(y, "y"), "y")
+        if len(rows) != len(targets):
+            raise InputError(f"X has {len(rows)} rows but y has {len(targets)}")
+        if len(rows):
+            self._target(targets[0])
+            self._check_targets(targets)
+            if self.n_outputs is None:
+                self._adopt(_names(X), rows.shape[1], targets.shape[1], np.ndim(y) == 1)
+        return self._stacked([self._learn_row(*pair) for pair in zip(rows, targets, strict=True)])
+
+    @abstractmethod
+    def _predict_row(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _learn_row(self, x: Floats, y: Floats) -> Floats:
+        """Learn, and return the prediction made before."""
+
+    @abstractmethod
+    def _prepare(self, names: tuple[str, ...] | None, features: int, outputs: int) -> None:
+        """Meet the shape of the data. Raises `InputError` if the options do not fit it."""
+
+    def _meet(self, names: tuple[str, ...] | None, features: int) -> None:  # noqa: B027
+        """Get ready to predict before the first label."""
+
+    def _check_targets(self, targets: Floats) -> None:  # noqa: B027
+        """Refuse targets that the loss cannot take."""
+
+    def _adopt(self, names: tuple[str, ...] | None, features: int, outputs: int, flat: bool) -> None:
+        names = self.feature_names or names
+        self._prepare(names, features, outputs)
+        self.feature_names, self.n_features, self.n_outputs = names, features, outputs
+        self.flat = flat
+
+    def _inputs(self, x: Any) -> Floats:
+        if type(x) is not np.ndarray and (names := _names(x)) is not None:
+            labels = _matched(names, list(x.keys()), self.feature_names)
+            x = [x[label] for label in labels]
+        return _vector(x, "x", self.n_features)
+
+    def _target(self, y: Any) -> Floats:
+        target = _vector(y, "y", self.n_outputs)
+        self._check_targets(target)
+        return target
+
+    def _input_table(self, X: Any) -> Floats:
+        names = self.feature_names or _names(X)
+        if hasattr(X, "columns"):
+            X = X[_matched(_names(X) or (), list(X.columns), self.feature_names)]
+        rows = _bounded(as_table(X, "X", names), "X")
+        if self.n_features not in (None, rows.shape[1]):
+            raise InputError(f"X has {rows.shape[1]} columns, but the learner has {self.n_features}")
+        return rows
+
+    def _stacked(self, predictions: list[Floats]) -> Floats:
+        table = np.array(predictions).reshape(len(predictions), self.n_outputs or 1)
+        return table[:, 0] if self.flat else table
+
+
+def _names(x: Any) -> tuple[str, ...] | None:
+    """The labels of a mapping, a data frame or one of its rows."""
+    if hasattr(x, "columns") or isinstance(x, Mapping):
+        return tuple(str(label) for label in x)
+    if hasattr(x, "iloc") and all(isinstance(label, str) for label in x.index):
+        return tuple(x.index)
+    return None
+
+
+def _matched(names: Sequence[str], labels: list[Any], wanted: Sequence[str] | None) -> list[Any]:
+    if wanted is None:
+        return labels
+    found = dict(zip(names, labels, strict=True))
+    if missing := [name for name in wanted if name not in found]:
+        raise InputError(f"x lacks the feature {missing[0]!r} that the learner started with")
+    return [found[name] for name in wanted]
+
+
+def _vector(values: Any, name: str, size: int | None) -> Floats:
+    # The two short cuts take a microsecond; the general check takes ten.
+    if isinstance(values, float) and size == 1 and abs(values) < LARGEST:
+        return np.array((values,))
+    plain = type(values) is np.ndarray and values.dtype == float and values.shape == (size,)
+    if plain and math.hypot(*values.tolist()) < LARGEST:
+        return np.array(values)
+    vector = _bounded(np.atleast_1d(as_floats(values, name)), name)
+    if vector.ndim != 1 or not len(vector):
+        raise InputError(f"{name} must be one row of numbers, not shape {vector.shape}")
+    if size not in (None, len(vector)):
+        raise InputError(f"{name} has {len(vector)} entries, but the learner has {size}")
+    return vector
+
+
+def _bounded(values: Floats, name: str) -> Floats:
+    if values.size and np.abs(values).max() >= LARGEST:
+        raise InputError(f"{name} holds {np.abs(values).max():.3g}, above the limit of {LARGEST:g}")
+    return values

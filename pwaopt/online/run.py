@@ -1,0 +1,146 @@
+"""Running any learner on any online instance, and its regret."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_choice, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.online.history import History, Round
+from pwaopt.online.instance import OnlineInstance
+from pwaopt.online.loop import EpochLearner
+from pwaopt.online.regret import Regret, hindsight_regret
+from pwaopt.oracles.options import METHODS
+from pwaopt.oracles.oracle import Call, Oracle
+
+MAX_ROUNDS = 100_000_000
+REGRETS = ("default", "proven", "none")
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A finished run. `seconds` covers the rounds and their oracle calls, not the regret's."""
+
+    losses: Floats
+    regret: Regret | None
+    log: list[Call]
+    call_rounds: list[int]
+    seconds: float
+    measures: dict[str, Any]
+    learner: EpochLearner[Any]
+
+    def figures(self) -> dict[str, Any]:
+        """What `pwaopt learn --json` prints. Regret is a number or [low, high]."""
+        errors = [call.error for call in self.log]
+        return {
+            "rounds": len(self.losses),
+            "loss": float(self.losses.sum()),
+            "regret": None if self.regret is None else self.regret.value,
+            "regret_against": None if self.regret is None else self.regret.against,
+            "oracle_calls": len(self.log),
+            "oracle_proven": sum(call.status == "optimal" for call in self.log),
+            "oracle_failures": self.learner.failures,
+            "oracle_error": max(errors, default=0.0) if self._has_bounds() else math.inf,
+            "oracle_seconds": sum(call.seconds for call in self.log),
+            "seconds": self.seconds,
+            **self.measures,
+        }
+
+    def _has_bounds(self) -> bool:
+        return self.learner.oracle.method != "local"
+
+
+class OnlineRun:
+    """A run in progress. `oracle` is an `Oracle`, or options that override the instance's."""
+
+    def __init__(
+        self,
+        instance: OnlineInstance,
+        learner: str | EpochLearner[Any] | None = None,
+        *,
+        rounds: int | None = None,
+        seed: int = 0,
+        oracle: Oracle | Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        self.instance = instance
+        self.rounds = instance.rounds if rounds is None else rounds
+        if self.rounds is not None:
+            check_count(self.rounds, "rounds", most=MAX_ROUNDS)
+        self.seed = check_count(seed, "seed", least=0)
+        self.ledger = History()
+        self.seconds = 0.0
+        if isinstance(learner, EpochLearner):
+            if options or oracle is not None or learner.rounds:
+                raise InputError("a learner that is already built must be new, and takes no options")
+        else:
+            name = learner or instance.learners()[0]
+            check_choice(name, "learner", instance.learners())
+            if not isinstance(oracle, Oracle):
+                defaults = instance.oracle_options(name, options.get("preset"))
+                oracle = Oracle(**{**defaults, **(oracle or {})})
+            learner = instance.make_learner(name, oracle, self.rounds, seed, **options)
+        self.learner = learner
+
+    def stream(self) -> Iterator[Round]:
+        """All rounds from the first, those already played included."""
+        # The extra entropy keeps the environment's draws apart from the learner's.
+        rng = np.random.default_rng([self.seed, 0, 1])
+        return islice(self.instance.stream(rng, self.learner), self.rounds)
+
+    def play(self, revealed: Round) -> Round:
+        began = time.perf_counter()
+        outcome = self.learner.step(revealed)
+        self.ledger.append(outcome)
+        self.seconds += time.perf_counter() - began
+        return outcome
+
+    def finish(self, regret: str = "default") -> Report:
+        """Play the rounds that are left."""
+        check_choice(regret, "regret", REGRETS)
+        for revealed in islice(self.stream(), len(self.ledger), None):
+            self.play(revealed)
+        return self.report(regret)
+
+    def report(self, regret: str = "default") -> Report:
+        """The run so far. Regret is against the true model where the instance says so, and else
+        against the best in hindsight, found by the learner's own method; "proven" always tries
+        to prove the best in hindsight."""
+        learner = self.learner
+        if not len(self.ledger):
+            raise InputError("there were no rounds to play")
+        losses = np.array(self.ledger.columns[0])
+        return Report(
+            losses=losses,
+            regret=None if regret == "none" else self._regret(losses, regret == "proven"),
+            log=list(learner.oracle.log),
+            call_rounds=list(learner.call_rounds),
+            seconds=self.seconds,
+            measures=self.instance.measures(learner, self.ledger),
+            learner=learner,
+        )
+
+    def _regret(self, losses: Floats, proven: bool) -> Regret:
+        if not proven and (true := self.instance.true_losses(self.learner)) is not None:
+            excess = float(losses.sum() - true.sum())
+            return Regret(excess, excess, "truth", np.cumsum(losses - true))
+        own = self.learner.oracle
+        kept = {name: own.options[name] for name in ("solver", "time_limit") if name in own.options}
+        method = own.method if own.method in METHODS and not proven else "auto"
+        return hindsight_regret(self.learner, losses, Oracle(method, **kept))
+
+
+def run_online(
+    instance: OnlineInstance,
+    learner: str | EpochLearner[Any] | None = None,
+    *,
+    regret: str = "default",
+    **options: Any,
+) -> Report:
+    """Run a learner to the end. The options are `OnlineRun`'s, then the learner's."""
+    return OnlineRun(instance, learner, **options).finish(regret)

@@ -1,0 +1,91 @@
+"""When epochs end."""
+
+import math
+from dataclasses import dataclass
+
+from pwaopt.core.arrays import check_amount, check_count
+from pwaopt.core.errors import InputError
+
+
+class Schedule:
+    """Subclass it and define `length` for a schedule of your own."""
+
+    def length(self, rounds: int) -> int:
+        """The length of the epoch that starts after `rounds` rounds."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Fixed(Schedule):
+    """Epochs of equal length, as in both papers."""
+
+    rounds: int
+
+    def __post_init__(self) -> None:
+        check_count(self.rounds, "the epoch length")
+
+    def length(self, rounds: int) -> int:
+        return self.rounds
+
+
+@dataclass(frozen=True)
+class Geometric(Schedule):
+    """The history grows by the factor `growth` in each epoch after the `first` rounds."""
+
+    growth: float = 2.0
+    first: int = 1
+
+    def __post_init__(self) -> None:
+        check_count(self.first, "first")
+        if check_amount(self.growth, "growth") <= 1:
+            raise InputError(f"growth must be above 1, not {self.growth}")
+
+    def length(self, rounds: int) -> int:
+        return math.ceil((self.growth - 1) * rounds) if rounds else self.first
+
+
+@dataclass(frozen=True)
+class Power(Schedule):
+    """After t rounds an epoch of about factor · t^exponent: a theorem's length, with no horizon."""
+
+    factor: float
+    exponent: float
+
+    def __post_init__(self) -> None:
+        check_amount(self.factor, "factor", positive=True)
+        check_amount(self.exponent, "exponent")
+
+    def length(self, rounds: int) -> int:
+        return max(1, round(self.factor * math.pow(rounds, self.exponent)))
+
+
+@dataclass(frozen=True)
+class Triggered(Schedule):
+    """As `base`, but an epoch ends early when losses stay above `ratio` times the expected loss.
+
+    It takes at least `patience` bad rounds, so an outlier ends nothing, and the history must have
+    grown by the factor `least_growth`, so total oracle work stays linear in the rounds.
+    """
+
+    base: Schedule = Geometric()
+    ratio: float = 3.0
+    patience: int = 10
+    least_growth: float = 1.15
+
+    def __post_init__(self) -> None:
+        check_amount(self.ratio, "ratio", positive=True)
+        check_count(self.patience, "patience")
+        check_amount(self.least_growth, "least_growth")
+
+    def length(self, rounds: int) -> int:
+        return self.base.length(rounds)
+
+    def evidence(self, so_far: float, loss: float, expected: float) -> float:
+        """Page's cumulative sum: a round adds at most 1, and takes off at most 1/3."""
+        normal = self.ratio * expected
+        change = 1.0 if loss > 4 * normal else (loss / normal - 1) / 3 if normal > 0 else -1 / 3
+        return max(0.0, so_far + change)
+
+
+def as_schedule(epoch: int | Schedule) -> Schedule:
+    return epoch if isinstance(epoch, Schedule) else Fixed(epoch)
