@@ -54,12 +54,14 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         **options: Any,
     ) -> None:
         if not isinstance(task, Task | None):
-            task, n_modes = None, task
+            n_modes, task = check_count(task, "n_modes"), None
         if not callable(perturbation):
             check_choice(perturbation, "perturbation", NAMED)
             perturbation = NAMED[perturbation]
         exponent = 1 / 5 if isinstance(perturbation, GaussianProcess) else 1 / 3
-        super().__init__(oracle, Power(EPOCH_FACTOR, exponent) if epoch is None else as_schedule(epoch))
+        super().__init__(
+            oracle, Power(EPOCH_FACTOR, exponent) if epoch is None else as_schedule(epoch)
+        )
         self.settings = {
             "task": task,
             "n_modes": n_modes,
@@ -85,7 +87,9 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         else:
             self._take(task)
             if isinstance(task, RegressionTask):
-                self._adopt(task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1)
+                self._adopt(
+                    task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1
+                )
 
     @property
     def task(self) -> Task[Any]:
@@ -135,7 +139,9 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
 
     def _prepare(self, names: tuple[str, ...] | None, features: int, outputs: int) -> None:
         if self.settings["task"] is None:
-            self._take(RegressionTask(self.settings["n_modes"], features, outputs, self._options, names))
+            self._take(
+                RegressionTask(self.settings["n_modes"], features, outputs, self._options, names)
+            )
         elif not isinstance(self._task, RegressionTask):
             raise InputError("this task does not predict y from x: use play and step")
 

@@ -30,7 +30,9 @@ class History:
     def append(self, fields: Round) -> None:
         if not self._store:
             arrays = [np.asarray(field) for field in fields]
-            self._store = [np.empty((0, *a.shape), a.dtype if a.dtype == object else float) for a in arrays]
+            self._store = [
+                np.empty((0, *a.shape), a.dtype if a.dtype == object else float) for a in arrays
+            ]
         if self._count == len(self._store[0]):
             self._store = [_doubled(column) for column in self._store]
         for column, field in zip(self._store, fields, strict=True):

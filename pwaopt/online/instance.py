@@ -56,7 +56,9 @@ class OnlineInstance(ABC):
     def tuned(self, rounds: int | None, options: dict[str, Any]) -> dict[str, Any]:
         """`LazyFTPL`'s options, with the option `preset` resolved."""
         options = dict(options)
-        check_choice(preset := options.pop("preset", "practical"), "preset", ("practical", "theory"))
+        check_choice(
+            preset := options.pop("preset", "practical"), "preset", ("practical", "theory")
+        )
         if preset == "theory":
             options["theory"] = self.constants(rounds or 1)
         return options

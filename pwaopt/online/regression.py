@@ -109,7 +109,9 @@ class RegressionTask(Task[PWAFunction]):
         everywhere = Partition(np.ones((1, 1)), (), np.empty(0))
         pieces = np.full((1, self.n_outputs, 1), level)
         flat = self.n_outputs == 1
-        return PWAFunction(everywhere, pieces, (), np.empty(0), self.n_features, flat, self.feature_names)
+        return PWAFunction(
+            everywhere, pieces, (), np.empty(0), self.n_features, flat, self.feature_names
+        )
 
     def theory(self, constants: tuning.Constants) -> tuning.Tuning:
         sample = self.sample()

@@ -23,7 +23,9 @@ class Regret(NamedTuple):
         return self.low if self.against == "truth" else [self.low, self.high]
 
 
-def hindsight_regret(learner: EpochLearner[Any], losses: Any, oracle: Oracle | None = None) -> Regret:
+def hindsight_regret(
+    learner: EpochLearner[Any], losses: Any, oracle: Oracle | None = None
+) -> Regret:
     """[loss − objective, loss − bound], for the `losses` of all the learner's rounds.
 
     The solve is not one of the learner's oracle calls.

@@ -75,7 +75,9 @@ class RowLearner(ABC):
     def _check_targets(self, targets: Floats) -> None:  # noqa: B027
         """Refuse targets that the loss cannot take."""
 
-    def _adopt(self, names: tuple[str, ...] | None, features: int, outputs: int, flat: bool) -> None:
+    def _adopt(
+        self, names: tuple[str, ...] | None, features: int, outputs: int, flat: bool
+    ) -> None:
         names = self.feature_names or names
         self._prepare(names, features, outputs)
         self.feature_names, self.n_features, self.n_outputs = names, features, outputs
@@ -98,7 +100,9 @@ class RowLearner(ABC):
             X = X[_matched(_names(X) or (), list(X.columns), self.feature_names)]
         rows = _bounded(as_table(X, "X", names), "X")
         if self.n_features not in (None, rows.shape[1]):
-            raise InputError(f"X has {rows.shape[1]} columns, but the learner has {self.n_features}")
+            raise InputError(
+                f"X has {rows.shape[1]} columns, but the learner has {self.n_features}"
+            )
         return rows
 
     def _stacked(self, predictions: list[Floats]) -> Floats:

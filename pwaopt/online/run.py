@@ -77,7 +77,9 @@ class OnlineRun:
         self.seconds = 0.0
         if isinstance(learner, EpochLearner):
             if options or oracle is not None or learner.rounds:
-                raise InputError("a learner that is already built must be new, and takes no options")
+                raise InputError(
+                    "a learner that is already built must be new, and takes no options"
+                )
         else:
             name = learner or instance.learners()[0]
             check_choice(name, "learner", instance.learners())

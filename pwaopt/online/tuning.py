@@ -40,7 +40,9 @@ def argmax(given: Constants, modes: int, inputs: int, diameter: float, margin: f
     return lazy((given.rounds * size) ** (2 / 3), given)
 
 
-def tournament(given: Constants, modes: int, inputs: int, diameter: float, degree: int = 1) -> Tuning:
+def tournament(
+    given: Constants, modes: int, inputs: int, diameter: float, degree: int = 1
+) -> Tuning:
     """Corollary 4.1 and Theorem 3: η = (T K² r² d^r D B / σ)^((4r − 2)/(4r − 1))."""
     size = (modes * degree) ** 2 * inputs**degree * diameter * max(given.radius, 1)
     power = (4 * degree - 2) / (4 * degree - 1)

@@ -60,7 +60,11 @@ def test_a_run_of_bad_losses_ends_an_epoch_but_an_outlier_does_not():
     calm = np.r_[np.ones(120), 1e6, np.ones(60)]
     always_one = {"epoch": schedule, "perturbation": lambda epoch: -1e9}
     assert spied(calm, **always_one)[0].call_rounds == [0, 100]
-    assert spied(np.r_[np.ones(120), np.full(20, 50.0)], **always_one)[0].call_rounds == [0, 100, 125]
+    assert spied(np.r_[np.ones(120), np.full(20, 50.0)], **always_one)[0].call_rounds == [
+        0,
+        100,
+        125,
+    ]
 
 
 def test_failed_calls_are_counted_and_the_last_answer_stays():
