@@ -5,7 +5,8 @@ from typing import Any
 
 from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Instance
-from pwaopt.files.store import naming, read
+from pwaopt.files.store import read
+from pwaopt.files.text import naming
 
 
 def open_problem(path: Path) -> tuple[str, Any]:

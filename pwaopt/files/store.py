@@ -2,8 +2,6 @@
 
 import json
 import pkgutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.files import kinds
 from pwaopt.files.atomic import Location, write_text
 from pwaopt.files.schema import Document
-from pwaopt.files.text import read_text
+from pwaopt.files.text import naming, read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -102,15 +100,6 @@ def document_of(value: Any) -> Document:
 
 def kind_names() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(kinds.__path__)]
-
-
-@contextmanager
-def naming(path: Location) -> Iterator[None]:
-    """Put the file's name before any complaint about its content."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _schema(kind: str) -> type[Document]:
