@@ -1,0 +1,161 @@
+"""Regression on the past: PWARX models and threshold autoregressions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints, as_table, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+
+MAX_LAG = 10_000
+
+LagList = int | Sequence[int]
+
+
+def trajectories(values: Any, name: str) -> list[Floats]:
+    """One trajectory, with a row for each step, or a sequence of them, as a list of tables."""
+    many = getattr(values, "ndim", 0) == 3
+    if isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0:
+        # Vectors are steps, unless they differ in length or outnumber their entries.
+        lengths = {len(entry) for entry in values if np.ndim(entry)}
+        many = np.ndim(values[0]) == 2 or len(lengths) > 1 or max(lengths) > len(values)
+    if not many:
+        return [as_table(values, name)]
+    tables = [as_table(entry, f"{name}[{index}]") for index, entry in enumerate(values)]
+    if len({table.shape[1] for table in tables}) != 1:
+        raise InputError(f"the trajectories of {name} must all have the same columns")
+    return tables
+
+
+def paired(y: Any, u: Any, names: tuple[str, str] = ("y", "u")) -> list[tuple[Floats, Floats]]:
+    """Each trajectory with its inputs, which may lack the last step."""
+    outputs = trajectories(y, names[0])
+    inputs = [rows[:, :0] for rows in outputs] if u is None else trajectories(u, names[1])
+    if len(inputs) != len(outputs):
+        raise InputError(f"{names[0]} has {len(outputs)} trajectories but {names[1]} {len(inputs)}")
+    for rows, driven in zip(outputs, inputs, strict=True):
+        if len(rows) - len(driven) not in (0, 1):
+            raise InputError(f"{names[0]} has {len(rows)} steps but {names[1]} has {len(driven)}")
+    return list(zip(outputs, inputs, strict=True))
+
+
+@dataclass(frozen=True)
+class Lags:
+    """Which past steps of the outputs and of the inputs predict y[t]. Input lag 0 is u[t]."""
+
+    outputs: tuple[int, ...]
+    inputs: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, lags: LagList, input_lags: LagList | None = None) -> Self:
+        """A number n means lags 1 to n. By default the inputs have the outputs' lags."""
+        outputs = _listed(lags, "lags", least=1)
+        inputs = outputs if input_lags is None else _listed(input_lags, "input_lags", least=0)
+        if not outputs and not inputs:
+            raise InputError("at least one lag is needed")
+        return cls(outputs, inputs)
+
+    @property
+    def depth(self) -> int:
+        """The number of steps that precede the first prediction."""
+        return max(self.outputs + self.inputs, default=0)
+
+    def names(self, outputs: Sequence[str], inputs: Sequence[str]) -> list[str]:
+        """The regressors' names, such as "y_lag2", in the order of `regressors`."""
+        groups = [(self.outputs, outputs), (self.inputs, inputs)]
+        return [f"{name}_lag{lag}" for lags, names in groups for lag in lags for name in names]
+
+    def regressors(self, y: Floats, u: Floats, steps: Ints) -> Floats:
+        """A row for each of `steps`: the lagged outputs, nearest first, then the lagged inputs."""
+        if u.shape[1] and self.inputs and len(steps) and steps.max() - min(self.inputs) >= len(u):
+            raise InputError(f"u has {len(u)} steps, too few to predict step {steps.max()}")
+        past = [y[steps - lag] for lag in self.outputs]
+        past += [u[steps - lag] for lag in self.inputs if u.shape[1]]
+        if not past:
+            raise InputError("there are no regressors: give lags of y, or inputs")
+        return np.hstack(past)
+
+    def table(self, y: Any, u: Any = None) -> tuple[Floats, Floats]:
+        """Regressors and targets of one or many trajectories. No row reaches across two."""
+        pairs = paired(y, u)
+        if (longest := max(len(rows) for rows, _ in pairs)) <= self.depth:
+            raise InputError(f"too few steps: {self.depth + 1} needed, {longest} present")
+        X = [self.regressors(*pair, np.arange(self.depth, len(pair[0]))) for pair in pairs]
+        return np.vstack(X), np.vstack([rows[self.depth :] for rows, _ in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class ARXModel:
+    """y[t] = function(lagged outputs, lagged inputs)."""
+
+    function: PWAFunction
+    lags: Lags
+    output_names: tuple[str, ...]
+    input_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        shape = (len(self.lags.names(self.output_names, self.input_names)), len(self.output_names))
+        if (found := (self.function.n_features, self.function.pieces.shape[1])) != shape:
+            raise InputError(f"the lags give (regressors, outputs) {shape}, the function {found}")
+
+    def predict(self, y: Any, u: Any = None) -> Floats:
+        """One step ahead, for each step after the first `lags.depth`."""
+        return self.function.predict(self.rows(y, u)[0])
+
+    def modes(self, y: Any, u: Any = None) -> Ints:
+        return self.function.modes(self.rows(y, u)[0])
+
+    def rows(self, y: Any, u: Any = None) -> tuple[Floats, Floats]:
+        self._check(*paired(y, u)[0])
+        return self.lags.table(y, u)
+
+    def simulate(
+        self, start: Any, u: Any = None, *, steps: int | None = None, noise: Floats | None = None
+    ) -> Floats:
+        """A free run from the first `lags.depth` outputs of `start`, which begin the answer.
+
+        `u` begins at the same step as `start`. By default the run is as long as `u`, or without
+        inputs as `start`. `noise` has a row for each predicted step.
+        """
+        first, depth = as_table(start, "start"), self.lags.depth
+        inputs = first[:, :0] if u is None else as_table(u, "u")
+        self._check(first, inputs)
+        if len(first) < depth:
+            raise InputError(f"a free run starts from {depth} outputs, not {len(first)}")
+        steps = len(inputs) if steps is None else check_count(steps, "steps", least=depth)
+        path = np.zeros((max(steps, depth), first.shape[1]))
+        path[:depth] = first[:depth]
+        rows = self.lags.regressors(path, inputs, np.arange(depth, len(path)))
+        back, function = np.array(self.lags.outputs, dtype=int), self.function
+        with np.errstate(over="ignore", invalid="ignore"):
+            for step, row in enumerate(rows[:, None], depth):
+                row[0, : back.size * path.shape[1]] = path[step - back].ravel()
+                path[step] = function.values(row, function.partition.modes(row))[0]
+                if noise is not None:
+                    path[step] += noise[step - depth]
+        return path[:, 0] if function.flat else path
+
+    def _check(self, y: Floats, u: Floats) -> None:
+        for name, rows, names in (("y", y, self.output_names), ("u", u, self.input_names)):
+            if rows.shape[1] != len(names):
+                raise InputError(f"{name} has {rows.shape[1]} columns, but the model {len(names)}")
+
+
+def column_names(values: Any, count: int, letter: str) -> tuple[str, ...]:
+    """A data frame's or a series' own names; else "y", or "y1", "y2" and so on."""
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    if hasattr(first, "columns"):
+        return tuple(str(label) for label in first.columns)
+    if count == 1:
+        return (str(getattr(first, "name", None) or letter),)
+    return tuple(f"{letter}{index + 1}" for index in range(count))
+
+
+def _listed(lags: LagList, name: str, least: int) -> tuple[int, ...]:
+    if isinstance(lags, Integral) or not isinstance(lags, Sequence | np.ndarray):
+        return tuple(range(1, check_count(lags, name, 0, MAX_LAG) + 1))
+    return tuple(sorted({check_count(lag, name, least, MAX_LAG) for lag in lags}))

@@ -1,0 +1,39 @@
+"""A PWARX model or threshold autoregression: a function of lagged columns."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from pwaopt.files.kinds import function as function_kind
+from pwaopt.files.schema import Count, Document, Index
+
+
+class File(Document):
+    holds: ClassVar[str] = "ARXModel"
+
+    outputs: list[str]
+    inputs: list[str]
+    output_lags: list[Count]
+    input_lags: list[Index]
+    function: function_kind.File
+
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        self.build()
+        return self
+
+    @classmethod
+    def of(cls, model: Any, /) -> Self:
+        return cls(
+            outputs=list(model.output_names),
+            inputs=list(model.input_names),
+            output_lags=list(model.lags.outputs),
+            input_lags=list(model.lags.inputs),
+            function=function_kind.File.of(model.function),
+        )
+
+    def build(self) -> Any:
+        from pwaopt.estimators.lags import ARXModel, Lags
+
+        lags = Lags(tuple(self.output_lags), tuple(self.input_lags))
+        return ARXModel(self.function.build(), lags, tuple(self.outputs), tuple(self.inputs))
