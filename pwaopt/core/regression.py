@@ -1,85 +1,220 @@
 """The regression problem: choose regions and pieces to minimise the loss on a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_table, check_amount, check_choice, check_count
+from pwaopt.core.arrays import Floats, Ints, as_floats, as_table
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses import LOSSES
-from pwaopt.core.partition import KINDS
+from pwaopt.core.losses import LOSSES, Loss, PieceLoss
+from pwaopt.core.partition import MatchRule, matches, rule_table
+from pwaopt.core.perturbations import Anchors, Linear
+from pwaopt.core.regression_checks import check_options, check_rules, check_size
+from pwaopt.core.regression_feasibility import is_feasible
 
-Columns = Sequence[int | str]
-
-MAX_MODES = 60
+Column = int | str
 
 
 @dataclass(eq=False, repr=False)
 class ERMProblem:
-    """Fit at most `n_modes` affine pieces to `y`, each on its own region of `X`."""
+    """Fit at most `n_modes` affine pieces to `y`, each on its own region of `X`.
+
+    The manual's page on regression problems describes every option.
+    """
 
     X: Any
     y: Any
     n_modes: int = 2
     _: KW_ONLY
-    loss: str = "squared"
+    loss: Loss = "squared"
     partition: str = "argmax"
     degree: int = 1
-    split_on: Columns | None = None
-    regress_on: Columns | None = None
+    rule: MatchRule | None = None
+    split_on: Sequence[Column] | None = None
+    regress_on: Sequence[Column] | None = None
     min_size: int | float = 1
     continuous: bool | str = False
     coef_bound: float | None = None
     margin: float | None = None
+    separation: float | None = None
+    sample_weight: Any = None
+    ridge: float = 0.0
+    slope_bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
+    monotone: Mapping[Any, int] | None = None
+    shared: Sequence[Column] | None = None
+    perturbation: Linear | Anchors | None = None
     feature_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.feature_names is None and hasattr(self.X, "columns"):
             self.feature_names = [str(label) for label in self.X.columns]
-        flat = np.ndim(self.y) == 1
         self.X = as_table(self.X, "X", self.feature_names)
+        self.y = as_floats(self.y, "y")
         self.targets: Floats = as_table(self.y, "y")
-        self.y = self.targets[:, 0] if flat else self.targets
         if len(self.X) != len(self.y):
             raise InputError(f"X has {len(self.X)} rows but y has {len(self.y)}")
-        check_count(self.n_modes, "n_modes", most=MAX_MODES)
-        check_count(self.degree, "degree")
-        check_choice(self.loss, "loss", LOSSES)
-        check_choice(self.partition, "partition", KINDS)
-        self.split_columns = self._columns(self.split_on, "split_on")
-        self.regress_columns = self._columns(self.regress_on, "regress_on")
-        self.min_rows = check_count(self.min_size, "min_size")
-        if len(self.X) < self.min_rows:
-            raise InputError(f"too few rows: {self.min_rows} needed, {len(self.X)} present")
-        for name in ("coef_bound", "margin"):
-            if getattr(self, name) is not None:
-                check_amount(getattr(self, name), name, positive=True)
+        self.weights: Floats = np.ones(len(self.X))
+        if self.sample_weight is not None:
+            self.weights = self.sample_weight = as_floats(self.sample_weight, "sample_weight")
+        check_options(self)
+
+        everything = range(self.X.shape[1])
+        constant = () if self.loss == "zero_one" else everything
+        self.split_columns = self._columns(self.split_on, "split_on", everything)
+        self.regress_columns = self._columns(self.regress_on, "regress_on", constant)
+        self.shared_slopes = self._slopes(self.shared, "shared")
+        self.directions = dict(
+            zip(
+                self._slopes(self.monotone, "monotone"), (self.monotone or {}).values(), strict=True
+            )
+        )
+        is_share = self.min_size < 1
+        self.min_rows = math.ceil(self.min_size * (len(self.X) if is_share else 1) - 1e-9)
+        check_size(self)
+        self.lower, self.upper = self._box()
+        check_rules(self)
 
     def evaluate(self, solution: PWAFunction) -> float:
-        modes = solution.partition.modes(self.X)
-        sizes = np.bincount(modes)
-        if solution.n_modes > self.n_modes or sizes[sizes > 0].min() < self.min_rows:
+        """Loss, ridge penalty and perturbation; infinite if `solution` breaks a constraint."""
+        if not self.fits_shape(solution):
             return math.inf
-        return float(LOSSES[self.loss](self.targets - solution.values(self.X, modes)).sum())
+        modes = solution.partition.modes(self.X)
+        if not is_feasible(self, solution, modes):
+            return math.inf
+        total = self.weights @ self.row_losses(solution, modes)
+        total += self.ridge * np.square(self.own_slopes(solution.pieces)).sum()
+        return float(total + (self.perturbation(solution) if self.perturbation else 0.0))
 
     def gap_scale(self, solution: PWAFunction, objective: float) -> float:
+        if self.perturbation is not None:
+            return abs(objective - self.perturbation(solution)) + self.perturbation_range
         return max(abs(objective), 1e-9 * self.constant_loss)
+
+    def row_losses(self, solution: PWAFunction, modes: Ints | None = None) -> Floats:
+        """Each row's loss, summed over outputs and not weighted."""
+        modes = solution.partition.modes(self.X) if modes is None else modes
+        values = solution.values(self.X, modes)
+        if isinstance(self.loss, str):
+            return np.asarray(LOSSES[self.loss](values, self.targets).sum(axis=1))
+        rows = zip(modes.tolist(), values.tolist(), self.targets.tolist(), strict=True)
+        return np.array([sum(map(self.piece_loss(k), f, y)) for k, f, y in rows], dtype=float)
+
+    def piece_loss(self, mode: int) -> PieceLoss:
+        if isinstance(self.loss, str):
+            return LOSSES[self.loss]
+        return self.loss if callable(self.loss) else self.loss[mode]
+
+    def own_slopes(self, pieces: Floats) -> Floats:
+        """The slopes that the ridge penalty sees: a shared one counts once."""
+        slopes = pieces[:, :, :-1].copy()
+        slopes[1:, :, list(self.shared_slopes)] = 0
+        return slopes
+
+    def fits_shape(self, solution: Any) -> bool:
+        """Whether `solution` is a function of this problem's class."""
+        if not isinstance(solution, PWAFunction):
+            return False
+        partition = solution.partition
+        exact = isinstance(self.perturbation, Linear) or partition.rule is not None
+        return (
+            (solution.n_modes == self.n_modes if exact else solution.n_modes <= self.n_modes)
+            and (solution.n_features, solution.pieces.shape[1]) == self.data_shape
+            and (partition.kind, partition.degree) == (self.partition, self.degree)
+            and partition.columns == self.split_columns
+            and partition.rule == self.rule_table
+            and solution.regress_on == self.regress_columns
+        )
+
+    @property
+    def data_shape(self) -> tuple[int, int]:
+        return self.X.shape[1], self.targets.shape[1]
+
+    @property
+    def n_terms(self) -> int:
+        """The monomials in a boundary, without the constant."""
+        return math.comb(len(self.split_columns) + self.degree, self.degree) - 1
+
+    @property
+    def parameter_shapes(self) -> tuple[tuple[int, int, int], tuple[int, int]]:
+        """The shapes of a solution's `coefficients` and `partition.weights`."""
+        scores = self.n_modes if self.partition == "argmax" else len(matches(self.n_modes))
+        pieces = (self.n_modes, self.targets.shape[1], len(self.regress_columns) + 1)
+        return pieces, (scores, self.n_terms + 1)
+
+    @property
+    def rule_table(self) -> tuple[int, ...] | None:
+        return None if self.rule is None else rule_table(self.rule, self.n_modes)
+
+    @property
+    def unit_boundaries(self) -> bool:
+        """Whether boundary vectors must have max-norm 1, with their origin at zero."""
+        return isinstance(self.perturbation, Linear) or self.separation is not None
+
+    @property
+    def interchangeable(self) -> bool:
+        """Whether relabelling the modes leaves the objective as it is."""
+        one_loss = isinstance(self.loss, str) or callable(self.loss)
+        return one_loss and self.partition == "argmax" and not isinstance(self.perturbation, Linear)
 
     @cached_property
     def constant_loss(self) -> float:
-        centre = np.mean if self.loss == "squared" else np.median
-        return float(LOSSES[self.loss](self.targets - centre(self.targets, axis=0)).sum())
+        """The loss of the best constant, which sets the scale of a loss near zero."""
+        if not len(self.X) or not isinstance(self.loss, str):
+            return float(len(self.X))
+        name, centre = ("squared", np.mean) if self.loss == "squared" else ("absolute", np.median)
+        losses = LOSSES[name](centre(self.targets, axis=0), self.targets)
+        # A constant target is still fitted only to rounding.
+        rounding = LOSSES[name](0.0, (1e-7 if name == "squared" else 1e-2) * self.targets)
+        return float(
+            self.weights @ (losses if np.ptp(self.targets, axis=0).any() else rounding).sum(1)
+        )
 
-    def _columns(self, chosen: Columns | None, name: str) -> tuple[int, ...]:
-        names = list(self.feature_names or ())
+    @cached_property
+    def perturbation_range(self) -> float:
+        """The largest value of the perturbation over the parameter box, less its smallest."""
+        largest = np.maximum(-self.lower, self.upper)
+        if isinstance(term := self.perturbation, Linear):
+            return 2 * float((abs(term.pieces) * largest).sum() + abs(term.boundaries).sum())
+        if term is None:
+            return 0.0
+        reach = abs(term.points[:, self.regress_columns]) @ largest[:-1] + largest[-1]
+        return 2 * float(reach @ abs(term.weights).sum(axis=1))
+
+    def _box(self) -> tuple[Floats, Floats]:
+        """Bounds on each slope and the intercept, the same for all modes and outputs."""
+        bound = 1.0 if self.loss == "zero_one" else self.coef_bound or math.inf
+        upper = np.full(len(self.regress_columns) + 1, float(bound))
+        lower = -upper
+        stated = (self.slope_bounds or {}).values()
+        limits = [*zip(self._slopes(self.slope_bounds, "slope_bounds"), stated, strict=True)]
+        limits += [(j, (0, None) if up > 0 else (None, 0)) for j, up in self.directions.items()]
+        for j, (low, high) in limits:
+            lower[j] = max(lower[j], -math.inf if low is None else low)
+            upper[j] = min(upper[j], math.inf if high is None else high)
+        return lower, upper
+
+    def _slopes(self, chosen: Any, name: str) -> tuple[int, ...]:
+        """The positions, among the regressors, of the chosen columns."""
+        columns = self._columns(chosen, name, ())
+        if not set(columns) <= set(self.regress_columns):
+            raise InputError(f"{name} names a column that the pieces do not regress on")
+        return tuple(map(self.regress_columns.index, columns))
+
+    def _columns(self, chosen: Any, name: str, default: Sequence[int]) -> tuple[int, ...]:
         if chosen is None:
-            return tuple(range(self.X.shape[1]))
+            return tuple(default)
+        names, width = list(self.feature_names or ()), self.X.shape[1]
+        chosen = [chosen] if np.isscalar(chosen) else list(chosen)
         for column in chosen:
-            if column not in names and column not in range(self.X.shape[1]):
-                raise InputError(f"{name} names the unknown column {column!r}")
-        return tuple(names.index(c) if isinstance(c, str) else int(c) for c in chosen)
+            if column not in names and column not in range(width):
+                known = ", ".join(names) or f"0 to {width - 1}"
+                raise InputError(f"{name} names the unknown column {column!r}: X has {known}")
+        columns = tuple(names.index(c) if isinstance(c, str) else int(c) for c in chosen)
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{name} names a column twice")
+        return columns

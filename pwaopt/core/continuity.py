@@ -1,0 +1,63 @@
+"""How the pieces of a function with affine argmax regions meet."""
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, with_ones
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import matches
+
+
+def envelope(weights: Floats) -> tuple[list[int], Floats]:
+    """On one column: the modes that win somewhere, from left to right, and where each hands on."""
+    slopes, heights = weights.T
+    order = [int(np.lexsort((-heights, slopes))[0])]
+    knots = []
+    while len(steeper := np.flatnonzero(slopes > slopes[order[-1]])):
+        crossings = (heights[order[-1]] - heights[steeper]) / (slopes[steeper] - slopes[order[-1]])
+        first = np.lexsort((-slopes[steeper], crossings))[0]
+        order.append(int(steeper[first]))
+        knots.append(crossings[first])
+    return order, np.array(knots)
+
+
+def is_continuous(function: PWAFunction, rows: Floats, shape: bool | str, slack: float) -> bool:
+    """Whether neighbouring pieces agree along their boundary, and bend as `shape` says.
+
+    Pieces k and l agree there exactly when their difference is a multiple of the difference of
+    their scores. The multiple is positive at a convex join. Differences are measured on `rows`.
+    """
+    scores = function.partition.scores(rows)
+    values = [function.values(rows, np.full(len(rows), k)) for k in range(function.n_modes)]
+    bend = {"convex": 1, "concave": -1}.get(str(shape), 0)
+    for k, l in matches(function.n_modes):
+        lead, difference = scores[:, k] - scores[:, l], values[k] - values[l]
+        multiple = np.linalg.lstsq(lead[:, None], difference)[0]
+        if bend:
+            multiple = bend * np.maximum(bend * multiple, 0)
+        apart = abs(difference - lead[:, None] * multiple).max()
+        if apart > slack + 1e-9 * abs(difference).max() and _are_neighbours(function, rows, k, l):
+            return False
+    return True
+
+
+def _are_neighbours(function: PWAFunction, rows: Floats, k: int, l: int) -> bool:
+    """Whether regions k and l share a face: a point where they tie and beat all others."""
+    partition = function.partition
+    if len(partition.columns) == 1:
+        order, _ = envelope(partition.weights)
+        return k in order and l in order and abs(order.index(k) - order.index(l)) == 1
+    from scipy.optimize import linprog
+
+    weights = partition.weights * with_ones(np.ptp(rows[:, partition.columns], axis=0))
+    weights = (weights - weights[k]) / (abs(weights - weights[k]).max() or 1.0)
+    others = np.delete(weights, [k, l], axis=0)
+    width = weights.shape[1] - 1
+    best = linprog(
+        c=[0] * width + [-1],
+        A_ub=with_ones(others[:, :-1]),
+        b_ub=-others[:, -1],
+        A_eq=[[*weights[l, :-1], 0]],
+        b_eq=[-weights[l, -1]],
+        bounds=[(None, None)] * width + [(None, 1)],
+    )
+    return best.fun is not None and best.fun < -1e-9

@@ -1,0 +1,60 @@
+"""Synthetic regression data with a known piecewise-affine model behind it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_amount, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition
+
+SMALLEST_SHARE = 0.05
+TEST_ROWS = 20_000
+_ATTEMPTS = 10_000
+
+
+class Planted(NamedTuple):
+    x: Floats
+    y: Floats
+    x_test: Floats
+    y_test: Floats
+    model: PWAFunction
+
+    def truth(self, points: Floats) -> Floats:
+        return self.model.predict(points)
+
+    @property
+    def loss(self) -> float:
+        """The planted model's squared loss on the training rows."""
+        return float(((self.y - self.truth(self.x)) ** 2).sum())
+
+
+def planted(n: int, d: int, modes: int, seed: int, noise: float = 0.1) -> Planted:
+    """Inputs uniform on [-1, 1]^d, Voronoi regions, and standard normal coefficients."""
+    for name, value in (("rows", n), ("inputs", d), ("modes", modes)):
+        check_count(value, name)
+    check_amount(noise, "noise")
+    rng = np.random.default_rng([check_count(seed, "seed", least=0), n, d, modes])
+    x = rng.uniform(-1, 1, (n, d))
+    partition = _voronoi(x, modes, rng)
+    pieces = np.column_stack([rng.normal(size=(modes, d)), rng.normal(size=modes)])
+    model = PWAFunction(partition, pieces[:, None], partition.columns, partition.origin, d)
+
+    def observe(points: Floats) -> Floats:
+        return model.predict(points) + noise * rng.normal(size=len(points))
+
+    y = observe(x)
+    x_test = rng.uniform(-1, 1, (TEST_ROWS, d))
+    return Planted(x, y, x_test, observe(x_test), model)
+
+
+def _voronoi(x: Floats, modes: int, rng: np.random.Generator) -> Partition:
+    n, d = x.shape
+    for _ in range(_ATTEMPTS if modes <= min(n, 1 / SMALLEST_SHARE) else 0):
+        sites = rng.uniform(-1, 1, (modes, d))
+        weights = np.column_stack([sites, -(sites**2).sum(axis=1) / 2])
+        partition = Partition(weights, tuple(range(d)), np.zeros(d))
+        if np.bincount(partition.modes(x), minlength=modes).min() >= SMALLEST_SHARE * n:
+            return partition
+    raise InputError(f"found no {modes} regions with {SMALLEST_SHARE:.0%} of the rows each")

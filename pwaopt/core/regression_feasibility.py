@@ -1,0 +1,76 @@
+"""Whether a function meets a regression problem's constraints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.continuity import is_continuous
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition, matches
+
+if TYPE_CHECKING:
+    from pwaopt.core.regression import ERMProblem
+
+# Relative to the size of what is compared. Solvers keep constraints to about this.
+TOLERANCE = 1e-7
+
+
+def is_feasible(problem: ERMProblem, function: PWAFunction, modes: Ints) -> bool:
+    sizes = np.bincount(modes)
+    return (
+        bool((sizes[sizes > 0] >= problem.min_rows).all())
+        and _pieces_hold(problem, function)
+        and _boundaries_hold(problem, function.partition)
+        and _joins_hold(problem, function)
+    )
+
+
+def margin_of(partition: Partition, rows: Floats, *, rescale: bool) -> float:
+    """The least lead of any winner on `rows`; with `rescale`, once the slopes just fit [-1, 1]."""
+    scores, slopes = partition.scores(rows), partition.weights[:, :-1]
+    if partition.n_modes == 1 or not len(rows):
+        return np.inf
+    if partition.kind == "tournament":
+        leads, size = abs(scores).min(axis=0), abs(slopes).max(axis=1, initial=0)
+    else:
+        leads = np.diff(np.sort(scores, axis=1)[:, -2:]).min(axis=0)
+        size = np.ptp(slopes, axis=0).max(initial=0) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.where(leads > 0, leads / (size if rescale else 1), 0.0).min())
+
+
+def _pieces_hold(problem: ERMProblem, function: PWAFunction) -> bool:
+    values = function.coefficients
+    if problem.loss == "zero_one":
+        return bool((abs(values) == 1).all())
+    excess = np.maximum(problem.lower - values, values - problem.upper)
+    slack = TOLERANCE * abs(values)
+    slack[..., -1] += 1e-15 * abs(values[..., :-1]) @ abs(function.origin)
+    shared = values[:, :, list(problem.shared_slopes)]
+    return bool((excess <= slack).all() and np.allclose(shared, shared[0], rtol=TOLERANCE, atol=0))
+
+
+def _boundaries_hold(problem: ERMProblem, partition: Partition) -> bool:
+    if problem.margin:
+        margin = margin_of(partition, problem.X, rescale=not problem.unit_boundaries)
+        if margin < problem.margin * (1 - TOLERANCE):
+            return False
+    if not problem.unit_boundaries:
+        return True
+    weights = partition.weights
+    if partition.origin.any() or (abs(abs(weights).max(axis=1) - 1) > TOLERANCE).any():
+        return False
+    return not problem.separation or all(
+        abs(weights[k, :-1] - weights[l, :-1]).max(initial=0) >= problem.separation - TOLERANCE
+        for k, l in matches(len(weights))
+    )
+
+
+def _joins_hold(problem: ERMProblem, function: PWAFunction) -> bool:
+    if not problem.continuous:
+        return True
+    slack = TOLERANCE * float(np.ptp(problem.targets, axis=0).max()) + 1e-14 * abs(problem.y).max()
+    return is_continuous(function, problem.X, problem.continuous, slack)

@@ -1,0 +1,104 @@
+"""The local search: find regions by least squares, then adapt them to the problem as stated."""
+
+from dataclasses import replace
+from itertools import islice, permutations
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import matches
+from pwaopt.oracles.regression.candidates import Candidates
+from pwaopt.oracles.regression.choices import winners
+from pwaopt.oracles.regression.regions import Fit, Rows
+from pwaopt.oracles.regression.start import Start
+
+_ROUNDS = 8
+_RELABELLINGS = 6
+
+
+class LocalSearch:
+    def __init__(self, candidates: Candidates) -> None:
+        self.candidates = candidates
+        self.problem, self.design, self.run = candidates.problem, candidates.design, candidates.run
+        self.argmax_rows = self.rows = Rows.of(self.design)
+        self.is_tournament = self.problem.partition == "tournament" and self.problem.n_modes > 1
+        if self.is_tournament:
+            self.rows = replace(self.rows, winners=winners(self.problem))
+
+    def search(self, warm: PWAFunction | None = None, patience: int = 6) -> None:
+        problem, rows = self.problem, self.argmax_rows
+        if problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1:
+            start = Start(rows, problem.n_modes, self.candidates.rng, self.run.exhausted)
+            if warm is None:
+                self._adapt(start.cold(patience))
+            elif warm.partition.kind == "argmax":
+                self._adapt(start.warm(self.design.gate_weights(warm.partition)))
+            else:
+                self.improve(self.design.gate_weights(warm.partition))
+        if self.run.solution is None or not self.candidates.has_plain_boundaries:
+            self._offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
+        if self.run.solution is None and problem.unit_boundaries:
+            nothing = np.empty(0, dtype=np.int64)
+            self.candidates.offer(self.candidates.boundaries.partition(nothing, nothing))
+
+    def improve(self, scores: Floats, rounds: int = _ROUNDS) -> None:
+        """Polish regions of the problem's own class on its own loss, and offer them."""
+        rows, pieces, rng = self.rows, self.candidates.pieces, self.candidates.rng
+        refits = pieces.free and self.problem.loss == "squared"
+        fit, best, least = rows.fit(scores), scores, np.inf
+        for _ in range(rounds if len(fit.sizes) > 1 else 0):
+            if refits:
+                costs, value = None, fit.loss
+            elif (fitted := self.candidates.fit(fit.labels)) is not None:
+                costs = pieces.costs(fitted[: len(fit.sizes)], np.arange(len(rows)))
+                value = costs[np.arange(len(rows)), fit.labels].sum()
+            else:
+                break
+            value += rows.shortfall(fit)
+            if value < least:
+                best = fit.scores
+            if value > least - 1e-4 * abs(value) or self.run.exhausted():
+                break
+            fit, least = rows.polish(fit, rng, 4, costs), value
+        self._offer(best)
+
+    def _adapt(self, fit: Fit) -> None:
+        rows = self.argmax_rows
+        while len(fit.scores) > 1 and fit.sizes.min() < rows.min_rows:
+            fit = rows.without(fit, int(fit.sizes.argmin()))
+        if (
+            self.problem.interchangeable
+            and self.candidates.pieces.free
+            and self.problem.loss == "squared"
+        ):
+            self._offer(fit.scores, fit)
+            return
+        labellings = 1 if self.problem.interchangeable else _RELABELLINGS
+        for order in islice(permutations(range(self.problem.n_modes)), labellings):
+            self.improve(self._in_class(fit.scores, order))
+
+    def _in_class(self, scores: Floats, order: tuple[int, ...] | None = None) -> Floats:
+        """The same regions as scores of the problem's class, with the modes in this order."""
+        modes = self.problem.n_modes
+        if self.problem.interchangeable:
+            return scores
+        idle = scores[0] - np.outer(
+            np.arange(1, modes - len(scores) + 1), np.eye(scores.shape[1])[-1]
+        )
+        scores = np.vstack([scores, idle])[list(order or range(modes))]
+        if self.problem.partition == "argmax":
+            return scores
+        return np.array([scores[k] - scores[l] for k, l in matches(modes)]).reshape(
+            -1, scores.shape[1]
+        )
+
+    def _offer(self, scores: Floats, fit: Fit | None = None) -> None:
+        candidates = self.candidates
+        if candidates.has_plain_boundaries and len(scores) > 1 - self.is_tournament:
+            scores = self.rows.centre(fit or self.rows.fit(scores))
+        partition = self.design.partition(scores @ self.design.whitening.T)
+        if candidates.has_plain_boundaries:
+            candidates.offer(partition)
+        else:
+            candidates.offer(candidates.boundaries.partition(*candidates.every_choice(partition)))

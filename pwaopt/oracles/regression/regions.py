@@ -1,0 +1,205 @@
+"""Moves on a set of regions, judged by the least-squares loss of the rows that they hold."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.design import Design
+from pwaopt.oracles.regression.line_search import Band, search_lines, size_charge
+from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
+
+_NO_LABELS = np.empty(0, dtype=np.int64)
+_BINS = 12
+
+
+class Fit(NamedTuple):
+    """Scores on the gates, the labels and leads that they give, and each mode's regression."""
+
+    scores: Floats
+    labels: Ints
+    leads: Floats
+    sizes: Floats
+    grams: Floats
+    pieces: Floats
+    losses: Floats
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scaled data.
+
+    `counts` is what a row adds to a mode's size. `winners` is a tournament's table, if any.
+    `axes` are the user's own columns, as directions among the whitened gates.
+    """
+
+    gates: Floats
+    table: Floats
+    weights: Floats
+    counts: Floats
+    width: int
+    min_rows: float
+    winners: Ints
+    axes: Floats
+
+    @classmethod
+    def of(cls, design: Design) -> "Rows":
+        """The rows, to be cut into argmax regions."""
+        counts = (np.arange(len(design.X)) < design.n_rows).astype(float)
+        axes = np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T
+        arrays = (design.gates, design.table, design.weights, counts)
+        return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes)
+
+    def __len__(self) -> int:
+        return len(self.gates)
+
+    def subset(self, chosen: Ints) -> "Rows":
+        parts = ("gates", "table", "weights", "counts")
+        arrays = {name: getattr(self, name).take(chosen, axis=0) for name in parts}
+        return replace(self, min_rows=self.min_rows * len(chosen) / len(self), **arrays)
+
+    def fit(self, scores: Floats) -> Fit:
+        modes = len(scores)
+        if len(self.winners):
+            values = self.gates @ scores.T
+            labels = self.winners[(values < 0) @ (1 << np.arange(len(scores)))]
+            leads, modes = abs(values).min(axis=1), round((1 + (1 + 8 * modes) ** 0.5) / 2)
+        else:
+            labels, leads = np.empty(len(self), dtype=np.int64), np.empty(len(self))
+            assign(self.gates, scores, labels, leads)
+        sizes = np.bincount(labels, self.counts, modes).astype(float)
+        grams = self._grams(labels, modes)
+        return Fit(scores, labels, leads, sizes, grams, *self._regress(grams))
+
+    def shortfall(self, fit: Fit) -> float:
+        """The line search's charge for modes that are too small."""
+        return sum(size_charge(size, self.min_rows) for size in fit.sizes.tolist())
+
+    def rank(self, fit: Fit) -> float:
+        return fit.loss + self.shortfall(fit)
+
+    def soften(self, fit: Fit, unsure: float) -> Fit:
+        """Rescale the scores so that a softmax gate is unsure of about this share of the rows."""
+        leads = np.sort(fit.leads[:: max(1, len(self) // 4000)])
+        scale = 3 / max(
+            leads[int(unsure * (len(leads) - 1))], 1e-4 * leads[len(leads) // 2], 1e-300
+        )
+        if not 0 < scale < 1e200:
+            return fit
+        return fit._replace(scores=scale * fit.scores, leads=scale * fit.leads)
+
+    def relax(self, fit: Fit, penalty: float, steps: int) -> Fit:
+        """Follow the likelihood of a mixture, which moves all boundaries at once."""
+        scores, pieces = fit.scores.copy(), fit.pieces.copy()
+        variances = np.full(len(scores), fit.loss / len(self) / pieces.shape[1] + 1e-12)
+        data = (self.gates, self.table, self.weights, _NO_LABELS)
+        maximise(*data, scores, pieces, variances, penalty, steps)
+        return self.fit(scores) if np.isfinite(scores).all() else fit
+
+    def polish(
+        self,
+        fit: Fit,
+        rng: np.random.Generator,
+        sweeps: int,
+        costs: Floats | None = None,
+    ) -> Fit:
+        """Line searches among the rows nearest a boundary, with pieces refitted or at `costs`."""
+        count, terms = fit.scores.shape
+        size = max(400, 12 * count * terms)
+        near, reach = np.arange(len(self)), np.inf
+        scale = (
+            float(abs(fit.scores - (0 if len(self.winners) else fit.scores.mean(0))).max()) or 1.0
+        )
+        if len(self) > 1.5 * size:
+            near = np.argpartition(fit.leads, size)[:size]
+            reach = fit.leads[near].max() / scale / 3
+        rows = self.subset(near)
+        prices = np.empty((0, 0)) if costs is None else costs.take(near, axis=0)
+        totals = (fit.grams.copy(), fit.sizes.copy(), self.width, float(self.min_rows))
+        band = Band(
+            rows.gates, rows.table, rows.weights, rows.counts, prices, self.winners, *totals
+        )
+        moved = np.tile(np.arange(count), sweeps)
+        directions = rng.normal(size=(len(moved), 4, terms))
+        directions[:, 0] = np.eye(terms)[-1]
+        directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+        windows = np.tile([6, 6, 6, 20], (len(moved), 1))
+        windows[:count, 0] = len(rows) // 3 + 6
+        scores = fit.scores / scale
+        search_lines(band, scores, moved, directions, windows, reach)
+        return self.fit(scores * scale)
+
+    def centre(self, fit: Fit) -> Floats:
+        """Scores that give the same labels, with each boundary in the middle of its gap."""
+        if len(self.winners):
+            argmax = replace(self, winners=_NO_LABELS)
+            pairs = [argmax.centre(argmax.fit(np.array([w, -w]))) for w in fit.scores]
+            return np.array([first - second for first, second in pairs])
+        count, terms = fit.scores.shape
+        size = min(len(self), max(200, 10 * count * terms))
+        near = np.argpartition(fit.leads, size - 1)[:size]
+        rows, labels = self.subset(near), fit.labels[near]
+        scores = self.soften(fit, min(0.5, count * terms / len(self))).scores.copy()
+        pieces, ones = fit.pieces.copy(), np.ones(size)
+        for _ in range(3):
+            penalty = 0.01 / (np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9)
+            maximise(rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 12)
+            if ((rows.gates @ scores.T).argmax(axis=1) == labels).all():
+                same = ((self.gates @ scores.T).argmax(axis=1) == fit.labels).all()
+                return scores if same else fit.scores
+        return fit.scores
+
+    def split(self, fit: Fit, mode: int, tries: Floats, strength: float) -> Fit:
+        """Cut a mode in two, across the best of the directions `tries`."""
+        rows = self.subset(np.flatnonzero(fit.labels == mode))
+        heights = tries @ rows.gates[:, :-1].T
+        places = np.arange(1, _BINS) * len(rows) // _BINS
+        cuts = np.sort(heights, axis=1)[:, places]
+        grams = np.stack(
+            [
+                rows._grams(cut.searchsorted(height, "right"), _BINS)
+                for cut, height in zip(cuts, heights, strict=True)
+            ]
+        ).cumsum(axis=1)
+        halves = np.stack([grams[:, :-1], grams[:, -1:] - grams[:, :-1]])
+        losses = (
+            self._regress(halves.reshape(-1, *grams.shape[2:]))[1].reshape(2, *cuts.shape).sum(0)
+        )
+        losses[:, np.minimum(places, len(rows) - places) < self.min_rows] += fit.losses[mode]
+        best, place = np.unravel_index(losses.argmin(), losses.shape)
+        cut, height = cuts[best, place], heights[best]
+        below = height[height < cut]
+        cut = (cut + below.max()) / 2 if len(below) else cut + 1e-6
+        boundary = np.append(tries[best], -cut) * strength / (height.std() + 1e-9)
+        scores = np.vstack([fit.scores, fit.scores[mode] + boundary])
+        scores[mode] -= boundary
+        return self.fit(scores)
+
+    def without(self, fit: Fit, mode: int) -> Fit:
+        return self.fit(np.delete(fit.scores, mode, axis=0))
+
+    def merged(self, fit: Fit) -> Fit:
+        """Join the two modes whose rows one piece fits best."""
+        first, second = np.triu_indices(len(fit.scores), 1)
+        joined = self._regress(fit.grams[first] + fit.grams[second])[1]
+        best = (joined - fit.losses[first] - fit.losses[second]).argmin()
+        pair = [first[best], second[best]]
+        scores = fit.scores.copy()
+        scores[pair[0]] = np.average(scores[pair], axis=0, weights=fit.sizes[pair] + 1e-9)
+        return self.fit(np.delete(scores, pair[1], axis=0))
+
+    def _grams(self, labels: Ints, count: int) -> Floats:
+        grams = np.zeros((count, self.table.shape[1], self.table.shape[1]))
+        accumulate(self.table, self.weights, labels, grams)
+        return grams
+
+    def _regress(self, grams: Floats) -> tuple[Floats, Floats]:
+        pieces = np.empty((len(grams), self.table.shape[1] - self.width, self.width))
+        losses = np.empty(len(grams))
+        regress(grams, pieces, losses)
+        return pieces, losses

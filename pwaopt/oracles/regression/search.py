@@ -1,0 +1,107 @@
+"""The geometric branch and bound: steer the compiled search, and finish what it hands back."""
+
+import math
+
+import numpy as np
+
+from pwaopt.core.arrays import Ints
+from pwaopt.oracles.regression import tree
+from pwaopt.oracles.regression.local import LocalSearch
+from pwaopt.oracles.regression.walk import Walk
+
+_SLICE = 0.02
+# Most problems are proven by one dive of this much work.
+_FIRST_DIVE = 0.3
+
+
+class Search:
+    def __init__(self, local: LocalSearch) -> None:
+        self.local, self.candidates = local, local.candidates
+        self.problem, self.design, self.run = local.problem, local.design, local.run
+        candidates, squared = self.candidates, self.problem.loss == "squared"
+        plain = squared and candidates.pieces.free and candidates.has_plain_boundaries
+        rules = tree.Rules(squared, not plain, self.problem.interchangeable, self.problem.min_rows)
+        self.walk = Walk(self.design, rules)
+        self.floor = candidates.floor
+        # The least bound among leaves, which leave the tree whether or not they were attained.
+        self.leaves = math.inf
+        self.spent = 0.0
+
+    def prove(self) -> None:
+        try:
+            if self._pass(math.inf, _FIRST_DIVE) or self.run.exhausted():
+                return
+            self._pass(-math.inf)
+            self.local.search(patience=30)
+            share, ratio, last = 1 / 256, 2.0, 0.0
+            while not self.run.exhausted():
+                before = self.walk.work
+                threshold = share * self._scaled(self.run.cutoff) if share < 1 else math.inf
+                if self._pass(threshold) and self.walk.least_bound >= self._scaled(self.run.cutoff):
+                    return
+                work = self.walk.work - before
+                share, last = share * ratio, work
+        finally:
+            self._report()
+
+    def _pass(self, threshold: float, work: float = math.inf) -> bool:
+        """Search below `threshold`. False if the work or the run's budget ends first."""
+        walk = self.walk
+        end = walk.work + work
+        while walk.work < end and not self.run.exhausted():
+            until = min(end, walk.work + _SLICE)
+            while (
+                reason := walk.advance(threshold, self._scaled(self.run.cutoff), until)
+            ) > tree.OUT_OF_WORK:
+                (self._leaf if reason == tree.AT_LEAF else self._node)()
+            self._report()
+            if reason == tree.PASS_DONE:
+                return True
+        return False
+
+    def _node(self) -> None:
+        labels = self.walk.labels
+        self.walk.bound = max(self.walk.bound, self._scaled(self._bound(labels, effort=40)))
+
+    def _leaf(self) -> None:
+        walk, candidates, labels = self.walk, self.candidates, self.walk.labels
+        bound = max(self._bound(labels, effort=3000), self.floor + self.design.unit * walk.bound)
+        if bound < self.run.cutoff and labels.min(initial=0) >= 0:
+            best = self.run.objective
+            partition = candidates.boundaries.partition(*self._decided(labels))
+            if candidates.offer(partition) < best and partition and candidates.has_plain_boundaries:
+                self.local.improve(self.design.gate_weights(partition), rounds=3)
+                walk.charge(2e-3 + 3e-7 * len(labels))
+            walk.charge(5e-4 + 1e-7 * len(labels))
+        self.leaves, walk.bound = min(self.leaves, bound), math.inf
+
+    def _bound(self, labels: Ints, effort: int) -> float:
+        """The settled rows' bound, with all that the compiled search leaves out."""
+        candidates, walk = self.candidates, self.walk
+        bound = candidates.pieces.fit(labels, walk.factors)[0]
+        if walk.rules.squared:
+            bound += self.design.unit * walk.groups.floor
+        walk.charge(2e-4 + (1e-8 if walk.rules.squared else 1.5e-7) * len(labels))
+        if candidates.has_plain_boundaries:
+            return bound
+        boundaries = candidates.boundaries
+        if (least := bound - abs(boundaries.cost).sum()) >= self.run.cutoff:
+            return float(least)
+        before = boundaries.programs
+        bound += boundaries.bound(*self._decided(labels), effort)
+        walk.charge(3e-5 * (boundaries.programs - before))
+        return bound
+
+    def _decided(self, labels: Ints) -> tuple[Ints, Ints]:
+        """The choices that boundaries must make. Only a margin needs more than the path's."""
+        if not self.problem.margin:
+            return self.walk.chosen
+        return np.flatnonzero(labels >= 0), labels[labels >= 0]
+
+    def _scaled(self, objective: float) -> float:
+        return (objective - self.floor) / self.design.unit
+
+    def _report(self) -> None:
+        self.run.spend(self.walk.work - self.spent)
+        self.run.nodes, self.spent = self.walk.nodes, self.walk.work
+        self.run.prove(min(self.leaves, self.floor + self.design.unit * self.walk.least_bound))
