@@ -19,7 +19,7 @@ from pwaopt.online.perturbations import (
     GaussianProcess,
     Perturbation,
 )
-from pwaopt.online.regression import RegressionTask, check_bounded, check_options
+from pwaopt.online.regression import RegressionTask, check_bounded, check_options, check_targets
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Fixed, Power, Schedule, as_schedule
 from pwaopt.online.task import Task
@@ -37,7 +37,7 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
     `n_outputs`.
     """
 
-    STATE = (*EpochLearner.STATE, "feature_names", "n_features", "n_outputs", "flat")
+    STATE = (*EpochLearner.STATE, *RowLearner.SHAPE)
 
     def __init__(
         self,
@@ -97,10 +97,15 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
             raise InputError("the learner has seen no row yet")
         return self._task
 
+    @property
+    def model(self) -> Any:
+        """The solution that was played last."""
+        return self.task.fallback() if self.solution is None else self.solution
+
     def play(self) -> Any:
         """The solution for the coming round."""
         self._turn()
-        return self.task.fallback() if self.solution is None else self.solution
+        return self.model
 
     def step(self, revealed: Round) -> Round:
         outcome = self.task.play(self.play(), revealed)
@@ -151,9 +156,7 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
 
     def _check_targets(self, targets: Floats) -> None:
         task = self._task
-        options = task.options if isinstance(task, RegressionTask) else self._options
-        if options.get("loss") == "zero_one" and (np.abs(targets) != 1).any():
-            raise InputError("the zero_one loss needs targets of -1 or 1")
+        check_targets(task.options if isinstance(task, RegressionTask) else self._options, targets)
 
     def _predict_row(self, x: Floats) -> Floats:
         function = self.play()

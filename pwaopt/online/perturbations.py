@@ -9,7 +9,9 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, check_count
 from pwaopt.core.errors import InputError
+from pwaopt.core.perturbations import Anchors
 from pwaopt.online.history import History
+from pwaopt.online.regression import RegressionTask
 from pwaopt.online.task import Task
 
 # Fewer oracle calls than the theorems' n = t^(1/3) would make, at the same rate.
@@ -65,9 +67,6 @@ class GaussianProcess:
             check_count(self.anchors, "anchors")
 
     def __call__(self, epoch: Epoch) -> Any:
-        from pwaopt.core.perturbations import Anchors
-        from pwaopt.online.regression import RegressionTask
-
         task, rng, rounds = epoch.task, epoch.rng, len(epoch.history)
         if not isinstance(task, RegressionTask):
             raise InputError("the Gaussian-process perturbation is for prediction only")
@@ -80,8 +79,7 @@ class GaussianProcess:
         eta = epoch.eta
         if eta is None:
             eta = epoch.size(4 / 5) / (math.sqrt(count) * task.blocks()[0].radius)
-        shape = (count,) if task.n_outputs == 1 else (count, task.n_outputs)
-        return Anchors(points, eta * rng.standard_normal(shape))
+        return Anchors(points, eta * rng.standard_normal((count, task.n_outputs)))
 
 
 NAMED: dict[str, Perturbation] = {"exponential": Exponential(), "gaussian": GaussianProcess()}

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.arrays import Floats, Ints, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import LOSSES
+from pwaopt.core.perturbations import Linear
 from pwaopt.core.partition import Partition
-from pwaopt.core.regression import MAX_MODES, ERMProblem
+from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression_checks import MAX_MODES
 from pwaopt.online import tuning
 from pwaopt.online.history import History, Round
 from pwaopt.online.task import Block, Task
@@ -32,6 +35,11 @@ def check_bounded(options: Mapping[str, Any]) -> None:
         raise InputError("a perturbation needs bounded parameters: set coef_bound (--coef-bound)")
 
 
+def check_targets(options: Mapping[str, Any], targets: Floats) -> None:
+    if options.get("loss") == "zero_one" and (np.abs(targets) != 1).any():
+        raise InputError("the zero_one loss needs targets of -1 or 1")
+
+
 @dataclass(frozen=True)
 class RegressionTask(Task[PWAFunction]):
     """`options` are those of `ERMProblem`."""
@@ -44,8 +52,9 @@ class RegressionTask(Task[PWAFunction]):
 
     def __post_init__(self) -> None:
         check_options(self.n_modes, self.options)
-        self.sample()
+        _ = self.sample
 
+    @cached_property
     def sample(self) -> ERMProblem:
         """A problem of the right shape, on placeholder rows: it checks and resolves the options."""
         rows = max(1, int(self.options.get("min_size", 1)))
@@ -67,33 +76,29 @@ class RegressionTask(Task[PWAFunction]):
         x, y = revealed
         modes = solution.partition.modes(x[None])
         prediction = solution.values(x[None], modes)
-        return float(self.row_losses(prediction, y[None])[0]), prediction[0], modes[0]
+        return float(self.row_losses(prediction, y[None], modes)[0]), prediction[0], modes[0]
 
     def loss(self, solution: PWAFunction, revealed: Round) -> float:
         return float(self.play(solution, revealed)[0])
 
     def losses(self, solution: PWAFunction, history: History) -> Floats:
         X, Y = history.columns
-        return self.row_losses(solution.values(X, solution.partition.modes(X)), Y)
+        modes = solution.partition.modes(X)
+        return self.row_losses(solution.values(X, modes), Y, modes)
 
-    def row_losses(self, predictions: Floats, targets: Floats) -> Floats:
-        loss = self.options.get("loss", "squared")
-        if callable(loss):
-            cells = np.vectorize(loss, otypes=[float])(predictions, targets)
-        elif loss == "zero_one":
-            cells = predictions * targets <= 0
-        else:
-            cells = LOSSES[loss](targets - predictions)
-        return np.asarray(cells.sum(axis=1), dtype=float)
+    def row_losses(self, predictions: Floats, targets: Floats, modes: Ints) -> Floats:
+        problem = self.sample
+        if isinstance(problem.loss, str):
+            return np.asarray(LOSSES[problem.loss](predictions, targets).sum(axis=1), dtype=float)
+        rows = zip(modes.tolist(), predictions.tolist(), targets.tolist(), strict=True)
+        return np.array([sum(map(problem.piece_loss(k), f, y)) for k, f, y in rows], dtype=float)
 
     def blocks(self) -> list[Block]:
         check_bounded(self.options)
-        pieces, boundaries = self.sample().parameter_shapes
+        pieces, boundaries = self.sample.parameter_shapes
         return [Block(pieces, self.options.get("coef_bound") or 1.0), Block(boundaries, 1.0)]
 
     def linear(self, weights: list[Floats]) -> Any:
-        from pwaopt.core.perturbations import Linear
-
         return Linear(*weights)
 
     def loss_scale(self, history: History) -> float:
@@ -102,7 +107,7 @@ class RegressionTask(Task[PWAFunction]):
         targets = history.columns[1]
         targets = targets[:: 1 + len(targets) // 1000]
         centre = np.broadcast_to(targets.mean(axis=0), targets.shape)
-        return float(np.abs(self.row_losses(centre, targets)).mean())
+        return float(np.abs(self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)).mean())
 
     def fallback(self) -> PWAFunction:
         level = float(self.options.get("loss") == "zero_one")
@@ -114,7 +119,7 @@ class RegressionTask(Task[PWAFunction]):
         )
 
     def theory(self, constants: tuning.Constants) -> tuning.Tuning:
-        sample = self.sample()
+        sample = self.sample
         diameter = sum(2 * radius * math.prod(shape) for shape, radius in self.blocks())
         inputs = max(len(sample.split_columns), 1)
         # With two modes an argmax is a tournament of one match, which needs no margin.

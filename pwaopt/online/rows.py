@@ -20,6 +20,8 @@ class RowLearner(ABC):
     A row is a sequence of numbers, or a mapping whose keys are matched by name.
     """
 
+    SHAPE = ("feature_names", "n_features", "n_outputs", "flat")
+
     feature_names: tuple[str, ...] | None = None
     n_features: int | None = None
     n_outputs: int | None = None
