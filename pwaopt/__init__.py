@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from pwaopt.core.result import Result as Result
     from pwaopt.core.system import PWASystem as PWASystem
     from pwaopt.oracles.oracle import Oracle as Oracle
+    from pwaopt.oracles.solve import pyomo_model as pyomo_model
     from pwaopt.oracles.solve import solve as solve
+    from pwaopt.oracles.solve import solve_model as solve_model
 
 __version__ = "0.1.0"
 
@@ -27,8 +29,10 @@ _HOMES = {
     "PlanProblem": "core.planning",
     "Result": "core.result",
     "load": "files.store",
+    "pyomo_model": "oracles.solve",
     "save": "files.store",
     "solve": "oracles.solve",
+    "solve_model": "oracles.solve",
 }
 __all__ = list(_HOMES)
 

@@ -68,6 +68,10 @@ class ERMProblem:
         self.split_columns = self._columns(self.split_on, "split_on", everything)
         self.regress_columns = self._columns(self.regress_on, "regress_on", constant)
         self.shared_slopes = self._slopes(self.shared, "shared")
+        if self.continuous:
+            # A boundary does not see the other regressors, so their slopes cannot change at it.
+            others = [j for j, c in enumerate(self.regress_columns) if c not in self.split_columns]
+            self.shared_slopes = tuple(sorted({*self.shared_slopes, *others}))
         self.directions = dict(
             zip(
                 self._slopes(self.monotone, "monotone"), (self.monotone or {}).values(), strict=True
@@ -154,6 +158,10 @@ class ERMProblem:
     def unit_boundaries(self) -> bool:
         """Whether boundary vectors must have max-norm 1, with their origin at zero."""
         return isinstance(self.perturbation, Linear) or self.separation is not None
+
+    @property
+    def has_free_knots(self) -> bool:
+        return bool(self.continuous) and len(self.split_columns) == 1
 
     @property
     def interchangeable(self) -> bool:

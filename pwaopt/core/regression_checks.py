@@ -98,13 +98,14 @@ def check_rules(problem: ERMProblem) -> None:
         ),
         "continuous needs squared or absolute loss, and no margin, separation or perturbation": (
             problem.continuous
-            and (own_loss or problem.margin or problem.separation or problem.perturbation)
+            and (
+                problem.loss not in ("squared", "absolute")
+                or problem.margin
+                or problem.separation
+                or problem.perturbation
+            )
         ),
-        "a convex or concave fit, or a continuous one in several columns, needs one output": (
-            problem.continuous
-            and problem.targets.shape[1] > 1
-            and (problem.continuous is not True or len(split) > 1)
-        ),
+        "continuous needs a single output": problem.continuous and problem.targets.shape[1] > 1,
         "monotone in a split column needs continuous=True, or the fit could jump back: "
         "slope_bounds limits the slopes alone": ordered and not problem.continuous,
     }

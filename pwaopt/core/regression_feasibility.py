@@ -19,9 +19,11 @@ TOLERANCE = 1e-7
 
 
 def is_feasible(problem: ERMProblem, function: PWAFunction, modes: Ints) -> bool:
-    sizes = np.bincount(modes)
+    sizes = np.bincount(modes, minlength=function.n_modes)
+    # In a continuous fit, a piece without rows could bridge a jump between its neighbours.
+    counted = sizes if problem.continuous else sizes[sizes > 0]
     return (
-        bool((sizes[sizes > 0] >= problem.min_rows).all())
+        bool((counted >= problem.min_rows).all())
         and _pieces_hold(problem, function)
         and _boundaries_hold(problem, function.partition)
         and _joins_hold(problem, function)

@@ -96,11 +96,13 @@ class Run(Generic[Solution]):
             self.stop = "interrupted"
         return answer
 
-    def report(self) -> None:
+    def report(self, objective: float = math.inf, bound: float = -math.inf) -> None:
+        """Show progress. A solver's own figures may be passed: they are shown, never kept."""
         if self.options.progress is not None:
-            bound = min(self.bound, self.objective)
-            state = Progress(self.seconds, self.objective, bound, self._gap(bound), self.nodes)
-            self.options.progress(state)
+            objective = min(objective, self.objective)
+            bound = min(max(bound, self.bound), objective)
+            gap = self._gap(objective, bound)
+            self.options.progress(Progress(self.seconds, objective, bound, gap, self.nodes))
 
     def result(self) -> Result[Solution]:
         """The final check: the evaluated objective against the bound."""
@@ -122,7 +124,7 @@ class Run(Generic[Solution]):
             solution=self.solution,
             objective=self.objective,
             bound=bound,
-            gap=self._gap(bound),
+            gap=self._gap(self.objective, bound),
             stop="finished" if proven else self.stop,
             restricted_bound=None if inside is None else min(inside, self.objective),
             limits=self.limits,
@@ -134,7 +136,7 @@ class Run(Generic[Solution]):
             warm_started=self.warm_started,
         )
 
-    def _gap(self, bound: float) -> float:
-        if self.solution is not None and bound >= self.objective:
+    def _gap(self, objective: float, bound: float) -> float:
+        if self.solution is not None and bound >= objective:
             return 0.0
-        return (self.objective - bound) / self._scale if self._scale else math.inf
+        return (objective - bound) / self._scale if self._scale else math.inf

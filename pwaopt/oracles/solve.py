@@ -52,6 +52,20 @@ def pyomo_model(problem: Problem[Any]) -> Any:
     return _methods_of(problem).whole_model(problem)
 
 
+def solve_model(model: Any, **options: Any) -> Result[Any]:
+    """Solve a regression model from `pyomo_model`, with any constraints that were added to it.
+
+    The options are `solve`'s `solver`, `time_limit` and `gap`.
+    """
+    from pwaopt.oracles.regression.milp import solve_stated
+
+    if not hasattr(model, "stated"):
+        raise InputError("solve_model needs the model that pyomo_model gives for an ERMProblem")
+    run: Run[Any] = Run(model.stated[0], Options(method="milp", **options))
+    solve_stated(model, run)
+    return run.result()
+
+
 def _methods_of(problem: object) -> ModuleType:
     for kind in type(problem).__mro__:
         if kind.__name__ in _METHODS:

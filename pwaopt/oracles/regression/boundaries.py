@@ -50,6 +50,10 @@ class Boundaries:
             weights = self._widest(rows, chosen)[1]
         return None if weights is None else self.design.partition(weights @ self.space.basis.T)
 
+    def room(self, rows: Ints, chosen: Ints) -> float:
+        """How far beyond the margin boundaries can stay from these rows."""
+        return self._widest(rows, chosen)[0]
+
     def _program(self, rows: Ints, chosen: Ints, clearance: float) -> _Program:
         place, match = np.nonzero(self.choices.signs[chosen])
         mixes = self.choices.signs[chosen[place], match, None] * self.choices.scores[match]

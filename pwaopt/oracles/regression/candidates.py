@@ -53,7 +53,7 @@ class Candidates:
         return self.run.offer(self.design.function(partition, pieces[: partition.n_modes]))
 
     def fit(self, labels: Ints) -> Floats | None:
-        if self.pieces.has_closed_form:
+        if isinstance(self.problem.loss, str):
             return self.pieces.fit(labels)[1]
         from pwaopt.oracles.regression.milp import fit_by_solver
 

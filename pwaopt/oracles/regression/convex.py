@@ -1,5 +1,10 @@
-"""Convex fits inside a box, each with a lower bound that does not rest on convergence."""
+"""Convex fits under linear constraints.
 
+A constraint enters only once it is violated, and then as a steep penalty. A penalty relaxes it,
+so the penalised optimum is a lower bound, and needs no full rank.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,95 +13,136 @@ from pwaopt.core.arrays import Floats
 from pwaopt.core.design import RESOLUTION
 from pwaopt.oracles.regression.deviations import least_deviations
 
+_STEEP = 1e5
+_ROUNDS = 60
+
 
 class Fitting(NamedTuple):
-    """Minimise Σ weights·loss(targets − rows θ) + linear·θ, with lower ≤ θ ≤ upper."""
+    """Minimise Σ weights·loss(targets − rows θ) + ridge·θ² + linear·θ, with normals θ ≥ floors.
+
+    A linear term needs θ bounded: `sizes` is the largest |θ| that the constraints allow.
+    """
 
     rows: Floats
     targets: Floats
     weights: Floats
+    ridge: Floats
     linear: Floats
-    lower: Floats
-    upper: Floats
-
-    def contains(self, theta: Floats) -> bool:
-        return bool(((self.lower <= theta) & (theta <= self.upper)).all())
+    normals: Floats
+    floors: Floats
+    sizes: Floats
 
 
 def shortest_solution(rows: Floats, targets: Floats, scale: float) -> Floats:
     """Least squares that ignores directions in which the rows are only rounding at `scale`."""
-    left, lengths, right = np.linalg.svd(rows, full_matrices=False)
-    kept = lengths > RESOLUTION * max(scale, 1e-3 * lengths.max(initial=0))
-    return np.asarray((right[kept].T / lengths[kept]) @ (left[:, kept].T @ targets))
+    left, lengths, right = _significant(rows, scale)
+    return np.asarray((right.T / lengths) @ (left.T @ targets))
 
 
 def fit_squared(fitting: Fitting) -> tuple[float, Floats]:
-    root = np.sqrt(fitting.weights)
-    lengths = np.linalg.norm(fitting.rows * root[:, None], axis=0)
-    lengths[lengths <= RESOLUTION] = 1.0
-    rows, targets = fitting.rows * root[:, None] / lengths, fitting.targets * root
-    linear, lower, upper = (
-        fitting.linear / lengths,
-        fitting.lower * lengths,
-        fitting.upper * lengths,
-    )
-    floor = -np.inf
-    if not linear.any():
-        theta = shortest_solution(rows, targets, 0.1)
-        floor = float(np.square(targets - rows @ theta).sum())
-        if fitting.contains(theta / lengths):
-            return floor, theta / lengths
-
-    theta = _bounded_squares(rows, targets, linear, lower, upper)
-    residuals = rows @ theta - targets
-    slope = 2 * residuals @ rows + linear
-    slope[abs(slope) <= 10 * RESOLUTION * (np.linalg.norm(targets) + np.linalg.norm(theta))] = 0
-    # A convex function lies above its tangent plane, whose least value is at a corner.
-    corner = np.where(slope > 0, lower, np.where(slope < 0, upper, theta))
-    bound = residuals @ residuals + linear @ theta + slope @ (corner - theta)
-    return max(floor, float(bound)), theta / lengths
+    """A lower bound, and the θ that attains it."""
+    return _with_violated(_penalised_squares, fitting)
 
 
 def fit_absolute(fitting: Fitting) -> tuple[float, Floats]:
-    rows, targets, weights, linear, lower, upper = fitting
-    if not linear.any():
-        theta = np.zeros(len(linear))
-        bound = least_deviations(np.ascontiguousarray(rows), targets.copy(), weights, linear, theta)
-        if fitting.contains(theta):
-            return max(bound, 0.0), theta
-
-    # Each side of the box is a penalty, M·(|θ − end| ∓ (θ − end)), too steep to be worth paying.
-    steep = weights @ abs(rows) + abs(linear) + 1
-    ends = np.concatenate([lower, upper])
-    sides = np.flatnonzero(np.isfinite(ends))
-    normals = np.vstack([np.eye(len(linear))] * 2)[sides]
-    slopes = np.concatenate([-steep, steep])[sides]
-    theta = np.zeros(len(linear)).clip(lower, upper)
-    bound = least_deviations(
-        np.vstack([rows, normals]),
-        np.append(targets, ends[sides]),
-        np.append(weights, abs(slopes)),
-        linear + slopes @ normals,
-        theta,
+    """A lower bound, and the θ that attains it."""
+    return _with_violated(
+        _under_tangents if fitting.ridge.any() else _penalised_deviations, fitting
     )
-    rounding = 1e-15 * abs(slopes) @ abs(ends[sides])
-    return float(bound - slopes @ ends[sides] - rounding), theta.clip(lower, upper)
 
 
-def _bounded_squares(
-    rows: Floats, targets: Floats, linear: Floats, lower: Floats, upper: Floats
-) -> Floats:
-    from scipy.optimize import lsq_linear
+def _with_violated(
+    solve: Callable[[Fitting], tuple[float, Floats]], fitting: Fitting
+) -> tuple[float, Floats]:
+    normals, floors = fitting.normals, fitting.floors
+    active = np.full(len(floors), fitting.linear.any())
+    for _ in range(_ROUNDS):
+        bound, theta = solve(fitting._replace(normals=normals[active], floors=floors[active]))
+        breaches = np.where(active, 0.0, floors - normals @ theta)
+        worst = np.argsort(-breaches)[: 2 * len(theta)]
+        if not len(worst := worst[breaches[worst] > 1e-14]):
+            break
+        active[worst] = True
+    return bound, theta
 
+
+def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
+    """With slacks s ≥ 0 for the constraints, θ has a closed form, and s solves an NNLS."""
+    root, linear = np.sqrt(fitting.weights), fitting.linear
+    ridge, aims, allowance = fitting.ridge, np.zeros(len(linear)), 0.0
     if linear.any():
         # A ridge far too small to matter turns the linear term into squares.
-        size = np.maximum(np.maximum(-lower, upper), RESOLUTION)
-        root = np.sqrt(1e-8 * (abs(linear) @ size)) / size
-        rows, targets = np.vstack([rows, np.diag(root)]), np.append(targets, -linear / (2 * root))
-    free = lower < upper
-    theta = np.where(free, 0.0, lower)
-    if free.any():
-        rest, box = targets - rows @ theta, (lower[free], upper[free])
-        steps = 20 * len(theta)
-        theta[free] = lsq_linear(rows[:, free], rest, box, "bvls", tol=1e-16, max_iter=steps).x
-    return theta.clip(lower, upper)
+        slight = 1e-8 * (abs(linear) @ fitting.sizes)
+        ridge = ridge + slight / np.maximum(fitting.sizes, RESOLUTION) ** 2
+        aims, allowance = -linear / (2 * np.sqrt(ridge)), slight * len(linear)
+    rows = np.vstack([fitting.rows * root[:, None], np.diag(np.sqrt(ridge))])
+    lengths = np.linalg.norm(rows, axis=0)
+    lengths[lengths <= RESOLUTION] = 1.0
+    normals = fitting.normals / lengths
+    steep = _STEEP / np.linalg.norm(normals, axis=1).clip(RESOLUTION)
+    rows = np.vstack([rows / lengths, steep[:, None] * normals])
+    targets = np.concatenate([fitting.targets * root, aims, steep * fitting.floors])
+    left, singular, right = _significant(rows, 0.1)
+    first = len(targets) - len(steep)
+    if len(steep):
+        from scipy.optimize import nnls
+
+        leftover = np.eye(len(targets))[:, first:] - left @ left[first:].T
+        rest = left @ (left.T @ targets) - targets
+        # A slack that θ can follow for free has a column of pure rounding. A trace of cost
+        # keeps it from growing without limit.
+        trace = 1e-13 * np.eye(len(steep))
+        system = np.vstack([leftover, trace]), np.append(rest, np.zeros(len(steep)))
+        targets[first:] += nnls(*system, maxiter=50 * len(steep))[0]
+    theta = (right.T / singular) @ (left.T @ targets)
+    misses = rows @ theta - targets
+    theta /= lengths
+    squares = np.square(misses[: len(root)]).sum() + np.square(misses[first:]).sum()
+    return float(squares + ridge @ theta**2 + linear @ theta - allowance), theta
+
+
+def _penalised_deviations(fitting: Fitting) -> tuple[float, Floats]:
+    """The penalty is M·(|slack| − slack): one more row, and a linear term."""
+    rows, targets, weights, _, linear, normals, floors, _ = fitting
+    mass = weights @ abs(rows) + abs(linear) + 1
+    is_bound = np.count_nonzero(normals, axis=1) == 1
+    lengths = np.linalg.norm(normals / mass, axis=1).clip(1e-300)
+    steep = np.where(is_bound, 1.0, 100.0) / lengths
+    theta = np.zeros(len(linear))
+    bound = least_deviations(
+        np.vstack([rows, normals]),
+        np.append(targets, floors),
+        np.append(weights, steep),
+        linear - steep @ normals,
+        theta,
+    )
+    bound += steep @ floors - 1e-15 * steep @ abs(floors)
+    return float(bound if linear.any() else max(bound, 0.0)), theta
+
+
+def _under_tangents(fitting: Fitting) -> tuple[float, Floats]:
+    """Absolute loss with a ridge: the tangents of θ² so far are a sum of absolute values."""
+    size = len(fitting.linear)
+    points = np.zeros((1, size))
+    for _ in range(_ROUNDS):
+        low, high = points[0], points[-1]
+        kinks, bends = (points[1:] + points[:-1]) / 2, fitting.ridge * np.diff(points, axis=0)
+        lines = fitting._replace(
+            rows=np.vstack([fitting.rows, np.tile(np.eye(size), (len(kinks), 1))]),
+            targets=np.append(fitting.targets, kinks),
+            weights=np.append(fitting.weights, bends),
+            linear=fitting.linear + fitting.ridge * (low + high),
+        )
+        bound, theta = _penalised_deviations(lines)
+        bound -= fitting.ridge @ (low**2 + high**2) / 2
+        shortfall = fitting.ridge @ np.square(theta - points).min(axis=0)
+        if shortfall <= 1e-10 * abs(bound):
+            break
+        points = np.sort(np.vstack([points, theta]), axis=0)
+    return float(bound), theta
+
+
+def _significant(rows: Floats, scale: float) -> tuple[Floats, Floats, Floats]:
+    left, lengths, right = np.linalg.svd(rows, full_matrices=False)
+    kept = lengths > RESOLUTION * max(scale, 1e-3 * lengths.max(initial=0))
+    return left[:, kept], lengths[kept], right[kept]

@@ -37,7 +37,7 @@ class LocalSearch:
             else:
                 self.improve(self.design.gate_weights(warm.partition))
         if self.run.solution is None or not self.candidates.has_plain_boundaries:
-            self._offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
+            self.offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
         if self.run.solution is None and problem.unit_boundaries:
             nothing = np.empty(0, dtype=np.int64)
             self.candidates.offer(self.candidates.boundaries.partition(nothing, nothing))
@@ -61,7 +61,7 @@ class LocalSearch:
             if value > least - 1e-4 * abs(value) or self.run.exhausted():
                 break
             fit, least = rows.polish(fit, rng, 4, costs), value
-        self._offer(best)
+        self.offer(best)
 
     def _adapt(self, fit: Fit) -> None:
         rows = self.argmax_rows
@@ -72,7 +72,7 @@ class LocalSearch:
             and self.candidates.pieces.free
             and self.problem.loss == "squared"
         ):
-            self._offer(fit.scores, fit)
+            self.offer(fit.scores, fit)
             return
         labellings = 1 if self.problem.interchangeable else _RELABELLINGS
         for order in islice(permutations(range(self.problem.n_modes)), labellings):
@@ -93,7 +93,7 @@ class LocalSearch:
             -1, scores.shape[1]
         )
 
-    def _offer(self, scores: Floats, fit: Fit | None = None) -> None:
+    def offer(self, scores: Floats, fit: Fit | None = None) -> None:
         candidates = self.candidates
         if candidates.has_plain_boundaries and len(scores) > 1 - self.is_tournament:
             scores = self.rows.centre(fit or self.rows.fit(scores))

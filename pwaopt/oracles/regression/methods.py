@@ -9,6 +9,12 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
 from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note
+from pwaopt.oracles.regression.envelopes import bends_of, start_envelopes
+from pwaopt.oracles.regression.knots import Knots
+from pwaopt.oracles.regression.local import LocalSearch
+from pwaopt.oracles.regression.one_column import OneColumn
+from pwaopt.oracles.regression.search import Search
+from pwaopt.oracles.regression.walk import can_walk
 from pwaopt.oracles.run import Run
 
 
@@ -19,13 +25,13 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
     if warm is not None:
         run.offer(warm)
     if run.options.method == "local":
-        _local(candidates, warm)
+        _start(candidates, warm)
         return
     run.prove(candidates.floor)
     try:
         (_auto if run.options.method == "auto" else _milp)(candidates, warm)
     finally:
-        if not run.limits and not is_resolved(candidates.design):
+        if run.bound > candidates.floor and not is_resolved(candidates.design):
             run.prove_inside(run.bound, {"resolution": RESOLUTION})
             run.bound = candidates.floor
 
@@ -36,58 +42,83 @@ def whole_model(problem: ERMProblem) -> Any:
     return stated_model(problem)
 
 
-def _local(candidates: Candidates, warm: PWAFunction | None) -> Any:
-    from pwaopt.oracles.regression.local import LocalSearch
-
-    local = LocalSearch(candidates)
-    local.search(warm)
-    return local
+def _start(candidates: Candidates, warm: PWAFunction | None) -> None:
+    if candidates.problem.has_free_knots:
+        Knots(candidates).start()
+    elif candidates.problem.continuous:
+        start_envelopes(candidates)
+    else:
+        LocalSearch(candidates).search(warm)
 
 
 def _milp(candidates: Candidates, warm: PWAFunction | None) -> None:
-    from pwaopt.oracles.regression.milp import solve_whole
+    from pwaopt.oracles.regression import frames, milp
 
-    _local(candidates, warm)
-    if not candidates.run.closed:
-        solve_whole(candidates)
+    is_too_large = frames.constraint_count(candidates.design) > frames.MAX_CONSTRAINTS
+    if candidates.run.options.method == "milp":
+        frames.choose_frame(candidates.design)  # refuses a model that is too large
+    _start(candidates, warm)
+    if is_too_large:
+        candidates.run.stop = "work_limit"
+    elif not (candidates.run.closed or candidates.run.exhausted()):
+        milp.solve_whole(candidates)
 
 
 def _auto(candidates: Candidates, warm: PWAFunction | None) -> None:
-    from pwaopt.oracles.regression.one_column import OneColumn
-    from pwaopt.oracles.regression.search import Search
-    from pwaopt.oracles.regression.walk import can_walk
-
     problem, design, run = candidates.problem, candidates.design, candidates.run
-    if not candidates.pieces.has_closed_form or (problem.partition != "argmax" and problem.margin):
+    if not isinstance(problem.loss, str) or (problem.partition != "argmax" and problem.margin):
         _milp(candidates, warm)
         return
-    one_column = problem.n_terms == 1 and problem.interchangeable and problem.loss == "squared"
-    if one_column and problem.perturbation is None:
+    if problem.has_free_knots:
+        knots = Knots(candidates)
+        knots.start()
+        if not run.closed:
+            knots.prove()
+        return
+    is_plain = problem.interchangeable and problem.loss == "squared" and not problem.perturbation
+    if is_plain and problem.n_terms == 1:
         # With constraints this solves a relaxation, which is often enough.
         OneColumn(candidates).solve()
         if run.closed or (candidates.pieces.free and candidates.has_plain_boundaries):
             return
-    local = _local(candidates, warm)
+    _start(candidates, warm)
     if run.closed:
         return
     if problem.n_modes == 1 or not len(design.X) or not problem.split_columns:
-        _without_search(candidates)
-    elif can_walk(design):
-        Search(local).prove()
-    else:
+        _prove_one_region(candidates)
+    elif not can_walk(design):
         run.stop = "work_limit"
+    elif problem.continuous:
+        _prove_envelopes(candidates)
+    else:
+        Search(candidates, run.prove).prove()
 
 
-def _without_search(candidates: Candidates) -> None:
+def _prove_one_region(candidates: Candidates) -> None:
     """All rows share one mode."""
-    rows, bounds = np.arange(len(candidates.design.X)), []
-    for mode in range(1 if candidates.problem.interchangeable else candidates.problem.n_modes):
-        labels = np.full(len(rows), mode)
-        bound = candidates.pieces.fit(labels)[0]
-        if candidates.problem.unit_boundaries:
-            bound += candidates.boundaries.bound(rows[:0], labels[:0], effort=20_000)
-        bounds.append(bound)
-    candidates.run.prove(min(bounds))
+    problem, rows = candidates.problem, np.arange(len(candidates.design.X))
+    modes = range(1 if problem.interchangeable else problem.n_modes)
+    bound = min(candidates.pieces.fit(np.full(len(rows), mode))[0] for mode in modes)
+    if problem.unit_boundaries:
+        bound += candidates.boundaries.bound(rows[:0], rows[:0], effort=20_000)
+    candidates.run.prove(bound)
+
+
+def _prove_envelopes(candidates: Candidates) -> None:
+    """Two continuous pieces are convex or concave. More can be neither, which no search covers."""
+    problem, run = candidates.problem, candidates.run
+    bounds = dict.fromkeys(bends_of(problem.continuous), 0.0)
+    is_complete = problem.continuous is not True or problem.n_modes == 2
+    for convex in bounds:
+
+        def record(bound: float, convex: bool = convex) -> None:
+            bounds[convex] = bound
+            if is_complete:
+                run.prove(min(bounds.values()))
+            else:
+                run.prove_inside(min(bounds.values()), {"convex_or_concave": 1.0})
+
+        Search(candidates, record, convex).prove()
 
 
 def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:

@@ -13,9 +13,9 @@ _COARSE_BLOCKS = 256
 _SLICE = 20_000
 
 
-def ladder_of(design: Design, groups: Groups, leaf: int) -> segments.Ladder:
-    leaves = 1 << ((len(groups.counts) - 1) // leaf).bit_length()
-    factors = np.zeros((2 * leaves, design.width + 1, design.table.shape[1]))
+def ladder_of(groups: Groups, width: int, leaf: int) -> segments.Ladder:
+    leaves = 1 << (max(len(groups.counts) - 1, 0) // leaf).bit_length()
+    factors = np.zeros((2 * leaves, width + 1, groups.table.shape[1]))
     ladder = segments.Ladder(groups, factors, leaf)
     segments.build(ladder)
     return ladder
@@ -31,7 +31,7 @@ class OneColumn:
     def __init__(self, candidates: Candidates) -> None:
         self.candidates, self.design, self.run = candidates, candidates.design, candidates.run
         groups = group_rows(self.design, shuffle=False)
-        self.ladder = ladder_of(self.design, groups, max(8, 2 * self.design.width))
+        self.ladder = ladder_of(groups, self.design.width, max(8, 2 * self.design.width))
         self.values = self.design.terms[groups.leaders, 0]
         self.rows_before = np.append(0, groups.counts.cumsum())
         self.total, self.least = len(self.values), candidates.problem.min_rows

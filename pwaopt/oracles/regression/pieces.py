@@ -1,5 +1,7 @@
 """The best pieces for given modes, and so a lower bound while some rows have no mode yet."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
@@ -9,8 +11,17 @@ from pwaopt.oracles.regression.convex import Fitting, fit_absolute, fit_squared,
 from pwaopt.oracles.regression.factors import equivalent_rows, factors_of
 
 
+class Joins(NamedTuple):
+    """At each of the design's `rows`, piece `above` exceeds piece `below` by `clearance`."""
+
+    rows: Ints
+    above: Ints
+    below: Ints
+    clearance: float = 0.0
+
+
 class Pieces:
-    """Continuity is left out: it ties the pieces to the boundaries."""
+    """For the named losses. Only a solver can fit pieces to a user's own."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.problem = design, design.problem
@@ -19,18 +30,14 @@ class Pieces:
         self.free = not (boxed or self.problem.ridge or self.problem.shared_slopes)
 
     @property
-    def has_closed_form(self) -> bool:
-        """If not, only a solver can fit the pieces."""
-        loss = self.problem.loss
-        return isinstance(loss, str) and (loss == "squared" or not self.problem.ridge)
-
-    @property
     def floor(self) -> float:
         """The least that the perturbation's term on the pieces can be."""
         space = self.space
         return self.design.unit * (space.least(space.linear) + space.least(space.anchors))
 
-    def fit(self, labels: Ints, factors: Floats | None = None) -> tuple[float, Floats]:
+    def fit(
+        self, labels: Ints, factors: Floats | None = None, joins: Joins | None = None
+    ) -> tuple[float, Floats]:
         """A lower bound in the user's units, and pieces on the design's table that attain it.
 
         A label of -1 leaves the row out. `factors` saves a pass over the rows, if known.
@@ -47,15 +54,15 @@ class Pieces:
                 )
             rows, floors = equivalent_rows(factors)
             ones = np.ones(design.width)
-            if self.free:
+            if self.free and joins is None:
                 bound, pieces = _free_squares(rows)
             else:
-                bound, pieces = self._fit_blocks([(block, ones) for block in rows], linear)
+                bound, pieces = self._fit_blocks([(block, ones) for block in rows], linear, joins)
             bound += floors.sum()
         else:
             members = [np.flatnonzero(labels == k) for k in range(len(linear))]
             blocks = [(design.table.take(own, axis=0), design.weights[own]) for own in members]
-            bound, pieces = self._fit_blocks(blocks, linear)
+            bound, pieces = self._fit_blocks(blocks, linear, joins)
         return design.unit * (bound + space.least(space.anchors[anchored < 0])), pieces
 
     def costs(self, pieces: Floats, rows: Ints) -> Floats:
@@ -86,35 +93,49 @@ class Pieces:
         return float(bound), np.where(slopes > 0, -1.0, 1.0)[:, :, None]
 
     def _fit_blocks(
-        self, blocks: list[tuple[Floats, Floats]], linear: Floats
+        self, blocks: list[tuple[Floats, Floats]], linear: Floats, joins: Joins | None
     ) -> tuple[float, Floats]:
         """Fit the modes one by one or, where that is cheap or needed, all together."""
-        space, width, squared = self.space, self.design.width, self.problem.loss == "squared"
+        space, squared = self.space, self.problem.loss == "squared"
         modes = np.arange(len(blocks))
-        together = self.problem.shared_slopes or (squared and space.unknown.size <= 24)
+        together = joins or self.problem.shared_slopes or (squared and space.unknown.size <= 24)
         bound, pieces = 0.0, np.empty_like(linear)
         for batch in [modes] if together else modes[:, None]:
-            unknown = space.unknown[: len(batch)]
-            spread = np.eye(unknown.max() + 1)[unknown]
-            kind = np.empty(spread.shape[2], dtype=np.int64)
-            kind[unknown] = np.arange(width)
-            ridge = np.diag(np.sqrt(space.ridge[kind]))[space.ridge[kind] > 0]
-            tables = [space.table(blocks[k][0]) for k in batch]
-            rows = np.vstack(
-                [*(t[:, :width] @ s for t, s in zip(tables, spread, strict=True)), ridge]
-            )
-            weights = np.concatenate([*(blocks[k][1] for k in batch), np.ones(len(ridge))])
             for output in range(linear.shape[1]):
-                targets = np.concatenate(
-                    [*(t[:, width + output] for t in tables), np.zeros(len(ridge))]
-                )
-                slopes = np.einsum("kj,kju->u", linear[batch, output], spread)
-                fitting = Fitting(
-                    rows, targets, weights, slopes, space.lower[kind], space.upper[kind]
-                )
+                own = [blocks[k] for k in batch]
+                fitting = self._fitting(own, output, linear[batch, output], joins)
                 least, theta = (fit_squared if squared else fit_absolute)(fitting)
-                bound, pieces[batch, output] = bound + least, theta[unknown]
-        return bound, space.to_design(pieces)
+                bound, pieces[batch, output] = bound + least, theta[space.unknown[: len(batch)]]
+        return bound, space.to_design(pieces.clip(space.lower, space.upper))
+
+    def _fitting(
+        self, blocks: list[tuple[Floats, Floats]], output: int, linear: Floats, joins: Joins | None
+    ) -> Fitting:
+        space, width = self.space, self.design.width
+        unknown = space.unknown[: len(blocks)]
+        identity = np.eye(unknown.max() + 1)
+        places = identity[unknown]
+        kind = np.empty(len(identity), dtype=np.int64)
+        kind[unknown] = np.arange(width)
+        lower, upper = space.lower[kind], space.upper[kind]
+        normals, floors = np.vstack([identity, -identity]), np.append(lower, -upper)
+        normals, floors = normals[np.isfinite(floors)], floors[np.isfinite(floors)]
+        if joins is not None:
+            points = space.table(self.design.table[joins.rows])[:, :width]
+            rises = np.einsum("ij,iju->iu", points, places[joins.above] - places[joins.below])
+            normals = np.vstack([normals, rises])
+            floors = np.append(floors, np.full(len(rises), joins.clearance))
+        tables = [space.table(table) for table, _ in blocks]
+        return Fitting(
+            rows=np.vstack([t[:, :width] @ own for t, own in zip(tables, places, strict=True)]),
+            targets=np.concatenate([table[:, width + output] for table in tables]),
+            weights=np.concatenate([weights for _, weights in blocks]),
+            ridge=space.ridge[kind],
+            linear=np.einsum("kj,kju->u", linear, places),
+            normals=normals,
+            floors=floors,
+            sizes=np.maximum(-lower, upper),
+        )
 
 
 def _free_squares(blocks: Floats) -> tuple[float, Floats]:

@@ -1,11 +1,14 @@
 """The geometric branch and bound: steer the compiled search, and finish what it hands back."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from pwaopt.core.arrays import Ints
 from pwaopt.oracles.regression import tree
+from pwaopt.oracles.regression.candidates import Candidates
+from pwaopt.oracles.regression.joined import envelope_joins, offer_joined
 from pwaopt.oracles.regression.local import LocalSearch
 from pwaopt.oracles.regression.walk import Walk
 
@@ -15,24 +18,31 @@ _FIRST_DIVE = 0.3
 
 
 class Search:
-    def __init__(self, local: LocalSearch) -> None:
-        self.local, self.candidates = local, local.candidates
-        self.problem, self.design, self.run = local.problem, local.design, local.run
-        candidates, squared = self.candidates, self.problem.loss == "squared"
+    """`record` is told each new bound. With `convex`, the fit is continuous and bends that way."""
+
+    def __init__(
+        self, candidates: Candidates, record: Callable[[float], None], convex: bool | None = None
+    ) -> None:
+        self.candidates, self.record, self.convex = candidates, record, convex
+        self.problem, self.design, self.run = candidates.problem, candidates.design, candidates.run
+        self.local = LocalSearch(candidates)
+        squared = self.problem.loss == "squared"
         plain = squared and candidates.pieces.free and candidates.has_plain_boundaries
+        plain = plain and convex is None
         rules = tree.Rules(squared, not plain, self.problem.interchangeable, self.problem.min_rows)
         self.walk = Walk(self.design, rules)
         self.floor = candidates.floor
         # The least bound among leaves, which leave the tree whether or not they were attained.
         self.leaves = math.inf
-        self.spent = 0.0
+        self.counted, self.spent = 0, 0.0
 
     def prove(self) -> None:
         try:
             if self._pass(math.inf, _FIRST_DIVE) or self.run.exhausted():
                 return
             self._pass(-math.inf)
-            self.local.search(patience=30)
+            if self.convex is None:
+                self.local.search(patience=30)
             share, ratio, last = 1 / 256, 2.0, 0.0
             while not self.run.exhausted():
                 before = self.walk.work
@@ -64,21 +74,31 @@ class Search:
         self.walk.bound = max(self.walk.bound, self._scaled(self._bound(labels, effort=40)))
 
     def _leaf(self) -> None:
-        walk, candidates, labels = self.walk, self.candidates, self.walk.labels
+        walk, labels = self.walk, self.walk.labels
         bound = max(self._bound(labels, effort=3000), self.floor + self.design.unit * walk.bound)
         if bound < self.run.cutoff and labels.min(initial=0) >= 0:
-            best = self.run.objective
-            partition = candidates.boundaries.partition(*self._decided(labels))
-            if candidates.offer(partition) < best and partition and candidates.has_plain_boundaries:
-                self.local.improve(self.design.gate_weights(partition), rounds=3)
-                walk.charge(2e-3 + 3e-7 * len(labels))
-            walk.charge(5e-4 + 1e-7 * len(labels))
+            self._offer(labels)
         self.leaves, walk.bound = min(self.leaves, bound), math.inf
+
+    def _offer(self, labels: Ints) -> None:
+        candidates, best = self.candidates, self.run.objective
+        self.walk.charge(5e-4 + 1e-7 * len(labels))
+        if self.convex is not None:
+            offer_joined(candidates, labels, np.array([self.convex]))
+            return
+        partition = candidates.boundaries.partition(*self._decided(labels))
+        if candidates.offer(partition) < best and partition and candidates.has_plain_boundaries:
+            self.local.improve(self.design.gate_weights(partition), rounds=3)
+            self.walk.charge(2e-3 + 3e-7 * len(labels))
 
     def _bound(self, labels: Ints, effort: int) -> float:
         """The settled rows' bound, with all that the compiled search leaves out."""
         candidates, walk = self.candidates, self.walk
-        bound = candidates.pieces.fit(labels, walk.factors)[0]
+        joins = None
+        if self.convex is not None:
+            rows, chosen = walk.chosen
+            joins = envelope_joins(rows, chosen, chosen.max() + 1, self.convex)
+        bound = candidates.pieces.fit(labels, walk.factors, joins)[0]
         if walk.rules.squared:
             bound += self.design.unit * walk.groups.floor
         walk.charge(2e-4 + (1e-8 if walk.rules.squared else 1.5e-7) * len(labels))
@@ -103,5 +123,6 @@ class Search:
 
     def _report(self) -> None:
         self.run.spend(self.walk.work - self.spent)
-        self.run.nodes, self.spent = self.walk.nodes, self.walk.work
-        self.run.prove(min(self.leaves, self.floor + self.design.unit * self.walk.least_bound))
+        self.run.nodes += self.walk.nodes - self.counted
+        self.counted, self.spent = self.walk.nodes, self.walk.work
+        self.record(min(self.leaves, self.floor + self.design.unit * self.walk.least_bound))

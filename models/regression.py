@@ -1,0 +1,73 @@
+"""PWA regression as a mixed-integer program: assign each row a mode, and fit each mode's piece.
+
+Rows i, modes k and l, outputs o, regressors j. The data is the design's: centred and scaled.
+`model.coefficient[k, o, j]` is a piece's coefficient in the user's own units.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyomo.core as pyo
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.design import Design
+from pwaopt.core.spaces import BoundarySpace
+from pwaopt.models.regression_joins import add_joins
+from pwaopt.models.regression_losses import add_objective
+from pwaopt.models.regression_pieces import add_pieces
+from pwaopt.models.regression_regions import add_regions
+
+
+class Frame(NamedTuple):
+    """What a big-M model needs: a box |θ[j]| ≤ box[j] on scaled pieces, and margins."""
+
+    design: Design
+    box: Floats
+    boundaries: BoundarySpace
+
+
+def regression_model(frame: Frame, *, regions: bool = True) -> Any:
+    """Without `regions`, any assignment is allowed: fix one to fit pieces to given modes."""
+    design, problem = frame.design, frame.design.problem
+    model = pyo.ConcreteModel("pwa_regression")
+    model.rows = pyo.Set(initialize=range(len(design.X)))
+    model.modes = pyo.Set(initialize=range(problem.n_modes))
+    model.outputs = pyo.Set(initialize=range(design.targets.shape[1]))
+    add_assignment(model, design.n_rows, problem.min_rows)
+    add_pieces(model, design, frame.box)
+    if problem.continuous:
+        add_joins(model, design, frame.box)
+    elif regions:
+        add_regions(model, problem, frame.boundaries)
+    add_objective(model, design, frame.box)
+    return model
+
+
+def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
+    """z[i, k] = 1 puts row i in mode k. A mode in use holds at least `min_rows` rows."""
+    model.z = pyo.Var(model.rows, model.modes, domain=pyo.Binary)
+
+    @model.Constraint(model.rows)
+    def one_mode(m: Any, i: int) -> Any:
+        return sum(m.z[i, k] for k in m.modes) == 1
+
+    model.size = pyo.Expression(
+        model.modes, rule=lambda m, k: sum(m.z[i, k] for i in range(n_rows))
+    )
+    if min_rows > 1:
+        model.used = pyo.Var(model.modes, domain=pyo.Binary)
+
+        @model.Constraint(model.modes)
+        def large_if_used(m: Any, k: int) -> Any:
+            return m.size[k] >= min_rows * m.used[k]
+
+        @model.Constraint(model.modes)
+        def empty_if_unused(m: Any, k: int) -> Any:
+            return m.size[k] <= n_rows * m.used[k]
+
+
+def break_symmetry(model: Any, rows: Any) -> None:
+    """Number interchangeable modes by first use: the r-th of `rows` takes a mode up to r."""
+    for place, i in enumerate(np.asarray(rows).tolist()):
+        for k in range(place + 1, len(model.modes)):
+            model.z[i, k].fix(0)

@@ -1,0 +1,171 @@
+"""The Pyomo model in a solver: whole, or with its modes fixed."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.design import Design
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.regression import ERMProblem
+from pwaopt.models.regression import Frame, break_symmetry, regression_model
+from pwaopt.oracles.regression import frames
+from pwaopt.oracles.regression.candidates import Candidates
+from pwaopt.oracles.regression.joined import function_from_pieces, offer_joined
+from pwaopt.oracles.regression.local import LocalSearch
+from pwaopt.oracles.run import WORK_LIMIT, Run
+from pwaopt.solvers.registry import open_session
+from pwaopt.solvers.session import Answer, Limits, Session
+
+# A solver's node takes about this long for each constraint.
+_NODE_SECONDS = 5e-7
+
+
+def solve_whole(candidates: Candidates) -> None:
+    """Solve from the run's best solution. A box that binds is widened."""
+    design, run = candidates.design, candidates.run
+    box, margin = _box_around(candidates, frames.FIRST_BOX), _margin_for(candidates)
+    while True:
+        frame, limits = frames.choose_frame(design, box, margin)
+        model = regression_model(frame)
+        labels = None if run.solution is None else run.solution.partition.modes(design.X)
+        if (
+            labels is not None
+            and design.problem.interchangeable
+            and not design.problem.has_free_knots
+        ):
+            break_symmetry(model, _representatives(design, labels))
+        session = open_session(run.options.solver, model)
+        warm = labels is not None and _complete_start(model, session, run, labels)
+        if _search(session, run, design, limits, warm=warm).has_solution:
+            _offer_modes(candidates, frame, model)
+        wider = _box_around(candidates, box)
+        if "coef_bound" not in limits or wider == box or run.closed or run.exhausted():
+            return
+        box = wider
+
+
+def stated_model(problem: ERMProblem) -> Any:
+    """The model as a user may extend it: no mode is treated differently from another."""
+    frame, limits = frames.choose_frame(Design(problem))
+    model = regression_model(frame)
+    # A tuple, so that Pyomo takes it as plain data.
+    model.stated = (problem, frame, limits)
+    model.objective.expr *= frame.design.unit
+    return model
+
+
+def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
+    """Solve a model from `stated_model`. Nothing is refitted, since that would undo its additions."""
+    _, frame, limits = model.stated
+    design, stated = frame.design, model.objective.expr
+    model.objective.expr = stated / design.unit
+    try:
+        answer = _search(open_session(run.options.solver, model), run, design, limits, warm=False)
+    finally:
+        model.objective.expr = stated
+    if answer.has_solution and design.problem.continuous:
+        convex = _values(model.convex).round() == 1
+        run.offer(function_from_pieces(design, _values(model.theta), _labels(model), convex))
+    elif answer.has_solution:
+        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T)
+        run.offer(design.function(partition, _values(model.theta)))
+
+
+def fit_by_solver(design: Design, run: Run[PWAFunction], labels: Ints) -> Floats | None:
+    """The best pieces for these modes, under a loss that has no closed form."""
+    model = regression_model(frames.choose_frame(design, frames.WIDEST_BOX)[0], regions=False)
+    for name in ("large_if_used", "empty_if_unused"):
+        model.del_component(name)
+    _fix_modes(model, labels)
+    answer = run.call(open_session(run.options.solver, model), Limits(gap=1e-7, nodes=2000))
+    return _values(model.theta) if answer.has_solution else None
+
+
+def _search(
+    session: Session, run: Run[PWAFunction], design: Design, limits: dict[str, float], *, warm: bool
+) -> Answer:
+    def watch(objective: float, bound: float) -> None:
+        run.report(design.unit * objective, design.unit * bound)
+
+    nodes = None
+    if run.options.time_limit is None:
+        nodes = math.ceil(WORK_LIMIT / _NODE_SECONDS / (frames.constraint_count(design) + 200))
+    # The run's gap is not always relative to the objective, so an absolute one is passed on.
+    relative = 0.0 if design.problem.perturbation and warm else 0.9 * run.options.gap
+    absolute = 0.0 if not warm else 0.5 * run.tolerance / design.unit
+    given = Limits(None, relative, absolute, nodes, warm, watch if run.options.progress else None)
+    answer = run.call(session, given, warm=warm)
+    if limits:
+        run.prove_inside(design.unit * answer.bound, limits)
+    else:
+        run.prove(design.unit * answer.bound)
+    if answer.termination in ("time_limit", "node_limit"):
+        run.stop = "time_limit" if answer.termination == "time_limit" else "work_limit"
+    return answer
+
+
+def _complete_start(model: Any, session: Session, run: Run[PWAFunction], labels: Ints) -> bool:
+    """Let the solver find the other variables for these modes. SCIP drops an inexact start."""
+    free = [variable for variable in model.z.values() if not variable.fixed]
+    _fix_modes(model, labels)
+    answer = run.call(session, Limits(gap=1e-6, nodes=200))
+    for variable in free:
+        variable.unfix()
+    return answer.has_solution
+
+
+def _fix_modes(model: Any, labels: Ints) -> None:
+    for (i, k), variable in model.z.items():
+        if not variable.fixed:
+            variable.fix(int(labels[i] == k))
+
+
+def _offer_modes(candidates: Candidates, frame: Frame, model: Any) -> None:
+    """Keep the solver's regions, and compute the rest again without its tolerances."""
+    if candidates.problem.continuous:
+        offer_joined(candidates, _labels(model), _values(model.convex).round() == 1)
+    else:
+        design = candidates.design
+        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T)
+        LocalSearch(candidates).offer(design.gate_weights(partition))
+
+
+def _representatives(design: Design, labels: Ints) -> list[int]:
+    """For each mode in turn, its row furthest from the other modes' centre."""
+    used = np.unique(labels)
+    if used.max(initial=0) >= len(used):
+        return []
+    centre = design.gates.mean(axis=0)
+    reach = [design.gates @ (design.gates[labels == k].mean(axis=0) - centre) for k in used]
+    return [int(np.where(labels == k, reach[k], -np.inf).argmax()) for k in used]
+
+
+def _box_around(candidates: Candidates, box: float) -> float:
+    """`box`, widened until the best solution so far is well inside it."""
+    if (best := candidates.run.solution) is not None:
+        largest = abs(candidates.design.scaled_pieces(best.pieces, best.origin)).max()
+        while box < min(1.01 * largest, frames.WIDEST_BOX):
+            box *= 10
+    return box
+
+
+def _margin_for(candidates: Candidates) -> float:
+    """A margin that the best solution so far can keep."""
+    best = candidates.run.solution
+    if best is None or best.n_modes < 2 or candidates.problem.continuous:
+        return frames.FIRST_MARGIN
+    room = candidates.boundaries.room(*candidates.every_choice(best.partition))
+    if candidates.problem.unit_boundaries:
+        room = 0.0
+    return float(np.clip(room / 2, frames.NARROWEST_MARGIN, frames.FIRST_MARGIN))
+
+
+def _labels(model: Any) -> Ints:
+    return np.asarray(_values(model.z).argmax(axis=1))
+
+
+def _values(variable: Any) -> Floats:
+    shape = [len(axis) for axis in variable.index_set().subsets()]
+    return np.array([entry.value or 0.0 for entry in variable.values()], dtype=float).reshape(shape)
