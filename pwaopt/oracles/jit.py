@@ -12,21 +12,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _log = logging.getLogger("pwaopt")
 
 
+_OPTIONS = {
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk.
 
     Sums may be reordered, so that loops vectorise; infinities keep their meaning. The cache
     notices a change only in the kernel's own file, not in the kernels that it calls.
     """
-    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **options)(function))
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:
     """As `kernel`, for code that only other kernels call: it compiles faster."""
-    options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-    wrappers = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(**wrappers, **options)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """As `helper`, for hot code that allocates nothing: arrays are not reference-counted."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

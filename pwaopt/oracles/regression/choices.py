@@ -8,6 +8,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.partition import matches, most_wins, rule_table
 from pwaopt.core.regression import ERMProblem
+from pwaopt.oracles.jit import inner
 
 # The table from open matches to possible modes has 4 ** matches entries.
 MAX_SEARCHED_TOURNAMENT = 5
@@ -57,3 +58,8 @@ def _possible_modes(table: tuple[int, ...]) -> Ints:
         low, high = np.split(modes, 2, axis=axis)
         modes = np.concatenate([0 * low, low, high, low | high], axis=axis)
     return modes.ravel()
+
+
+@inner
+def possible_modes(choices: Choices, state: int) -> int:
+    return int(choices.modes[state]) if len(choices.modes) else state

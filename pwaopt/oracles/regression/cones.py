@@ -10,7 +10,7 @@ Leaving a constraint out only enlarges a cone, so whenever there is doubt, the c
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper
+from pwaopt.oracles.jit import inner
 
 START, COUNT, LINES, BITS = range(4)
 EMPTY, UNCHANGED, CHANGED = range(3)
@@ -21,7 +21,7 @@ MAX_RAYS = 6000
 _ON, _OFF = 3e-13, 1e-10
 
 
-@helper
+@inner
 def cut(
     pool: Floats, tight: Ints, top: int, cone: Ints, normal: Floats, values: Floats, sides: Ints
 ) -> int:
@@ -94,32 +94,38 @@ def cut(
     return CHANGED
 
 
-@helper
+@inner
 def extremes(pool: Floats, cone: Ints, chunk: Floats, size: int, work: Floats) -> None:
     """The highest and lowest score that any ray gives each of `chunk`'s first `size` columns.
 
-    They go to work[0] and work[1]. Coordinates come in fours, so that the loops vectorise.
+    They go to work[0] and work[1]. Rays go in twos and coordinates in fours, to fill the registers.
     """
-    high, low, part = work[0], work[1], work[2]
+    high, low, one, two = work[0], work[1], work[2], work[3]
     for i in range(size):
-        high[i], low[i], part[i] = -1.0, 1.0, 0.0
-    last = len(chunk) - 4
-    for r in range(cone[START], cone[START] + cone[COUNT]):
+        high[i], low[i], one[i], two[i] = -1.0, 1.0, 0.0, 0.0
+    last, end = len(chunk) - 4, cone[START] + cone[COUNT]
+    for r in range(cone[START], end, 2):
+        s = min(r + 1, end - 1)
         for j in range(0, last + 1, 4):
             a, b, c, d = pool[r, j], pool[r, j + 1], pool[r, j + 2], pool[r, j + 3]
+            e, f, g, h = pool[s, j], pool[s, j + 1], pool[s, j + 2], pool[s, j + 3]
             x, y, z, w = chunk[j], chunk[j + 1], chunk[j + 2], chunk[j + 3]
             carry = 1.0 if j else 0.0
             if j < last:
                 for i in range(size):
-                    part[i] = carry * part[i] + a * x[i] + b * y[i] + c * z[i] + d * w[i]
-            else:
-                for i in range(size):
-                    value = carry * part[i] + a * x[i] + b * y[i] + c * z[i] + d * w[i]
-                    high[i] = value if value > high[i] else high[i]
-                    low[i] = value if value < low[i] else low[i]
+                    one[i] = carry * one[i] + a * x[i] + b * y[i] + c * z[i] + d * w[i]
+                    two[i] = carry * two[i] + e * x[i] + f * y[i] + g * z[i] + h * w[i]
+                continue
+            for i in range(size):
+                first = carry * one[i] + a * x[i] + b * y[i] + c * z[i] + d * w[i]
+                second = carry * two[i] + e * x[i] + f * y[i] + g * z[i] + h * w[i]
+                more = first if first > second else second
+                less = first if first < second else second
+                high[i] = more if more > high[i] else high[i]
+                low[i] = less if less < low[i] else low[i]
 
 
-@helper
+@inner
 def _combine(pool: Floats, first: int, a: float, second: int, b: float, target: int) -> None:
     length = 0.0
     for j in range(pool.shape[1]):
@@ -130,7 +136,7 @@ def _combine(pool: Floats, first: int, a: float, second: int, b: float, target: 
         pool[target, j] *= scale
 
 
-@helper
+@inner
 def _ones(bits: int) -> int:
     count = 0
     while bits:

@@ -78,6 +78,8 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
     rows = np.vstack([fitting.rows * root[:, None], np.diag(np.sqrt(ridge))])
     lengths = np.linalg.norm(rows, axis=0)
     lengths[lengths <= RESOLUTION] = 1.0
+    if linear.any():
+        lengths = np.maximum(lengths, 1e4 * np.sqrt(ridge - fitting.ridge))
     normals = fitting.normals / lengths
     steep = _STEEP / np.linalg.norm(normals, axis=1).clip(RESOLUTION)
     rows = np.vstack([rows / lengths, steep[:, None] * normals])

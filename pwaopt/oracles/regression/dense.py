@@ -3,10 +3,10 @@
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper
+from pwaopt.oracles.jit import inner
 
 
-@helper
+@inner
 def copy(source: Floats, target: Floats) -> None:
     """`target[:] = source` for contiguous arrays; that form takes seconds to compile."""
     source_entries, target_entries = source.flat, target.flat
@@ -14,7 +14,7 @@ def copy(source: Floats, target: Floats) -> None:
         target_entries[i] = source_entries[i]
 
 
-@helper
+@inner
 def add_outer(gram: Floats, rows: Floats, i: int, weight: float) -> None:
     """Add weight · rows[i] rows[i]ᵀ to the upper triangle of `gram`."""
     for a in range(rows.shape[1]):
@@ -23,7 +23,7 @@ def add_outer(gram: Floats, rows: Floats, i: int, weight: float) -> None:
             gram[a, b] += scaled * rows[i, b]
 
 
-@helper
+@inner
 def eliminate(matrix: Floats, pivots: int, ridge: float) -> float:
     """Gaussian elimination on the upper triangle of a symmetric matrix, in place.
 
@@ -43,7 +43,7 @@ def eliminate(matrix: Floats, pivots: int, ridge: float) -> float:
     return max(left, 0.0)
 
 
-@helper
+@inner
 def back_substitute(matrix: Floats, solutions: Floats) -> None:
     """After `eliminate`, solve for each column beyond the pivots."""
     count, pivots = solutions.shape
@@ -55,13 +55,13 @@ def back_substitute(matrix: Floats, solutions: Floats) -> None:
             solutions[column, a] = value / matrix[a, a]
 
 
-@helper
+@inner
 def heapify(keys: Floats, items: Ints, size: int) -> None:
     for place in range(size // 2 - 1, -1, -1):
         _sink(keys, items, size, place)
 
 
-@helper
+@inner
 def pop(keys: Floats, items: Ints, size: int) -> int:
     """Remove the item with the least key from a heap of `size` items."""
     item: int = items[0]
@@ -70,7 +70,7 @@ def pop(keys: Floats, items: Ints, size: int) -> int:
     return item
 
 
-@helper
+@inner
 def _sink(keys: Floats, items: Ints, size: int, place: int | np.int64) -> None:
     key, item = keys[place], items[place]
     while 2 * place + 1 < size:

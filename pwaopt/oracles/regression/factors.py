@@ -12,10 +12,10 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import RESOLUTION
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import inner, kernel
 
 
-@helper
+@inner
 def rotate(factor: Floats, row: Floats, weight: float, first: int, keep: bool) -> float:
     """Rotate `row` into the factor, from column `first`, and return the loss that it adds.
 
@@ -49,7 +49,7 @@ def rotate(factor: Floats, row: Floats, weight: float, first: int, keep: bool) -
     return added
 
 
-@helper
+@inner
 def add_row(factor: Floats, table: Floats, i: int, weight: float, row: Floats, keep: bool) -> float:
     """`rotate` for row i of a design's table. `row` is scratch space."""
     width = len(factor) - 1
@@ -59,7 +59,7 @@ def add_row(factor: Floats, table: Floats, i: int, weight: float, row: Floats, k
     return rotate(factor, row, weight, 0 * i, keep)
 
 
-@helper
+@inner
 def merge(factor: Floats, other: Floats, row: Floats) -> None:
     """Add the rows that `other` stands for."""
     width = len(factor) - 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import inner, kernel
 from pwaopt.oracles.regression.dense import add_outer, copy, eliminate, heapify, pop
 from pwaopt.oracles.regression.mixture import GRAM_RIDGE
 
@@ -99,7 +99,7 @@ def size_charge(size: float, least: float) -> float:
     return 1e3 * max(0.0, min(3 * size, least - size))
 
 
-@helper
+@inner
 def _contest(band: Band, scores: Floats, moved: int, lead: Floats, sides: Ints) -> None:
     """Row i is in mode sides[i, 1] while lead[i] is positive, and else in sides[i, 0]."""
     for i in range(len(lead)):
@@ -120,7 +120,7 @@ def _contest(band: Band, scores: Floats, moved: int, lead: Floats, sides: Ints) 
             lead[i], sides[i, 0], sides[i, 1] = own - rival, runner, moved
 
 
-@helper
+@inner
 def _move(band: Band, grams: Floats, sizes: Floats, i: int, old: int, new: int) -> float:
     sizes[old] -= band.counts[i]
     sizes[new] += band.counts[i]
@@ -131,7 +131,7 @@ def _move(band: Band, grams: Floats, sizes: Floats, i: int, old: int, new: int) 
     return 0.0
 
 
-@helper
+@inner
 def _loss(band: Band, grams: Floats, sizes: Floats, losses: Floats, work: Floats) -> float:
     total = 0.0
     for k in range(len(sizes)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import RESOLUTION
-from pwaopt.oracles.jit import helper
+from pwaopt.oracles.jit import inner
 from pwaopt.oracles.regression.choices import Choices
 from pwaopt.oracles.regression.cones import CHANGED, COUNT, EMPTY, cut, extremes
 from pwaopt.oracles.regression.dense import copy
@@ -60,7 +60,7 @@ class Scratch(NamedTuple):
     changed: Ints
 
 
-@helper
+@inner
 def descend(
     path: Path, groups: Groups, choices: Choices, scratch: Scratch, depth: int, cutoff: float
 ) -> float:
@@ -85,6 +85,7 @@ def descend(
         groups.counts,
         scratch.row,
     )
+    opened, hit = scratch.sides[1, :CHUNK], scratch.sides[1, CHUNK:]
     for entry in range(trail[-1, 0] - 1, above[TRAIL] - 1, -1):
         states[trail[entry, 0]] = trail[entry, 1]
     length = trail[-1, 0] = above[TRAIL]
@@ -114,13 +115,13 @@ def descend(
     loss = groups.floor
     for k in range(len(factors)):
         loss += factors[k, -1, 0]
-    end = unsettled
+    end, closes = unsettled, choices.closes[choice]
     while end > 0 and loss < cutoff:
         size = min(end, CHUNK)
         end -= size
         for i in range(size):
             member = order[end + i]
-            closed[i] = choices.closes[choice] if member == group else 0
+            closed[i], opened[i] = closes if member == group else 0, states[member]
             for j in range(points.shape[1]):
                 chunk[j, i] = points[member, j]
         for c in range(count):
@@ -130,10 +131,12 @@ def descend(
                 closed[i] |= low_side * (work[0, i] <= RESOLUTION)
                 closed[i] |= high_side * (work[1, i] >= -RESOLUTION)
         effort += size * (40 + rays * len(chunk) // 4)
+        hits = 0
         for i in range(size - 1, -1, -1):
+            hit[hits] = i
+            hits += opened[i] & closed[i] != 0
+        for i in hit[:hits]:
             member = order[end + i]
-            if not states[member] & closed[i]:
-                continue
             trail[length, 0], trail[length, 1] = member, states[member]
             length += 1
             states[member] &= ~closed[i]
@@ -153,7 +156,7 @@ def descend(
     return loss
 
 
-@helper
+@inner
 def sizes_reachable(path: Path, groups: Groups, choices: Choices, depth: int, least: int) -> bool:
     """Whether each used mode can still reach `least` rows."""
     for k in range(path.sizes.shape[1]):
@@ -170,7 +173,7 @@ def sizes_reachable(path: Path, groups: Groups, choices: Choices, depth: int, le
     return True
 
 
-@helper
+@inner
 def separable(path: Path, choices: Choices, program: Separation, depth: int, solve: bool) -> bool:
     """Whether one set of weights can make all the choices on the path.
 
@@ -198,7 +201,7 @@ def separable(path: Path, choices: Choices, program: Separation, depth: int, sol
     return bound < -NO_MARGIN
 
 
-@helper
+@inner
 def lowest_bit(bits: int) -> int:
     place = 0
     while not bits >> place & 1:

@@ -11,10 +11,12 @@ from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.joined import envelope_joins, offer_joined
 from pwaopt.oracles.regression.local import LocalSearch
 from pwaopt.oracles.regression.walk import Walk
+from pwaopt.oracles.run import WORK_LIMIT
 
 _SLICE = 0.02
 # Most problems are proven by one dive of this much work.
-_FIRST_DIVE = 0.3
+_FIRST_DIVE = 0.4
+_FIRST_SHARE = 1e-4
 
 
 class Search:
@@ -43,16 +45,27 @@ class Search:
             self._pass(-math.inf)
             if self.convex is None:
                 self.local.search(patience=30)
-            share, ratio, last = 1 / 256, 2.0, 0.0
-            while not self.run.exhausted():
-                before = self.walk.work
-                threshold = share * self._scaled(self.run.cutoff) if share < 1 else math.inf
-                if self._pass(threshold) and self.walk.least_bound >= self._scaled(self.run.cutoff):
-                    return
-                work = self.walk.work - before
-                share, last = share * ratio, work
+            self._rising_passes()
         finally:
             self._report()
+
+    def _rising_passes(self) -> None:
+        """Raise the threshold, as a share of the cutoff, so that each pass about triples the work."""
+        walk, run = self.walk, self.run
+        share, ratio, began, last = _FIRST_SHARE, 4.0, walk.work, 0.0
+        while walk.least_bound < self._scaled(run.cutoff):
+            threshold = share * self._scaled(run.cutoff) if share < 0.98 else math.inf
+            # The bound grows no faster than the work, so a slow start shows a hopeless proof.
+            patience = max(_FIRST_DIVE, 3 * WORK_LIMIT * share)
+            hopeless = began + patience if run.options.time_limit is None else math.inf
+            if not self._pass(threshold, hopeless - walk.work):
+                if not run.exhausted():
+                    run.stop = "work_limit"
+                return
+            work = walk.work - began + 1e-2
+            steepness = math.log(work / last) / math.log(ratio) if last else 0.0
+            ratio = min(3 ** (1 / max(steepness, 0.8)), 4.0 if share < 0.1 else 1.5)
+            share, last = share * ratio, work
 
     def _pass(self, threshold: float, work: float = math.inf) -> bool:
         """Search below `threshold`. False if the work or the run's budget ends first."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import inner, kernel
 from pwaopt.oracles.regression.dense import copy
 from pwaopt.oracles.regression.factors import add_row, merge
 from pwaopt.oracles.regression.groups import Groups
@@ -126,7 +126,7 @@ def extend(
     return work
 
 
-@helper
+@inner
 def add_group(factor: Floats, groups: Groups, group: int, row: Floats) -> None:
     for r in range(groups.first[group], groups.first[group + 1]):
         add_row(factor, groups.table, r, groups.weights[r], row, r >= 0)

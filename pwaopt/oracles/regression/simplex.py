@@ -5,7 +5,7 @@ solver costs a hundred times that. Its bound is recomputed from the multipliers,
 weaken the bound but never make it false.
 
 The program is: minimise cost·v, with rows @ v ≥ floors and box[0] ≤ v ≤ box[1]. A tableau holds
-the edges of the present vertex, then the multipliers, the vertex, and the basis.
+the edges of the present vertex, two rows of scratch, the multipliers, the vertex, and the basis.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats
 from pwaopt.oracles.jit import kernel
 
-MULTIPLIERS, VERTEX, BASIS = -3, -2, -1
+NORMAL, OVERLAPS, MULTIPLIERS, VERTEX, BASIS = range(-5, 0)
 
 
 def first_tableau(cost: Floats, box: Floats) -> Floats:
@@ -22,7 +22,8 @@ def first_tableau(cost: Floats, box: Floats) -> Floats:
     at_top = cost < 0
     nudges = 1e-14 * (1 + np.sqrt(np.arange(size) / size))
     edges = np.diag(np.where(at_top, -1.0, 1.0))
-    return np.vstack([edges, abs(cost) + nudges, np.where(at_top, box[1], box[0]), -np.ones(size)])
+    corner = np.where(at_top, box[1], box[0])
+    return np.vstack([edges, np.zeros((2, size)), abs(cost) + nudges, corner, -np.ones(size)])
 
 
 @kernel
@@ -32,7 +33,7 @@ def dual_simplex(
     """Pivot until the vertex is feasible or its cost reaches `enough`. Returns a lower bound."""
     size = len(cost)
     multipliers, vertex, basis = tableau[MULTIPLIERS], tableau[VERTEX], tableau[BASIS]
-    normal, overlaps = np.empty(size), np.empty(size)
+    normal, overlaps = tableau[NORMAL], tableau[OVERLAPS]
     entering, push = -1, 0.0
     for _ in range(60 * size + 200):
         value, entering, face, breach = 0.0, -1, -1, 1e-14

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import inner, kernel
 from pwaopt.oracles.regression.branching import pick_group
 from pwaopt.oracles.regression.choices import Choices
 from pwaopt.oracles.regression.groups import Groups
@@ -43,7 +43,6 @@ class Tree(NamedTuple):
     links: Ints
     counters: Ints
     prices: Floats
-    tune: Floats
 
 
 class Rules(NamedTuple):
@@ -122,7 +121,7 @@ def advance(
             return AT_NODE
 
 
-@helper
+@inner
 def _expand(
     tree: Tree,
     path: Path,
@@ -134,7 +133,7 @@ def _expand(
 ) -> None:
     """Give the present node a child for each choice open to one row, cheapest first."""
     bounds, links, prices, node = tree.bounds, tree.links, tree.prices, path.marks[depth, NODE]
-    group = pick_group(path, groups, choices, depth, scratch.row, prices, tree.tune)
+    group = pick_group(path, groups, choices, depth, scratch.row, prices)
     options = path.states[group]
     is_tournament = len(choices.modes) > 0
     if is_tournament:
@@ -169,7 +168,7 @@ def _expand(
     tree.counters[TOP], path.marks[depth, FRESH] = end, 1
 
 
-@helper
+@inner
 def _telling_match(choices: Choices, state: int) -> int:
     """Both sides of the open match that leaves the row the fewest modes."""
     fewest, both_sides = 1 << 30, 0

@@ -13,8 +13,7 @@ _MAX_DEPTH = 600
 _MAX_WEIGHTS = 160
 _TREE_NODES = 4_000_000
 _POOL_RAYS = 400_000
-_EFFORT_PER_SECOND = 1e10
-TUNE = np.array([64, 1e-2, 1, 1, 0, 0, 0, 0.0])
+_EFFORT_PER_SECOND = 6e9
 
 
 def can_walk(design: Design) -> bool:
@@ -63,13 +62,13 @@ class Walk:
         rows[:, -1] = -1.0
         cost, box = -np.eye(size)[-1], np.outer([-1.0, 1.0], np.ones(size))
         self.program = node.Separation(
-            rows, np.zeros(len(rows)), cost, box, np.empty((depths, size + 3, size))
+            rows, np.zeros(len(rows)), cost, box, np.empty((depths, size + 5, size))
         )
         self.program.tableaus[0] = first_tableau(cost, box)
 
         self.scratch = node.Scratch(
             chunk=np.zeros((padded, node.CHUNK)),
-            work=np.zeros((3, node.CHUNK)),
+            work=np.zeros((4, node.CHUNK)),
             row=np.empty(columns),
             normal=np.empty(terms),
             values=np.empty(cones.MAX_RAYS),
@@ -78,7 +77,7 @@ class Walk:
         )
         links = np.zeros((_TREE_NODES, 4), dtype=np.int64)
         counters = np.array([0, 1, 0, 1])
-        self.tree = tree.Tree(np.zeros(_TREE_NODES), links, counters, np.empty(modes), TUNE)
+        self.tree = tree.Tree(np.zeros(_TREE_NODES), links, counters, np.empty(modes))
 
     def advance(self, threshold: float, cutoff: float, work: float) -> int:
         """Search until the total work reaches `work`, at the latest."""

@@ -1,0 +1,118 @@
+"""Seeded small problems against brute force: `python -m tests.regression.fuzz FIRST COUNT`."""
+
+import sys
+from collections import Counter
+
+import numpy as np
+
+from pwaopt import ERMProblem, solve
+from pwaopt.core.perturbations import Anchors, Linear
+from tests.regression import brute
+
+KINDS = (
+    *("plain", "plain", "plain", "columns", "polynomial", "tournament"),
+    *("constrained", "margin", "knots", "envelope", "linear", "anchors"),
+)
+
+
+def draw(seed, kind=None):
+    """(X, y, modes, options), often on a grid, so with ties, duplicates and collinear rows."""
+    rng = np.random.default_rng(seed)
+    kind = kind or KINDS[seed % len(KINDS)]
+
+    def pick(*values):
+        return values[rng.integers(len(values))]
+
+    n, d, modes = pick(5, 6, 7, 8), pick(1, 2, 2, 3), pick(2, 2, 3)
+    options = {"loss": pick("squared", "squared", "absolute")}
+    outputs = pick(1, 1, 1, 2)
+    if kind in ("tournament", "linear", "anchors", "envelope"):
+        n, d, outputs = pick(4, 5), 2 if kind == "envelope" else pick(1, 2), 1
+    if kind == "knots":
+        d, outputs, modes = 1, 1, pick(2, 3, 3, 4)
+    X = rng.integers(-2, 3, (n, d)).astype(float) if pick(0, 1, 1) else rng.normal(size=(n, d))
+    y = rng.integers(-2, 3, (n, outputs)).astype(float) if pick(0, 1) else rng.normal(size=(n, outputs))
+    if d == 3 and pick(0, 1):
+        X[:, 2] = X[:, 0] - 2 * X[:, 1]
+    if kind in ("plain", "columns", "polynomial", "tournament") and pick(0, 1):
+        options["regress_on"] = []
+    if pick(0, 0, 1):
+        options["min_size"] = pick(2, 3)
+    if pick(0, 0, 0, 1):
+        options["sample_weight"] = np.append(1.0, rng.integers(0, 4, n - 1))
+    if kind == "columns":
+        options["split_on"] = pick([], [0], [0], [d - 1])
+    elif kind == "polynomial":
+        options |= {"degree": 2, "split_on": list(range(min(d, 2)))}
+    elif kind == "tournament":
+        modes, options["partition"] = 3, "tournament"
+        if pick(0, 0, 1):
+            options["rule"] = last_with_most_wins
+    elif kind == "constrained":
+        ridge = {"ridge": 0.7, "loss": "squared"}
+        options |= pick({"coef_bound": 0.6}, {"slope_bounds": {0: (0.0, np.inf)}}, ridge)
+        options |= pick({}, {"shared": [0]})
+    elif kind == "margin":
+        options |= pick({"margin": 0.13}, {"margin": 0.57, "coef_bound": 3.0})
+    elif kind in ("knots", "envelope"):
+        options["continuous"] = pick(True, True, "convex", "concave")
+        modes = 2 if kind == "envelope" else modes
+    elif kind in ("linear", "anchors"):
+        modes, options["coef_bound"] = 2, 2.0
+        options |= pick({}, {"partition": "tournament"})
+        if pick(0, 0, 0, 1):
+            y, options = np.where(y < 0, -1.0, 1.0), options | {"loss": "zero_one", "regress_on": []}
+        if kind == "anchors":
+            options["perturbation"] = Anchors(rng.normal(size=(2, d)), rng.normal(size=2))
+        else:
+            X = X[:, :1] if "partition" not in options else X
+            options |= {} if "partition" in options else pick({}, {"separation": 0.5})
+            shapes = ERMProblem(X, y, modes, **options).parameter_shapes
+            options["perturbation"] = Linear(*(-0.5 * rng.exponential(size=s) for s in shapes))
+    return X, y, modes, options
+
+
+def last_with_most_wins(wins):
+    return len(wins) - 1 - int(wins.sum(axis=1)[::-1].argmax())
+
+
+def rescaled(seed, X, y, options):
+    """Other units, by factors from 1e-9 to 1e9, and offsets. Powers of two keep grids exact."""
+    rng = np.random.default_rng([seed, 1])
+    tied = {"coef_bound", "slope_bounds", "ridge", "margin", "perturbation"} & options.keys()
+    if tied or rng.integers(3) == 0:
+        return X, y, 1.0
+    unit = 2.0 ** rng.integers(-30, 31)
+    if (X.round() == X).all():
+        X = X + rng.choice([0, 2**10, 2**30], X.shape[1])
+    X, y = X * 2.0 ** rng.integers(-30, 31, X.shape[1]), (y + rng.choice([0, 1000])) * unit
+    return X, y, unit ** (2 if options["loss"] == "squared" else 1)
+
+
+def check(seed, kind=None, method="auto", solver="highs"):
+    """Assert that nothing false is claimed, and return the status."""
+    X, y, modes, options = draw(seed, kind)
+    best = brute.optimum(X, y, modes, **options)
+    X, y, unit = rescaled(seed, X, y, options)
+    problem = ERMProblem(X, y, modes, **options)
+    result = solve(problem, method, solver, gap=1e-6)
+    objective, slack = result.objective / unit, 2e-5 * (1 + abs(best))
+    assert result.objective == problem.evaluate(result.solution)
+    assert result.bound / unit <= best + slack
+    assert objective >= best - slack
+    if result.status == "optimal":
+        assert objective <= best + slack
+    return result.status, objective <= best + slack
+
+
+if __name__ == "__main__":
+    first, count, tally = int(sys.argv[1]), int(sys.argv[2]), Counter()
+    for number in range(first, first + count):
+        try:
+            outcome = check(number, None, *sys.argv[3:])
+        except Exception as error:
+            outcome = ("FAILED", repr(error)[:200])
+        if outcome not in (("optimal", True), ("restricted", True)):
+            print(number, KINDS[number % len(KINDS)], outcome, flush=True)
+        tally[outcome[0]] += 1
+    print(dict(tally))
