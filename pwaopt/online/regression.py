@@ -12,8 +12,8 @@ from pwaopt.core.arrays import Floats, Ints, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import LOSSES
-from pwaopt.core.perturbations import Linear
 from pwaopt.core.partition import Partition
+from pwaopt.core.perturbations import Linear
 from pwaopt.core.regression import ERMProblem
 from pwaopt.core.regression_checks import MAX_MODES
 from pwaopt.online import tuning
@@ -107,7 +107,9 @@ class RegressionTask(Task[PWAFunction]):
         targets = history.columns[1]
         targets = targets[:: 1 + len(targets) // 1000]
         centre = np.broadcast_to(targets.mean(axis=0), targets.shape)
-        return float(np.abs(self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)).mean())
+        return float(
+            np.abs(self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)).mean()
+        )
 
     def fallback(self) -> PWAFunction:
         level = float(self.options.get("loss") == "zero_one")

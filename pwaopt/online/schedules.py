@@ -45,6 +45,27 @@ class Geometric(Schedule):
 
 
 @dataclass(frozen=True)
+class Slowing(Schedule):
+    """Geometric, with growth that rises from `early` to `late` around `knee` rounds.
+
+    Early calls are cheap and change much; late ones are dear and change little.
+    """
+
+    early: float = 1.25
+    late: float = 3.0
+    knee: int = 1500
+
+    def __post_init__(self) -> None:
+        check_amount(self.early, "early")
+        check_amount(self.late, "late")
+        check_count(self.knee, "knee")
+
+    def length(self, rounds: int) -> int:
+        growth = self.early + (self.late - self.early) * rounds / (rounds + self.knee)
+        return max(1, math.ceil((growth - 1) * rounds))
+
+
+@dataclass(frozen=True)
 class Power(Schedule):
     """After t rounds an epoch of about factor · t^exponent: a theorem's length, with no horizon."""
 

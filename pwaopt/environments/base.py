@@ -1,0 +1,145 @@
+"""A source of rows (x, y), and the online instance that it makes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints, check_choice
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.online.history import History, Round
+from pwaopt.online.instance import OnlineInstance
+from pwaopt.online.loop import EpochLearner
+from pwaopt.online.measures import mode_mistakes, parameter_errors
+from pwaopt.online.regression import RegressionTask, check_options
+from pwaopt.online.tuning import Constants
+from pwaopt.oracles.oracle import Oracle
+
+# Random numbers are drawn for this many rounds at a time.
+BLOCK = 512
+
+
+class Environment(ABC):
+    """`smoothness` is σ_dir of x given the past, 0 if there is none; `radius` bounds |x|."""
+
+    n_features: int = 1
+    n_outputs: int = 1
+    feature_names: tuple[str, ...] | None = None
+    output_names: tuple[str, ...] | None = None
+    truth: PWAFunction | None = None
+    smoothness: float | None = None
+    radius: float = 1.0
+    classifies = False  # whether y is -1 or 1
+
+    @abstractmethod
+    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+        """Pairs of float vectors. See `OnlineInstance.stream`."""
+
+    def reference(self, X: Floats, Y: Floats) -> tuple[Floats, Ints] | None:
+        """The true model's predictions and modes."""
+        if self.truth is None:
+            return None
+        modes = self.truth.partition.modes(X)
+        return self.truth.values(X, modes), modes
+
+
+@dataclass
+class PredictionInstance(OnlineInstance):
+    """An environment, with the class of functions to learn. `problem` has `ERMProblem`'s options.
+
+    `bounds` has those that only the perturbed leader needs, such as `coef_bound`.
+    """
+
+    environment: Environment
+    n_modes: int = 2
+    rounds: int | None = None
+    learner: str = "pwa"
+    problem: Mapping[str, Any] = field(default_factory=dict)
+    bounds: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        check_choice(self.learner, "learner", ("pwa", "ftpl"))
+        check_options(self.n_modes, {**self.problem, **self.bounds})
+
+    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+        return self.environment.stream(rng, learner)
+
+    def task(self, **changes: Any) -> RegressionTask:
+        source, options = self.environment, {**self.problem, **self.bounds, **changes}
+        n_modes = options.pop("n_modes", self.n_modes)
+        return RegressionTask(
+            n_modes, source.n_features, source.n_outputs, options, source.feature_names
+        )
+
+    def learners(self) -> tuple[str, ...]:
+        return ("pwa", "ftpl") if self.learner == "pwa" else ("ftpl", "pwa")
+
+    def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
+        if learner == "ftpl":
+            return super().oracle_options(learner, preset)
+        return {"method": "auto" if preset == "paper" else "local"}
+
+    def constants(self, rounds: int) -> Constants:
+        if not (smoothness := self.environment.smoothness):
+            return super().constants(rounds)
+        return Constants(rounds, smoothness, self.environment.radius)
+
+    def make_learner(
+        self, name: str, oracle: Oracle, rounds: int | None, seed: int, **options: Any
+    ) -> EpochLearner[Any]:
+        from pwaopt.online.ftpl import LazyFTPL
+
+        if name == "ftpl":
+            options = self.tuned(rounds, options)
+            own = {
+                key: options.pop(key)
+                for key in ("perturbation", "eta", "epoch", "theory")
+                if key in options
+            }
+            return LazyFTPL(self.task(**options), oracle=oracle, seed=seed, **own)
+        from pwaopt.online.learner import OnlinePWA
+
+        if "perturbation" in options:
+            raise InputError("a perturbation belongs to the learner 'ftpl'")
+        if options.get("preset") == "paper":
+            options.setdefault("horizon", rounds)
+        learner = OnlinePWA(oracle=oracle, **{"n_modes": self.n_modes, **self.problem, **options})
+        learner.feature_names = self.environment.feature_names
+        return learner
+
+    def true_losses(self, learner: Any) -> Floats | None:
+        X, Y = learner.history.columns
+        if (
+            hasattr(learner, "perturbation")
+            or (reference := self.environment.reference(X, Y)) is None
+        ):
+            return None
+        return np.asarray(learner.task.row_losses(reference[0], Y, reference[1]))
+
+    def measures(self, learner: Any, ledger: History) -> dict[str, Any]:
+        source, (X, Y), (_, predictions, modes) = (
+            self.environment,
+            learner.history.columns,
+            ledger.columns,
+        )
+        figures: dict[str, Any] = {}
+        if source.smoothness is not None:
+            figures["smoothness"] = source.smoothness
+        if source.classifies:
+            figures["mistakes"] = int(((predictions > 0) != (Y > 0)).sum())
+        # The perturbed leader names its modes afresh in each epoch.
+        if not hasattr(learner, "perturbation") and (reference := source.reference(X, Y)):
+            figures["mode_mistakes"] = mode_mistakes(modes, reference[1])
+        if source.truth is not None:
+            figures["parameter_error"] = parameter_errors(learner.model, source.truth, X).tolist()
+        return figures
+
+    def outcome_names(self) -> list[str]:
+        count = self.environment.n_outputs
+        names = self.environment.output_names or [f"y{index + 1}" for index in range(count)]
+        predictions = [f"prediction_{name}" for name in names] if count > 1 else ["prediction"]
+        return ["loss", *predictions, "mode"]
