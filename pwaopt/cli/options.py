@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 Method = Annotated[
     str, Option(help="auto (search and prove), milp (the whole model in the solver) or local.")
@@ -29,3 +29,17 @@ def names(listed: str | None) -> list[str] | None:
     if listed.strip().casefold() == "none":
         return []
     return [name.strip() for name in listed.split(",") if name.strip()]
+
+
+# How to read a table: pass these on to `read_table`, and the last to `Table.frame`.
+Data = Annotated[
+    Path,
+    Argument(help="A table: CSV or other delimited text, a workbook, Parquet, or - for stdin."),
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+Decimal = Annotated[str | None, Option(metavar="point|comma", help="If numbers are ambiguous.")]
+DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="If dates are ambiguous.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="If not Unicode or Western Windows: cp1251, gbk, ...")
+]
+DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows with a missing value.")]

@@ -52,7 +52,7 @@ def status_lines(result: Result[Any]) -> list[str]:
     if result.solution is not None:
         figures = f"; objective {result.objective:.9g}"
         if math.isfinite(result.bound):
-            figures += f", bound {result.bound:.9g}, gap {100 * result.gap:.3g}%"
+            figures += f", bound {result.bound:.9g}, gap {round(100 * result.gap, 7):.3g}%"
     lines = [f"Status: {_VERDICTS[result.status]}{figures} ({result.seconds:.2f} s)"]
     if result.restricted_bound is not None and result.status != "optimal":
         limits = ", ".join(f"{name} {value:.3g}" for name, value in result.limits.items())

@@ -1,0 +1,85 @@
+"""What `pwaopt fit` prints, as lines and as JSON."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pwaopt.cli.datasets import Series
+from pwaopt.cli.output import status_lines
+from pwaopt.estimators.fitting import Fit
+from pwaopt.estimators.formulas import aligned, mode_lines, mode_records, problem_line
+from pwaopt.estimators.lags import ARXModel
+
+
+@dataclass
+class Report:
+    fit: Fit
+    lines: list[str] = field(default_factory=list)
+    content: dict[str, Any] = field(default_factory=dict)
+
+    def add_model(self, criterion: str) -> None:
+        fit, model = self.fit, self.fit.model
+        if fit.selection:
+            header = ["", "modes", "split on", "objective", "status", criterion.upper()]
+            rows = [
+                [
+                    "*" * one["chosen"],
+                    str(one["modes"]),
+                    _short(one["split_on"]),
+                    f"{one['objective']:.7g}",
+                    one["status"],
+                    f"{one['score']:.6g}",
+                ]
+                for one in fit.selection
+            ]
+            self.lines += [*aligned([header, *rows]), ""]
+            self.content |= {"criterion": criterion, "selection": fit.selection}
+        self.lines += [problem_line(model.problem), *fit.notes, *status_lines(fit.result)]
+        self.lines += ["", *mode_lines(model)]
+        self.content = fit.result.figures() | self.content
+        self.content |= {
+            "problem": model.problem,
+            "notes": fit.notes,
+            "n_modes": model.n_modes,
+            "modes": mode_records(model),
+            "thresholds": model.thresholds,
+        }
+
+    def add_dynamics(self, model: ARXModel, series: Series) -> None:
+        from pwaopt.estimators.identification import score, transitions
+
+        scores = score(model, series.outputs, series.inputs)._asdict()
+        moves = sorted(transitions(model, series.outputs, series.inputs).edges(data=True))
+        errors = [
+            [name.replace("_", " "), f"{one.rmse:.6g}", f"{one.fit:.1f}%"]
+            for name, one in scores.items()
+        ]
+        counts = [[f"{a} -> {b}", str(m["count"]), f"{m['probability']:.3f}"] for a, b, m in moves]
+        self.lines += ["", *aligned([["Prediction", "RMSE", "fit"], *errors])]
+        self.lines += ["", *aligned([["Transition", "count", "probability"], *counts])]
+        self.content["scores"] = {name: one._asdict() for name, one in scores.items()}
+        self.content["transitions"] = [{"from": a, "to": b} | move for a, b, move in moves]
+
+    def add_polyhedra(self) -> None:
+        model = self.fit.model
+        regions = model.polyhedra()
+        self.content |= {"terms": model.terms, "polyhedra": [one._asdict() for one in regions]}
+        for region in regions:
+            rows = [
+                ["", *(f"{a + 0.0:.9g}" for a in normal), "<" if strict else "<=", f"{limit:.12g}"]
+                for normal, limit, strict in zip(region.A, region.b, region.strict, strict=True)
+            ]
+            self.lines += ["", *aligned([[f"Mode {region.mode}", *model.terms, "", "b"], *rows])]
+
+    def add_summary(self, *, robust: bool, level: float) -> None:
+        summary = self.fit.summary(robust=robust, level=level)
+        self.lines += ["", *summary.lines()]
+        self.content["summary"] = summary.content()
+
+    def add_test(self, draws: int) -> None:
+        test = self.fit.test_modes(draws)
+        self.lines += ["", str(test)]
+        self.content["test"] = test._asdict()
+
+
+def _short(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{len(names)} columns"

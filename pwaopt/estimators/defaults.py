@@ -1,0 +1,131 @@
+"""From a user's table to a stated problem, with defaults that keep a fit from going wild.
+
+A default becomes part of the problem, where it can be read. An option that is given is kept.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, as_floats, as_table
+from pwaopt.core.errors import InputError
+from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression_checks import MAX_TERMS
+from pwaopt.estimators.encoding import Column, term_names, term_positions
+
+ROWS_PER_COEFFICIENT = 3
+# A column is nearly a copy of earlier ones if they leave less than this share of its spread.
+NEAR_COPY = 1e-3
+EXACT_COPY = 1e-10
+
+_COLUMN_LISTS = ("split_on", "regress_on", "shared")
+_COLUMN_MAPS = ("slope_bounds", "monotone")
+
+
+def stated_problem(
+    rows: Floats, y: Any, columns: Sequence[Column], n_modes: int, options: Mapping[str, Any]
+) -> tuple[ERMProblem, list[str]]:
+    """The problem on the encoded `rows`, and notes on the columns that its pieces leave out."""
+    known = {field.name for field in fields(ERMProblem)} - {"X", "y", "feature_names"}
+    if unknown := options.keys() - known:
+        raise InputError(f"unknown option {min(unknown)!r}")
+    stated = {name: value for name, value in options.items() if value is not None}
+    for name in stated.keys() & _COLUMN_LISTS:
+        stated[name] = term_positions(columns, stated[name], name)
+    for name in stated.keys() & _COLUMN_MAPS:
+        if not isinstance(stated[name], Mapping):
+            raise InputError(f"{name} must map columns to values, not {stated[name]!r}")
+        pairs = stated[name].items()
+        stated[name] = {j: v for key, v in pairs for j in term_positions(columns, [key], name)}
+    names, notes = term_names(columns), []
+    y = as_floats(y, "y")
+    weights = as_floats(stated.get("sample_weight", ()), "sample_weight")
+    if weights.shape == y.shape[:1] == rows.shape[:1] and weights.any():
+        # A row without weight must not help a mode to its least size.
+        rows, y, stated["sample_weight"] = (part[weights != 0] for part in (rows, y, weights))
+    matched = y.shape[:1] == rows.shape[:1]
+    if "regress_on" not in stated and stated.get("loss") != "zero_one" and matched:
+        named = {j for name in ("shared", *_COLUMN_MAPS) for j in stated.get(name, ())}
+        if stated.get("continuous"):
+            named |= set(stated.get("split_on", range(len(names))))
+        if copies := [j for j in redundant_columns(rows, as_table(y, "y")) if j not in named]:
+            stated["regress_on"] = [j for j in range(len(names)) if j not in copies]
+            listed = ", ".join(names[j] for j in copies)
+            notes.append(f"Rank loss: the pieces leave out {listed} (constant or collinear).")
+    if "min_size" not in stated:
+        width = len(stated.get("regress_on", () if stated.get("loss") == "zero_one" else names))
+        pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
+        stated["min_size"] = 1 if pinned else least_rows(len(rows), width + 1, n_modes)
+    return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
+
+
+def least_rows(rows: int, coefficients: int, n_modes: int) -> int:
+    """Three rows for each coefficient or, on a small table, what leaves the modes some room."""
+    affordable = max(coefficients + 1, rows // (4 * n_modes))
+    return max(1, min(ROWS_PER_COEFFICIENT * coefficients, affordable, rows // (n_modes + 1)))
+
+
+def redundant_columns(rows: Floats, targets: Floats) -> list[int]:
+    """Columns that earlier ones determine: exactly, or nearly and with no bearing on the targets.
+
+    Their slopes would be huge and of opposite signs.
+    """
+    count, width = rows.shape
+    if not count or not 0 < width <= MAX_TERMS:
+        return []
+    table = np.hstack([rows, targets])
+    table -= table[0].copy()
+    table -= table.mean(axis=0)
+    table /= np.maximum(np.abs(table).max(axis=0), np.finfo(float).tiny)
+    factor = np.asarray(np.linalg.qr(table, mode="r"))
+    lengths = np.linalg.norm(factor, axis=0)
+    # Rounding leaves a copy with a large offset further from its original.
+    sizes = np.abs(rows[0]) / np.maximum(np.ptp(rows, axis=0), np.finfo(float).tiny ** 0.5)
+    fitted = factor[:, :width] @ np.linalg.lstsq(factor[:, :width], factor[:, width:], 1e-9)[0]
+    noise = np.square(factor[:, width:] - fitted).sum(axis=0) / max(count - width - 1, 1)
+    redundant = []
+    for j in range(width):
+        left = float(np.linalg.norm(factor[:, j]))
+        if left <= max(EXACT_COPY, min(1e-14 * sizes[j], NEAR_COPY)) * lengths[j]:
+            redundant.append(j)
+            continue
+        direction = factor[:, j] / left
+        gain = np.square(direction @ factor[:, width:])
+        if left <= NEAR_COPY * lengths[j] and (gain <= 2 * math.log(count) * noise).all():
+            redundant.append(j)
+        else:
+            factor = factor - np.outer(direction, direction @ factor)
+    return redundant
+
+
+def settings_of(problem: ERMProblem) -> dict[str, Any]:
+    """What the problem asks for, in the user's names. Options left at their default are omitted."""
+    names = problem.feature_names or [f"x{j}" for j in range(problem.X.shape[1])]
+
+    def named(column: int | str) -> str:
+        return column if isinstance(column, str) else names[column]
+
+    settings: dict[str, Any] = {
+        "rows": len(problem.X),
+        "n_modes": int(problem.n_modes),
+        "loss": problem.loss if isinstance(problem.loss, str) else "custom",
+        "min_size": problem.min_rows,
+        "split_on": [names[j] for j in problem.split_columns],
+        "regress_on": [names[j] for j in problem.regress_columns],
+    }
+    for field in fields(problem):
+        value = getattr(problem, field.name)
+        if field.name in {*settings, "X", "y", "feature_names"} or value is None:
+            continue
+        if field.name in _COLUMN_MAPS:
+            settings[field.name] = {named(j): np.array(v).tolist() for j, v in value.items()}
+        elif field.name in _COLUMN_LISTS:
+            settings[field.name] = [named(j) for j in value]
+        elif not np.isscalar(value):
+            settings[field.name] = True
+        elif value != field.default:
+            settings[field.name] = np.array(value).item()
+    return settings

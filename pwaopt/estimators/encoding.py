@@ -1,0 +1,156 @@
+"""A user's columns as numbers: dates are seconds since 1970, categories are indicators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pwaopt.core.arrays import Floats, as_table
+from pwaopt.core.errors import InputError
+
+MAX_LEVELS = 100
+
+Name = str | int
+
+
+@dataclass(frozen=True)
+class Column:
+    """An input. A category's first level is its reference, and has no indicator."""
+
+    name: str
+    kind: Literal["number", "date", "category"] = "number"
+    levels: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the numeric columns that this one becomes."""
+        if self.kind == "category":
+            return [f"{self.name}={level}" for level in self.levels[1:]]
+        return [self.name]
+
+
+def columns_of(X: Any, categorical: Sequence[Name] = ()) -> tuple[Column, ...]:
+    """The columns of a data frame; those of an array are x0, x1, ..."""
+    frame = _as_frame(X)
+    names = [str(label) for label in frame.columns]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"X has two columns named {repeated[0]!r}")
+    labelled = {_position(names, name, "categorical") for name in categorical}
+    return tuple(
+        _column(name, frame.iloc[:, j], labelled=j in labelled) for j, name in enumerate(names)
+    )
+
+
+def encode(columns: Sequence[Column], X: Any) -> Floats:
+    """A data frame's columns are matched by name, an array's by position."""
+    if not hasattr(X, "columns") and all(column.kind != "category" for column in columns):
+        rows = as_table(X, "X")
+        rows = rows.T if np.ndim(X) == 1 and len(rows) == len(columns) > 1 else rows
+        _check_width(rows.shape[1], columns)
+        return rows
+    frame = _as_frame(X)
+    places = {str(label): j for j, label in enumerate(frame.columns)}
+    missing = [column.name for column in columns if column.name not in places]
+    unnamed = all(column.name == f"x{j}" for j, column in enumerate(columns))
+    if not hasattr(X, "columns") or (missing and unnamed):
+        _check_width(frame.shape[1], columns)
+        places = {column.name: j for j, column in enumerate(columns)}
+    elif missing:
+        raise InputError(f"X lacks the column {missing[0]!r} that the model was fitted on")
+    blocks = [_numbers(column, frame.iloc[:, places[column.name]]) for column in columns]
+    return as_table(np.hstack([np.empty((len(frame), 0)), *blocks]), "X", term_names(columns))
+
+
+def term_names(columns: Sequence[Column]) -> list[str]:
+    return [term for column in columns for term in column.terms]
+
+
+def term_positions(columns: Sequence[Column], chosen: Sequence[Name], option: str) -> list[int]:
+    """The numeric columns that the `chosen` inputs become. One indicator can be named too."""
+    names, terms = [column.name for column in columns], term_names(columns)
+    positions: list[int] = []
+    for name in [chosen] if isinstance(chosen, str | int) else chosen:
+        if name in terms:
+            positions.append(terms.index(str(name)))
+        else:
+            positions += map(terms.index, columns[_position(names, name, option)].terms)
+    return list(dict.fromkeys(positions))
+
+
+def is_identifier(values: pd.Series) -> bool:
+    """Whether a category has too many levels to learn anything from."""
+    return bool(values.nunique() > min(MAX_LEVELS, max(len(values) / 2, 5)))
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "columns"):
+        return pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
+    if isinstance(X, pd.Series):
+        return X.to_frame("x0" if X.name is None else X.name)
+    try:
+        return pd.DataFrame(X, copy=False).add_prefix("x")
+    except ValueError as error:
+        raise InputError(f"X must be a table: {error}") from None
+
+
+def _position(names: list[str], name: Name, option: str) -> int:
+    if name in names:
+        return names.index(str(name))
+    if isinstance(name, str) or name not in range(len(names)):
+        raise InputError(f"{option} names the unknown column {name!r}: X has {', '.join(names)}")
+    return int(name)
+
+
+def _check_width(width: int, columns: Sequence[Column]) -> None:
+    if width != len(columns):
+        raise InputError(f"X has {width} columns, but the model has {len(columns)}")
+
+
+def _column(name: str, values: pd.Series, *, labelled: bool) -> Column:
+    content = pd.api.types.infer_dtype(values)
+    if not labelled and content in ("datetime64", "datetime", "date"):
+        return Column(name, "date")
+    if not labelled and content not in ("string", "categorical"):
+        return Column(name)
+    if is_identifier(values):
+        raise InputError(
+            f"column {name!r} has {values.nunique()} different labels in {len(values)} rows: "
+            "leave it out, or make it numbers or dates"
+        )
+    return Column(name, "category", tuple(sorted({_label(v) for v in values.dropna().unique()})))
+
+
+def _label(value: object) -> str:
+    """A code is one level whether it was read as 2 or as 2.0."""
+    return str(value).removesuffix(".0")
+
+
+def _numbers(column: Column, values: pd.Series) -> Floats:
+    if values.isna().any():
+        row = int(values.isna().argmax())
+        raise InputError(f"X has NaN at row {row}, column {column.name!r} (counting from 0)")
+    if column.kind == "category":
+        codes, seen = pd.factorize(values)
+        labels = np.array([_label(value) for value in seen], dtype=object)
+        if unknown := [label for label in labels if label not in column.levels]:
+            known = ", ".join(column.levels)
+            raise InputError(f"column {column.name!r} holds {unknown[0]!r}, not one of {known}")
+        indicators = labels[:, None] == np.array(column.levels[1:], dtype=object)
+        return np.asarray(indicators[codes], dtype=float)
+    is_date = pd.api.types.infer_dtype(values) in ("datetime64", "datetime", "date")
+    if is_date != (column.kind == "date") and len(values):
+        raise InputError(f"column {column.name!r} must hold {column.kind}s, as it did in the fit")
+    try:
+        if is_date:
+            values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
+        if values.dtype.kind == "m":
+            values = values.dt.total_seconds()
+        if values.dtype.kind == "c":
+            raise TypeError("it holds complex numbers")
+        return values.to_numpy(dtype=float)[:, None]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"column {column.name!r} must hold numbers: {error}") from None

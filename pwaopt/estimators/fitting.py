@@ -1,0 +1,147 @@
+"""Fitting a table: what `PWARegressor` and `pwaopt fit` both do."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pwaopt.core.arrays import check_count
+from pwaopt.core.errors import InputError, SolverError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression_checks import MAX_MODES, MAX_TOURNAMENT_MODES
+from pwaopt.core.result import Result
+from pwaopt.estimators.defaults import settings_of, stated_problem
+from pwaopt.estimators.encoding import Column, Name, columns_of, encode
+from pwaopt.estimators.model import FittedModel, fitted_model
+from pwaopt.estimators.selection import Selection, Split
+from pwaopt.oracles.options import Options
+from pwaopt.oracles.solve import solve
+
+if TYPE_CHECKING:
+    from pwaopt.estimators.bootstrap import ModeTest
+    from pwaopt.estimators.summary import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A model, the problem that its status refers to, and the candidates that it beat."""
+
+    model: FittedModel
+    problem: ERMProblem
+    result: Result[PWAFunction]
+    options: Options
+    splits: Sequence[Split]
+    selection: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
+        """Standard errors and intervals. `robust` allows for noise of unequal variance."""
+        from pwaopt.estimators.summary import summarise
+
+        return summarise(self.problem, self.model, robust=robust, level=level)
+
+    def test_modes(self, draws: int = 199) -> ModeTest:
+        """A bootstrap test of this many modes against one more."""
+        from pwaopt.estimators.bootstrap import one_more_mode
+
+        return one_more_mode(self.problem, self.model.function, self.splits, self.options, draws)
+
+
+def fit(
+    X: Any,
+    y: Any,
+    n_modes: int | str = 2,
+    *,
+    categorical: Sequence[Name] | None = None,
+    search_split: bool = False,
+    criterion: str = "bic",
+    max_modes: int = 12,
+    folds: int = 5,
+    **options: Any,
+) -> Fit:
+    """Fit a data frame or an array. The other options are `ERMProblem`'s and `solve`'s.
+
+    `n_modes="auto"` chooses by `criterion`: "bic", "cv", or "blocked-cv" for a time series.
+    `search_split` splits on the one column of `split_on` that does best.
+    """
+    began = time.perf_counter()
+    solving = Options(**{f.name: options.pop(f.name) for f in fields(Options) if f.name in options})
+    start = options.pop("warm_start", None)
+    columns = columns_of(X, () if categorical is None else categorical)
+    rows = encode(columns, X)
+    choosing = isinstance(n_modes, str) and n_modes == "auto"
+    count = 2 if choosing else check_count(n_modes, "n_modes (unless 'auto')")
+    problem, notes = stated_problem(rows, y, columns, count, options)
+    splits = _splits(problem, columns) if search_split else [problem.split_columns]
+
+    table: list[dict[str, Any]] = []
+    result = None
+    if choosing or search_split:
+        selection = Selection(problem, solving, criterion, folds)
+        selection.search(
+            splits, _counts(problem, max_modes) if choosing else range(count, count + 1)
+        )
+        problem, start, table = selection.best.problem, selection.best.result, selection.table
+        if selection.interrupted:
+            result = replace(start, stop="interrupted")
+        elif start.status == "optimal" and solving.method == "auto":
+            result = start
+    if result is None:
+        left = solving.time_limit and max(solving.time_limit - (time.perf_counter() - began), 0.0)
+        result = solve(problem, warm_start=start, **vars(replace(solving, time_limit=left)))
+    result = replace(result, seconds=time.perf_counter() - began)
+    if result.solution is None:
+        if result.stop == "interrupted":
+            raise KeyboardInterrupt
+        reason = "no model meets the constraints" if result.status == "infeasible" else None
+        raise SolverError(reason or f"no model was found ({result.message or result.stop})")
+    model = model_of(problem, result, columns, _target_names(y, problem))
+    return Fit(model, problem, result, solving, splits, table, notes)
+
+
+def model_of(
+    problem: ERMProblem,
+    result: Result[PWAFunction],
+    columns: tuple[Column, ...] | None = None,
+    targets: tuple[str, ...] | None = None,
+) -> FittedModel:
+    """A solved problem as a model. By default its inputs are numbers, and its target is y."""
+    assert result.solution is not None
+    if columns is None:
+        names = problem.feature_names or [f"x{j}" for j in range(problem.X.shape[1])]
+        columns = tuple(map(Column, names))
+    proof = {name: getattr(result, name) for name in ("status", "objective", "bound", "gap")}
+    records = {"problem": settings_of(problem), "result": proof}
+    targets = targets or _target_names(None, problem)
+    return fitted_model(result.solution, problem.X, columns, targets, **records)
+
+
+def _target_names(y: Any, problem: ERMProblem) -> tuple[str, ...]:
+    if hasattr(y, "columns"):
+        return tuple(map(str, y.columns))
+    if (outputs := problem.targets.shape[1]) == 1:
+        return (str(getattr(y, "name", None) or "y"),)
+    return tuple(f"y{index}" for index in range(outputs))
+
+
+def _splits(problem: ERMProblem, columns: Sequence[Column]) -> list[Split]:
+    """Each input that may be split on, as the positions of its terms."""
+    owners = np.repeat(np.arange(len(columns)), [len(column.terms) for column in columns])
+    splits = [
+        tuple(j for j in problem.split_columns if owners[j] == owner)
+        for owner in dict.fromkeys(owners[list(problem.split_columns)])
+    ]
+    if not splits:
+        raise InputError("search_split needs a column to split on")
+    return splits
+
+
+def _counts(problem: ERMProblem, max_modes: int) -> range:
+    check_count(max_modes, "max_modes", most=MAX_MODES)
+    allowed = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
+    return range(1, min(max_modes, allowed, len(problem.X) // problem.min_rows) + 1)

@@ -1,0 +1,122 @@
+"""A table of estimates, standard errors and intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import t as student
+
+from pwaopt.core.errors import InputError
+from pwaopt.core.regression import ERMProblem
+from pwaopt.estimators.covariance import standard_errors
+from pwaopt.estimators.formulas import aligned, axes_of, problem_line
+from pwaopt.estimators.model import FittedModel
+from pwaopt.estimators.selection import bic
+from pwaopt.estimators.thresholds import Threshold, threshold_intervals
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """`coefficients` has a row for each mode, target and term; `thresholds`, for each threshold."""
+
+    model: FittedModel
+    coefficients: pd.DataFrame
+    thresholds: pd.DataFrame
+    statistics: dict[str, float]
+    level: float
+    notes: list[str]
+
+    def content(self) -> dict[str, Any]:
+        return self.statistics | {
+            "level": self.level,
+            "coefficients": self.coefficients.reset_index().to_dict("records"),
+            "thresholds": self.thresholds.to_dict("records"),
+            "notes": self.notes,
+        }
+
+    def lines(self) -> list[str]:
+        figures = self.statistics
+        lines = [
+            f"R-squared {figures['r_squared']:.4f}, root mean squared error {figures['rmse']:.6g}, "
+            f"BIC {figures['bic']:.6g}, residual degrees of freedom {figures['freedom']}"
+        ]
+        tails = [f"[{(1 - self.level) / 2:.3g}", f"{(1 + self.level) / 2:.4g}]"]
+        for _, own in self.coefficients.reset_index().groupby(["mode", "target"], sort=False):
+            mode, target = own.iloc[0, :2]
+            title = f"Mode {mode}: {target} ({self.model.sizes[mode]} rows)"
+            rows = [
+                [term, f"{estimate:.6g}", f"{error:.4g}", f"{t:.2f}", f"{p:.3f}"]
+                + [f"{end:.6g}" for end in ends]
+                for term, estimate, error, t, p, *ends in own.iloc[:, 2:].to_numpy()
+            ]
+            lines += ["", *aligned([[title, "coef", "std err", "t", "P>|t|", *tails], *rows])]
+        if len(self.thresholds):
+            axis = axes_of(self.model)[self.model.function.partition.columns[0]]
+            digits = 12 if axis.start else 7
+            rows = [
+                [axis.name, *(axis.value(value, digits) for value in values)]
+                for values in self.thresholds.to_numpy()
+            ]
+            lines += ["", *aligned([["Threshold", "estimate", *tails], *rows])]
+        return [*lines, "", *self.notes]
+
+    def __repr__(self) -> str:
+        head = [problem_line(self.model.problem), f"Status: {self.model.result['status']}"]
+        return "\n".join([*head, *self.lines()])
+
+
+def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: float) -> Summary:
+    if problem.loss not in ("squared", "absolute"):
+        raise InputError("a summary needs squared or absolute loss")
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    function = model.function
+    errors, freedom = standard_errors(problem, function, robust=robust)
+    intercept_first = np.roll(np.arange(errors.shape[2]), 1)
+    estimates, errors = (a[..., intercept_first].ravel() for a in (function.coefficients, errors))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = estimates / errors
+    reach = student.ppf((1 + level) / 2, freedom) * errors
+    terms = ["intercept", *(model.terms[j] for j in function.regress_on)]
+    index = [range(function.n_modes), model.targets, terms]
+    coefficients = pd.DataFrame(
+        {
+            "estimate": estimates,
+            "std_error": errors,
+            "t": ratios,
+            "p_value": 2 * student.sf(np.abs(ratios), freedom),
+            "low": estimates - reach,
+            "high": estimates + reach,
+        },
+        pd.MultiIndex.from_product(index, names=["mode", "target", "term"]),
+    )
+    intervals = threshold_intervals(problem, function, freedom, robust=robust, level=level)
+    residuals = problem.y - function.predict(problem.X)
+    centred = problem.y - np.average(problem.y, axis=0, weights=problem.weights)
+    left, total = (np.average(v**2, 0, problem.weights).mean() for v in (residuals, centred))
+    statistics = {
+        "r_squared": float(1 - left / total) if total else 1.0,
+        "rmse": float(np.sqrt(left)),
+        "bic": bic(problem, model.result["objective"], function.n_modes),
+        "freedom": freedom,
+    }
+    thresholds = pd.DataFrame(intervals, columns=list(Threshold._fields))
+    notes = _notes(problem, model, robust=robust, open_ended=bool(np.isnan(errors).any()))
+    return Summary(model, coefficients, thresholds, statistics, level, notes)
+
+
+def _notes(problem: ERMProblem, model: FittedModel, *, robust: bool, open_ended: bool) -> list[str]:
+    kind = "allow for unequal noise" if robust else "assume equal noise in all rows"
+    limited = problem.ridge or np.isfinite([problem.lower, problem.upper]).any()
+    dated = any(column.kind == "date" for column in model.columns)
+    notes = {
+        f"Standard errors are conditional on the regions, and {kind}.": True,
+        "They take no account of bounds on coefficients or of a ridge penalty.": limited,
+        "An error of nan marks a coefficient that the mode's rows do not determine.": open_ended,
+        "Here a date counts seconds since 1970.": dated and problem.regress_columns,
+        "Oblique or curved boundaries have no threshold, and so no interval.": (
+            model.n_modes > 1 and not model.thresholds
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]

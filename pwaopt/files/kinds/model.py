@@ -1,0 +1,71 @@
+"""A model that was fitted to a table."""
+
+import math
+from dataclasses import asdict
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from pwaopt.files.kinds import function as function_kind
+from pwaopt.files.schema import Document, Index, Matrices, Schema
+
+
+class ColumnSchema(Schema):
+    name: str
+    kind: Literal["number", "date", "category"] = "number"
+    levels: tuple[str, ...] = ()
+
+
+class File(Document):
+    holds: ClassVar[str] = "FittedModel"
+
+    targets: list[str]
+    columns: list[ColumnSchema]
+    problem: dict[str, Any]
+    result: dict[str, str | float | None]
+    function: function_kind.File
+    sizes: list[Index]
+    spans: Matrices
+
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        function = self.function
+        terms = sum(len(c.levels[1:]) if c.kind == "category" else 1 for c in self.columns)
+        shapes = {
+            "columns": (terms, function.n_features),
+            "targets": (len(self.targets), len(function.pieces[0])),
+            "sizes": (len(self.sizes), len(function.pieces)),
+            "spans": (np.shape(self.spans), (len(function.pieces), 2, function.n_features)),
+        }
+        for name, (found, needed) in shapes.items():
+            if found != needed:
+                raise ValueError(f"{name!r} has size {found}, but 'function' needs {needed}")
+        return self
+
+    @classmethod
+    def of(cls, model: Any, /) -> Self:
+        figures = model.result.items()
+        return cls(
+            targets=list(model.targets),
+            columns=[ColumnSchema(**asdict(column)) for column in model.columns],
+            problem=dict(model.problem),
+            result={k: None if v in (math.inf, -math.inf) else v for k, v in figures},
+            function=function_kind.File.of(model.function),
+            sizes=model.sizes.tolist(),
+            spans=model.spans.tolist(),
+        )
+
+    def build(self) -> Any:
+        from pwaopt.estimators.encoding import Column
+        from pwaopt.estimators.model import FittedModel
+
+        return FittedModel(
+            self.function.build(),
+            tuple(Column(column.name, column.kind, column.levels) for column in self.columns),
+            tuple(self.targets),
+            np.array(self.sizes),
+            np.array(self.spans),
+            self.problem,
+            self.result,
+        )

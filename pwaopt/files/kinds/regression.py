@@ -1,0 +1,123 @@
+"""A regression instance: its rows written out, named in a table, or drawn from a recipe."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pwaopt.core.errors import InputError
+from pwaopt.core.planted import TEST_ROWS, planted
+from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression_checks import MAX_CELLS
+from pwaopt.files.schema import Count, Index, Instance, Matrix, Number, Schema, Vector
+
+Amount = Annotated[Number, Field(ge=0)]
+Columns = list[Index | str]
+
+
+class Recipe(Schema):
+    """The arguments of `pwaopt.core.planted.planted`."""
+
+    rows: Count
+    inputs: Count
+    modes: Count
+    seed: Index
+    noise: Amount = 0.1
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if (cells := max(self.rows, TEST_ROWS) * (2 * self.inputs + self.modes)) > MAX_CELLS:
+            limit = f"above the limit of {MAX_CELLS:,}"
+            raise ValueError(f"rows × (2 × inputs + modes) is {cells:,}, {limit}")
+        return self
+
+
+class TableSource(Schema):
+    """A table beside the instance file. By default all other columns are features."""
+
+    path: str
+    target: str | list[str]
+    features: list[str] | None = None
+
+
+class File(Instance):
+    holds: ClassVar[str] = "ERMProblem"
+
+    n_modes: Count
+    loss: Literal["squared", "absolute", "zero_one"] = "squared"
+    partition: Literal["argmax", "tournament"] = "argmax"
+    degree: Count = 1
+    split_on: Columns | None = None
+    regress_on: Columns | None = None
+    min_size: Count | Amount = 1
+    continuous: bool | Literal["convex", "concave"] = False
+    coef_bound: Amount | None = None
+    margin: Amount | None = None
+    separation: Amount | None = None
+    ridge: Amount = 0.0
+    slope_bounds: dict[str, tuple[Number | None, Number | None]] | None = None
+    monotone: dict[str, Literal[-1, 1]] | None = None
+    shared: Columns | None = None
+    feature_names: list[str] | None = None
+    planted: Recipe | None = None
+    table: TableSource | None = None
+    X: Matrix | None = None
+    y: Vector | Matrix | None = None
+    sample_weight: Vector | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        sources = sum(source is not None for source in (self.planted, self.table, self.X))
+        if sources != 1 or (self.X is None) != (self.y is None):
+            raise ValueError("give the rows in one way: 'X' and 'y', 'table', or 'planted'")
+        return self
+
+    @classmethod
+    def of(cls, problem: ERMProblem, /) -> Self:
+        if problem.perturbation or problem.rule or not isinstance(problem.loss, str):
+            raise InputError("a problem with a perturbation, a rule or its own loss has no file")
+        content = {name: _plain(getattr(problem, name)) for name in _OPTIONS}
+        for name in ("slope_bounds", "monotone"):
+            if content[name] is not None:
+                names = problem.feature_names or _default_names(problem.X.shape[1])
+                pairs = getattr(problem, name).items()
+                content[name] = {j if isinstance(j, str) else names[j]: _plain(v) for j, v in pairs}
+        return cls(X=problem.X.tolist(), y=problem.y.tolist(), **content)
+
+    def build(self) -> ERMProblem:
+        options = {name: getattr(self, name) for name in _OPTIONS}
+        X: Any = self.X
+        y: Any = self.y
+        if (recipe := self.planted) is not None:
+            X, y, *_ = planted(recipe.rows, recipe.inputs, recipe.modes, recipe.seed, recipe.noise)
+        elif self.table is not None:
+            X, y, options["feature_names"] = self._rows_of(self.table)
+        if options["feature_names"] is None and len(X):
+            options["feature_names"] = _default_names(len(X[0]))
+        return ERMProblem(X, y, **options)
+
+    def _rows_of(self, source: TableSource) -> tuple[Any, Any, list[str]]:
+        from pwaopt.files.tables import read_table
+
+        targets = [source.target] if isinstance(source.target, str) else source.target
+        table = read_table(self.beside(source.path), targets)
+        features = source.features
+        if features is None:
+            features = [name for name in table.names if name not in map(table.find, targets)]
+        y = table.numbers(targets)
+        return table.numbers(features), y[:, 0] if len(targets) == 1 else y, features
+
+
+_OPTIONS = File.model_fields.keys() - Instance.model_fields.keys() - {"planted", "table", "X", "y"}
+
+
+def _default_names(width: int) -> list[str]:
+    return [f"x{j}" for j in range(width)]
+
+
+def _plain(value: Any) -> Any:
+    """Arrays, tuples and ranges as lists of Python's own values; an infinite bound as None."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return [_plain(entry) for entry in value]
+    return None if value in (math.inf, -math.inf) else value

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pwaopt.core.planted import planted
+from pwaopt.estimators import selection
+from pwaopt.estimators.fitting import fit
+
+NILE = pd.read_csv("instances/nile.csv")
+
+
+def test_bic_counts_means_breaks_and_the_variance():
+    fitted = fit(NILE["year"], NILE["flow"], "auto", regress_on=[], min_size=15)
+    losses = np.array([NILE["flow"].var() * 99, 1597457.19, 1552923.62, 1538096.51])
+    expected = 100 * (np.log(2 * np.pi * losses / 100) + 1) + 2 * np.arange(1, 5) * np.log(100)
+    assert [row["score"] for row in fitted.selection[:4]] == pytest.approx(expected)
+    assert (fitted.problem.n_modes, fitted.result.status) == (2, "optimal")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bic_finds_the_planted_count_and_the_fit_is_proven(seed):
+    data = planted(600, 2, 3, seed)
+    fitted = fit(data.x, data.y, "auto")
+    assert (fitted.model.n_modes, fitted.result.status) == (3, "optimal")
+
+
+@pytest.mark.parametrize("criterion", selection.CRITERIA)
+def test_a_bump_is_found_though_one_cut_barely_helps(criterion):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 1000)
+    y = (abs(x - 0.5) < 0.02) + rng.normal(size=1000) / 3
+    fitted = fit(x, y, "auto", regress_on=[], criterion=criterion)
+    assert fitted.model.thresholds == pytest.approx([0.48, 0.52], abs=0.005)
+
+
+def test_blocked_folds_are_runs_of_rows():
+    y = np.arange(20.0) ** 2
+    fitted = fit(y, y, "auto", regress_on=[], criterion="blocked-cv", folds=4, max_modes=1)
+    blocks = y.reshape(4, 5)
+    others = (y.sum() - blocks.sum(axis=1, keepdims=True)) / 15
+    assert fitted.selection[0]["score"] == pytest.approx(np.square(blocks - others).mean())
+
+
+def test_the_column_and_the_count_are_searched_together():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
+    y = np.digitize(X["b"], [-0.5, 0.5]) % 2 * X["a"] + rng.normal(size=300) / 10
+    fitted = fit(X, y, "auto", search_split=True)
+    assert (fitted.model.problem["split_on"], fitted.model.n_modes) == (["b"], 3)
+    assert {row["split_on"][0] for row in fitted.selection} == set("abc")
+
+
+def test_ctrl_c_during_the_search_keeps_the_best_so_far(monkeypatch):
+    def solve(problem, **options):
+        if problem.n_modes == 3:
+            raise KeyboardInterrupt
+        return real(problem, **options)
+
+    real = selection.solve
+    monkeypatch.setattr(selection, "solve", solve)
+    data = planted(300, 2, 3, seed=0)
+    fitted = fit(data.x, data.y, "auto")
+    assert (fitted.model.n_modes, fitted.result.stop) == (2, "interrupted")
+
+
+def test_no_time_still_gives_a_model():
+    data = planted(300, 2, 3, seed=0)
+    fitted = fit(data.x, data.y, "auto", time_limit=0)
+    assert fitted.result.objective == pytest.approx(
+        ((fitted.model.predict(data.x) - data.y) ** 2).sum()
+    )
