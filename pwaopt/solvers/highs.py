@@ -31,6 +31,12 @@ _PROVING = {
     "mip_heuristic_run_root_reduced_cost": False,
     "mip_heuristic_run_feasibility_jump": False,
 }
+_FEW_CUTS = {
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_allow_restart": False,
+    "mip_lp_age_limit": 0,
+    "mip_pool_soft_limit": 1,
+}
 
 
 def solve_with_highs(
@@ -56,6 +62,7 @@ def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer
         "primal_feasibility_tolerance": 1e-7 if discrete else 1e-9,
         **({} if limits.nodes is None else {"mip_max_nodes": limits.nodes}),
         **(_PROVING if limits.prove else {}),
+        **({} if limits.cuts else _FEW_CUTS),
     }
     for name, value in options.items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:

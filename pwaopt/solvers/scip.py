@@ -78,6 +78,7 @@ def _parameters(limits: Limits) -> Any:
         relative_gap_tolerance=limits.gap,
         absolute_gap_tolerance=limits.abs_gap,
         heuristics=mathopt.Emphasis.OFF if limits.prove else None,
+        cuts=None if limits.cuts else mathopt.Emphasis.OFF,
     )
     parameters.gscip.bool_params["misc/catchctrlc"] = False
     parameters.gscip.real_params["numerics/feastol"] = 1e-7

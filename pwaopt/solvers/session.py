@@ -14,6 +14,7 @@ class Limits(NamedTuple):
 
     `prove` says that the start is probably optimal, so heuristics are wasted on it.
     `watch` is told the objective and the bound as they move, by solvers that can.
+    Without `cuts`, the solver spends little on cutting planes.
     """
 
     seconds: float | None = None
@@ -22,6 +23,7 @@ class Limits(NamedTuple):
     nodes: int | None = None
     prove: bool = False
     watch: Callable[[float, float], None] | None = None
+    cuts: bool = True
 
 
 class Answer(NamedTuple):

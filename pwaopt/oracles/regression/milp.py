@@ -95,7 +95,8 @@ def _search(
     # The run's gap is not always relative to the objective, so an absolute one is passed on.
     relative = 0.0 if design.problem.perturbation and warm else 0.9 * run.options.gap
     absolute = 0.0 if not warm else 0.5 * run.tolerance / design.unit
-    given = Limits(None, relative, absolute, nodes, warm, watch if run.options.progress else None)
+    shown = watch if run.options.progress else None
+    given = Limits(None, relative, absolute, nodes, prove=warm, watch=shown, cuts=not warm)
     answer = run.call(session, given, warm=warm)
     if limits:
         run.prove_inside(design.unit * answer.bound, limits)
