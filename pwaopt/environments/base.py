@@ -79,9 +79,7 @@ class PredictionInstance(OnlineInstance):
         return ("pwa", "ftpl") if self.learner == "pwa" else ("ftpl", "pwa")
 
     def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
-        if learner == "ftpl":
-            return super().oracle_options(learner, preset)
-        return {"method": "auto" if preset == "paper" else "local"}
+        return {"method": "auto" if learner == "ftpl" or preset == "paper" else "local"}
 
     def constants(self, rounds: int) -> Constants:
         if not (smoothness := self.environment.smoothness):

@@ -1,5 +1,6 @@
 """Regression on the past: PWARX models and threshold autoregressions."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -86,6 +87,29 @@ class Lags:
             raise InputError(f"too few steps: {self.depth + 1} needed, {longest} present")
         X = [self.regressors(*pair, np.arange(self.depth, len(pair[0]))) for pair in pairs]
         return np.vstack(X), np.vstack([rows[self.depth :] for rows, _ in pairs])
+
+
+class LagWindow:
+    """The last few steps of a stream, as regressors."""
+
+    def __init__(self, lags: Lags) -> None:
+        self.lags = lags
+        self.steps: deque[tuple[Floats, Floats]] = deque(maxlen=lags.depth)
+
+    def regressors(self, u: Floats) -> Floats | None:
+        """For the coming step, whose input is `u`. None until there are enough steps."""
+        if len(self.steps) < self.lags.depth:
+            return None
+        past = [self.steps[-lag][0] for lag in self.lags.outputs]
+        return np.concatenate(
+            past + [self.steps[-lag][1] if lag else u for lag in self.lags.inputs]
+        )
+
+    def advance(self, y: Floats, u: Floats) -> Floats | None:
+        """The regressors of a step, which then joins the window."""
+        row = self.regressors(u)
+        self.steps.append((y, u))
+        return row
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,9 +87,7 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         else:
             self._take(task)
             if isinstance(task, RegressionTask):
-                self._adopt(
-                    task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1
-                )
+                self.adopt(task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1)
 
     @property
     def task(self) -> Task[Any]:
@@ -152,9 +150,9 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
 
     def _meet(self, names: tuple[str, ...] | None, features: int) -> None:
         outputs = self.settings["n_outputs"]
-        self._adopt(names, features, outputs, outputs == 1)
+        self.adopt(names, features, outputs, outputs == 1)
 
-    def _check_targets(self, targets: Floats) -> None:
+    def check_targets(self, targets: Floats) -> None:
         task = self._task
         check_targets(task.options if isinstance(task, RegressionTask) else self._options, targets)
 

@@ -71,6 +71,10 @@ class OnlineInstance(ABC):
         """Further figures of a run, by name. `ledger` holds what `learner.step` returned."""
         return {}
 
+    def exported(self, solution: Any) -> Any:
+        """What `pwaopt learn --out` saves for the last solution."""
+        return solution
+
     def outcome_names(self) -> list[str]:
         """A name for each number that `learner.step` returns."""
         return ["loss"]

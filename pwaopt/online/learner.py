@@ -118,7 +118,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
     def step(self, revealed: Round) -> Round:
         x, y = revealed
         if self.n_outputs is None:
-            self._adopt(None, len(x), len(y), len(y) == 1)
+            self.adopt(None, len(x), len(y), len(y) == 1)
         answer = self.predictor.learn(x, y)
         prediction = answer[:-1].copy()
         if self._squared:
@@ -170,7 +170,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         self.task, self.predictor = task, predictor
         self._squared = self._options.get("loss", "squared") == "squared"
 
-    def _check_targets(self, targets: Floats) -> None:
+    def check_targets(self, targets: Floats) -> None:
         if self._options:
             check_targets(self._options, targets)
 

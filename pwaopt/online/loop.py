@@ -59,6 +59,11 @@ class EpochLearner(ABC, Generic[Solution]):
         """Whether the losses say that the model is wrong."""
         return isinstance(self.schedule, Triggered) and self._evidence >= self.schedule.patience
 
+    @property
+    @abstractmethod
+    def model(self) -> Solution:
+        """The learner's present solution."""
+
     @abstractmethod
     def step(self, revealed: Round) -> Round:
         """Play one round, then learn from it. The answer is the loss, then what was played."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats
+from pwaopt.core.regression import ERMProblem
 from pwaopt.online.loop import EpochLearner
 from pwaopt.oracles.oracle import Oracle
 
@@ -30,11 +31,14 @@ def hindsight_regret(
 
     The solve is not one of the learner's oracle calls.
     """
-    result = (oracle or Oracle("auto"))(learner.hindsight(), learner.solution)
+    problem = learner.hindsight()
+    result = (oracle or Oracle("auto"))(problem, learner.solution)
     if result.stop == "interrupted":
         raise KeyboardInterrupt
-    total = float(np.sum(losses))
+    total, bound = float(np.sum(losses)), result.bound
+    if isinstance(problem, ERMProblem) and isinstance(problem.loss, str):
+        bound = max(bound, 0.0)  # the local search claims no bound, but these losses have one
     if result.solution is None:
-        return Regret(-math.inf, total - result.bound, "hindsight", np.empty(0))
+        return Regret(-math.inf, total - bound, "hindsight", np.empty(0))
     curve = np.cumsum(losses - learner.losses_of(result.solution))
-    return Regret(total - result.objective, total - result.bound, "hindsight", curve)
+    return Regret(total - result.objective, total - bound, "hindsight", curve)

@@ -38,7 +38,7 @@ class RowLearner(ABC):
     def learn_one(self, x: Any, y: Any) -> None:
         row, target = self._inputs(x), self._target(y)
         if self.n_outputs is None:
-            self._adopt(_names(x), len(row), len(target), np.ndim(y) == 0)
+            self.adopt(_names(x), len(row), len(target), np.ndim(y) == 0)
         self._learn_row(row, target)
 
     def predict_many(self, X: Any) -> Floats:
@@ -50,14 +50,14 @@ class RowLearner(ABC):
 
     def learn_many(self, X: Any, y: Any) -> Floats:
         """Learn the rows in order. Returns what was predicted for each before its label came."""
-        rows, targets = self._input_table(X), _bounded(as_table(y, "y"), "y")
+        rows, targets = self._input_table(X), check_magnitude(as_table(y, "y"), "y")
         if len(rows) != len(targets):
             raise InputError(f"X has {len(rows)} rows but y has {len(targets)}")
         if len(rows):
             self._target(targets[0])
-            self._check_targets(targets)
+            self.check_targets(targets)
             if self.n_outputs is None:
-                self._adopt(_names(X), rows.shape[1], targets.shape[1], np.ndim(y) == 1)
+                self.adopt(_names(X), rows.shape[1], targets.shape[1], np.ndim(y) == 1)
         return self._stacked([self._learn_row(*pair) for pair in zip(rows, targets, strict=True)])
 
     @abstractmethod
@@ -74,12 +74,10 @@ class RowLearner(ABC):
     def _meet(self, names: tuple[str, ...] | None, features: int) -> None:  # noqa: B027
         """Get ready to predict before the first label."""
 
-    def _check_targets(self, targets: Floats) -> None:  # noqa: B027
+    def check_targets(self, targets: Floats) -> None:  # noqa: B027
         """Refuse targets that the loss cannot take."""
 
-    def _adopt(
-        self, names: tuple[str, ...] | None, features: int, outputs: int, flat: bool
-    ) -> None:
+    def adopt(self, names: tuple[str, ...] | None, features: int, outputs: int, flat: bool) -> None:
         names = self.feature_names or names
         self._prepare(names, features, outputs)
         self.feature_names, self.n_features, self.n_outputs = names, features, outputs
@@ -93,14 +91,14 @@ class RowLearner(ABC):
 
     def _target(self, y: Any) -> Floats:
         target = _vector(y, "y", self.n_outputs)
-        self._check_targets(target)
+        self.check_targets(target)
         return target
 
     def _input_table(self, X: Any) -> Floats:
         names = self.feature_names or _names(X)
         if hasattr(X, "columns"):
             X = X[_matched(_names(X) or (), list(X.columns), self.feature_names)]
-        rows = _bounded(as_table(X, "X", names), "X")
+        rows = check_magnitude(as_table(X, "X", names), "X")
         if self.n_features not in (None, rows.shape[1]):
             raise InputError(
                 f"X has {rows.shape[1]} columns, but the learner has {self.n_features}"
@@ -137,7 +135,7 @@ def _vector(values: Any, name: str, size: int | None) -> Floats:
     plain = type(values) is np.ndarray and values.dtype == float and values.shape == (size,)
     if plain and math.hypot(*values.tolist()) < LARGEST:
         return np.array(values)
-    vector = _bounded(np.atleast_1d(as_floats(values, name)), name)
+    vector = check_magnitude(np.atleast_1d(as_floats(values, name)), name)
     if vector.ndim != 1 or not len(vector):
         raise InputError(f"{name} must be one row of numbers, not shape {vector.shape}")
     if size not in (None, len(vector)):
@@ -145,7 +143,7 @@ def _vector(values: Any, name: str, size: int | None) -> Floats:
     return vector
 
 
-def _bounded(values: Floats, name: str) -> Floats:
+def check_magnitude(values: Floats, name: str) -> Floats:
     if values.size and np.abs(values).max() >= LARGEST:
         raise InputError(f"{name} holds {np.abs(values).max():.3g}, above the limit of {LARGEST:g}")
     return values

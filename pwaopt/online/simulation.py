@@ -54,7 +54,7 @@ def simulate(
     if start.shape != (system.n_states,):
         raise InputError(f"x0 must have {system.n_states} entries, not shape {start.shape}")
     steps = len(offsets)
-    _check_size(check_count(samples, "samples") * steps * (system.n_states + system.n_inputs + 1))
+    check_size(check_count(samples, "samples") * steps * (system.n_states + system.n_inputs + 1))
     law = gains if isinstance(gains, Feedback | None) else Feedback(gains, system)
     states = np.zeros((samples, steps + 1, system.n_states))
     states[:, 0] = start
@@ -185,7 +185,7 @@ def simulation_regret(
 
 def _open_loop(system: PWASystem, inputs: Any) -> Floats:
     if np.ndim(inputs) == 0:
-        _check_size(check_count(inputs, "the number of steps") * system.n_inputs)
+        check_size(check_count(inputs, "the number of steps") * system.n_inputs)
         return np.zeros((inputs, system.n_inputs))
     offsets = as_table(inputs, "inputs")
     if offsets.shape[1] != system.n_inputs:
@@ -193,6 +193,6 @@ def _open_loop(system: PWASystem, inputs: Any) -> Floats:
     return offsets
 
 
-def _check_size(numbers: int) -> None:
+def check_size(numbers: int) -> None:
     if numbers > MAX_NUMBERS:
         raise InputError(f"the simulation would hold {numbers} numbers, above {MAX_NUMBERS}")

@@ -1,0 +1,163 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pwaopt import InputError, LazyFTPL, OnlinePWA, Oracle, load, solve
+from pwaopt.core.planted import planted
+from pwaopt.online.perturbations import GaussianProcess
+from pwaopt.online.regret import hindsight_regret
+from pwaopt.online.run import run_online
+from pwaopt.online.tuning import Constants
+
+FOLDER = Path(__file__).parents[2] / "instances" / "online"
+X, Y = planted(600, 1, 2, seed=3)[:2]
+
+
+def spy(problems, method="local"):
+    def oracle(problem, warm_start):
+        problems.append(problem)
+        return solve(problem, method, warm_start=warm_start)
+
+    return oracle
+
+
+@pytest.mark.parametrize("perturbation", ["exponential", "gaussian"])
+def test_an_epochs_function_depends_on_earlier_epochs_only(perturbation):
+    def predictions(y):
+        return LazyFTPL(2, coef_bound=4, epoch=10, perturbation=perturbation).learn_many(X[:30], y)
+
+    honest, changed = predictions(Y[:30]), predictions(np.r_[Y[:10], Y[10:30] + 1])
+    assert np.array_equal(honest[:20], changed[:20])
+    assert not np.allclose(honest[20:], changed[20:])
+
+
+def test_the_exponential_covers_every_coordinate_and_is_drawn_afresh():
+    problems = []
+    LazyFTPL(3, oracle=spy(problems), coef_bound=4, epoch=5, eta=2.0).learn_many(X[:20], Y[:20])
+    draws = np.array(
+        [np.r_[p.perturbation.pieces.ravel(), p.perturbation.boundaries.ravel()] for p in problems]
+    )
+    assert [len(problem.X) for problem in problems] == [0, 5, 10, 15]
+    assert draws.shape == (4, 12)
+    assert len(np.unique(draws[draws < 0])) == 48
+
+
+def test_anchors_come_from_the_base_measure():
+    problems, process = [], GaussianProcess(lambda rng, count: rng.uniform(5, 6, (count, 1)), 400)
+    LazyFTPL(
+        2, oracle=spy(problems), coef_bound=4, epoch=5, eta=3.0, perturbation=process
+    ).learn_many(X[:10], Y[:10])
+    first, second = (problem.perturbation for problem in problems)
+    assert 5 <= first.points.min() < first.points.max() <= 6
+    assert first.weights.std() == pytest.approx(3, rel=0.15)
+    assert abs(np.corrcoef(first.weights.ravel(), second.weights.ravel())[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("solver", ["highs", "ortools"])
+@pytest.mark.parametrize("kind", ["pwa", "ftpl"])
+def test_calls_equal_the_solves_really_made(solver, kind, monkeypatch):
+    solves = []
+    monkeypatch.setattr(
+        "pwaopt.oracles.oracle.solve", lambda *a, **k: solves.append(k) or solve(*a, **k)
+    )
+    oracle = Oracle("milp", solver=solver, gap=0.01)
+    options = {"oracle": oracle, "epoch": 4, "coef_bound": 4}
+    learner = OnlinePWA(2, preset="paper", **options) if kind == "pwa" else LazyFTPL(2, **options)
+    learner.learn_many(X[:12], Y[:12])
+    assert oracle.calls == len(solves) == 3
+    assert {options["solver"] for options in solves} == {solver}
+    assert learner.failures == 0
+
+
+def test_regret_brackets_the_best_in_hindsight_and_is_no_oracle_call():
+    learner = LazyFTPL(2, coef_bound=4, epoch=20)
+    losses, calls = (learner.learn_many(X[:100], Y[:100]) - Y[:100]) ** 2, learner.oracle.calls
+    regret = hindsight_regret(learner, losses)
+    order = np.argsort(X[:100, 0])
+    x, y = X[order, 0], Y[order]
+    best = min(
+        sum(np.polyfit(x[s], y[s], 1, full=True)[1][0] for s in (slice(cut), slice(cut, None)))
+        for cut in range(3, 98)
+    )
+    assert regret.low - 1e-9 <= losses.sum() - best <= regret.high + 1e-9 < regret.low + 1e-3
+    assert learner.oracle.calls == calls == 5
+
+
+def test_the_leader_has_linear_regret_unless_it_is_perturbed():
+    instance = load(FOLDER / "leader_switching.json")
+    for rounds in (150, 900):
+        plain, perturbed = (run_online(instance, rounds=rounds, **eta) for eta in ({"eta": 0}, {}))
+        assert plain.call_rounds == perturbed.call_rounds[1:]
+        assert plain.regret.low > 0.35 * rounds
+        assert perturbed.regret.high < 1.5 * rounds ** (2 / 3)
+
+
+def test_a_smoothed_threshold_is_learned():
+    report = run_online(load(FOLDER / "threshold.json"), rounds=600)
+    assert report.losses[300:].sum() < 15
+    assert report.regret.low == report.regret.high == report.measures["mistakes"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"partition": "tournament"},
+        {"degree": 2},
+        {"separation": 0.5},
+        {"loss": "absolute"},
+        {"n_outputs": 2},
+    ],
+)
+def test_every_class_is_learned(options):
+    y = np.column_stack([Y, -Y]) if "n_outputs" in options else Y
+    learner = LazyFTPL(2, coef_bound=4, epoch=100, oracle=Oracle(gap=0.01), **options)
+    learner.predict_one(X[0])
+    errors = learner.learn_many(X[:300], y[:300]) - y[:300]
+    assert learner.failures == 0
+    assert np.median(np.abs(errors[200:])) < 0.3 * np.median(np.abs(errors[:100]))
+
+
+@pytest.mark.parametrize(
+    ("options", "eta"),
+    [
+        # D = 2 · 4 · 6 for the pieces, and 2 for each boundary coordinate
+        ({"separation": 0.25}, (1000 * 3 * 1 * 60 * 2 / (0.25 * 0.5)) ** (2 / 3)),
+        ({"partition": "tournament"}, (1000 * 9 * 1 * 60 * 2 / 0.5) ** (2 / 3)),
+        ({"partition": "tournament", "degree": 2}, (1000 * 9 * 4 * 1 * 66 * 2 / 0.5) ** (6 / 7)),
+    ],
+)
+def test_the_theorems_tuning(options, eta):
+    learner = LazyFTPL(
+        3, oracle="local", coef_bound=4, theory=Constants(1000, 0.5, radius=2), **options
+    )
+    learner.predict_one([0.0])
+    assert (learner.eta, learner.epoch_end) == (pytest.approx(eta), round(eta**0.5))
+
+
+def test_the_gaussian_processs_tuning():
+    learner = LazyFTPL(
+        2, oracle="local", loss="zero_one", perturbation="gaussian", theory=Constants(1024, 0.5)
+    )
+    learner.predict_one([0.0])
+    assert (learner.perturbation.anchors, learner.epoch_end) == (32, 4)
+    assert learner.eta == pytest.approx((32 * 4**3) ** 0.5 / 0.5)
+
+
+def test_the_practical_perturbation_scales_with_the_data_and_grows_at_the_theorems_rate():
+    def sizes(scale):
+        problems = []
+        learner = LazyFTPL(2, oracle=spy(problems), coef_bound=4 * scale, epoch=64)
+        learner.learn_many(np.tile(X[:64], (9, 1)), scale * np.tile(Y[:64], 9))
+        return np.array([problem.perturbation_range for problem in problems[1:]])
+
+    assert sizes(1000) == pytest.approx(1e6 * sizes(1))
+    draws = [np.random.default_rng([0, epoch]).exponential(size=8).sum() for epoch in range(1, 9)]
+    assert sizes(1) / draws == pytest.approx(2 * Y[:64].var() * (64 * np.arange(1, 9)) ** (2 / 3))
+
+
+def test_bad_rows_and_missing_constants():
+    with pytest.raises(InputError, match="-1 or 1"):
+        LazyFTPL(2, loss="zero_one").learn_one([0], 0)
+    with pytest.raises(InputError, match="set separation"):
+        LazyFTPL(3, coef_bound=1, theory=Constants(100, 1)).predict_one([0])
