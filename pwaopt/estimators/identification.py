@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.arrays import Floats, Ints, check_choice
 from pwaopt.core.errors import InputError, SolverError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
@@ -39,7 +39,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Identified(Generic[Model]):
-    """A model, the solve behind it, and its scores and mode transitions on the training data."""
+    """A model, the solve behind it, and its scores and mode transitions on the training data.
+
+    With `tune="free_run"`, `result` describes the one-step fit from which the model was tuned.
+    """
 
     model: Model
     result: Result[PWAFunction]
@@ -48,7 +51,7 @@ class Identified(Generic[Model]):
 
 
 def identify(
-    states: Any, inputs: Any = None, n_modes: int = 2, **options: Any
+    states: Any, inputs: Any = None, n_modes: int = 2, *, tune: str = "one_step", **options: Any
 ) -> Identified[PWASystem]:
     """Fit x[t+1] = A x[t] + B u[t] + c in each mode to one trajectory or a list of them.
 
@@ -58,8 +61,12 @@ def identify(
         raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
     first, driven = paired(states, inputs, ("states", "inputs"))[0]
     names = column_names(states, first.shape[1], "x") + column_names(inputs, driven.shape[1], "u")
+    _check_tuning(tune, options)
     function, result = _fit(*STATE_LAGS.table(states, inputs), n_modes, names, options)
     system = as_system(function)
+    if tune == "free_run":
+        start = replace(as_arx(system), function=function)
+        system = as_system(_refined(start, states, inputs).function)
     return Identified(
         system, result, score(system, states, inputs), transitions(system, states, inputs)
     )
@@ -72,14 +79,18 @@ def identify_arx(
     *,
     lags: LagList = 1,
     input_lags: LagList | None = None,
+    tune: str = "one_step",
     **options: Any,
 ) -> Identified[ARXModel]:
     """Fit y[t] to lags of y and u. With `split_on=["y_lag2"]` it is a threshold autoregression."""
     first, driven = paired(y, u)[0]
     chosen = Lags.of(lags, input_lags if driven.shape[1] else [])
     names = column_names(y, first.shape[1], "y"), column_names(u, driven.shape[1], "u")
+    _check_tuning(tune, options)
     function, result = _fit(*chosen.table(y, u), n_modes, chosen.names(*names), options)
     model = ARXModel(function, chosen, *names)
+    if tune == "free_run":
+        model = _refined(model, y, u)
     return Identified(model, result, score(model, y, u), transitions(model, y, u))
 
 
@@ -123,6 +134,21 @@ def as_arx(model: PWASystem | ARXModel) -> ARXModel:
         return model
     names = column_names(None, model.n_states, "x"), column_names(None, model.n_inputs, "u")
     return ARXModel(as_function(model), STATE_LAGS, *names)
+
+
+def _check_tuning(tune: str, options: dict[str, Any]) -> None:
+    check_choice(tune, "tune", ("one_step", "free_run"))
+    for field in fields(ERMProblem) if tune == "free_run" else ():
+        default: Any = field.default
+        kept = field.name in ("split_on", "regress_on", "min_size", "feature_names")
+        if not kept and not np.array_equal(options.get(field.name, default), default):
+            raise InputError(f"tuning for a free run cannot keep to {field.name}")
+
+
+def _refined(model: ARXModel, y: Any, u: Any) -> ARXModel:
+    from pwaopt.estimators.lags_refinement import refined
+
+    return refined(model, y, u)
 
 
 def _fit(

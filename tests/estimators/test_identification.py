@@ -68,3 +68,22 @@ def test_bad_options():
         identify_arx(Y, U, modes=3)
     with pytest.raises(InputError, match="affine argmax"):
         identify(Y, U, degree=2)
+
+
+def test_tuning_for_a_free_run_undoes_the_bias_of_measurement_noise():
+    rng = np.random.default_rng(2)
+    u, clean = rng.uniform(-1, 1, (2, 400)), np.zeros((2, 400))
+    for t in range(399):
+        clean[:, t + 1] = 0.9 * clean[:, t] + np.abs(u[:, t]) - 0.5
+    noisy = clean + 0.3 * rng.normal(size=clean.shape)
+    plain, tuned = (
+        identify_arx(list(noisy), list(u), split_on=[1], tune=tune)
+        for tune in ("one_step", "free_run")
+    )
+    assert plain.model.function.coefficients[:, 0, 0].max() < 0.8
+    assert tuned.model.function.coefficients[:, 0, 0] == pytest.approx([0.9, 0.9], abs=0.04)
+    assert tuned.scores.free_run.rmse < 0.32 < plain.scores.free_run.rmse
+    system = identify(list(noisy), list(u), split_on=[1], tune="free_run")
+    assert system.scores.free_run.rmse == pytest.approx(tuned.scores.free_run.rmse, rel=1e-3)
+    with pytest.raises(InputError, match="cannot keep to coef_bound"):
+        identify_arx(Y, U, tune="free_run", coef_bound=1)

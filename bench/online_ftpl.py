@@ -1,0 +1,119 @@
+"""Lazy FTPL: rounds against the textbook oracle, and the rate of its regret."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bench.harness import main, print_table, timed
+from bench.textbook import textbook
+from pwaopt import LazyFTPL, Oracle, load
+from pwaopt.core.planted import planted
+from pwaopt.online.regret import hindsight_regret
+from pwaopt.online.run import OnlineRun
+
+BOUND = 4.0
+HORIZONS = [500 * 2**doubling for doubling in range(7)]
+
+
+def _proven_run(seed: int) -> tuple[float, LazyFTPL]:
+    data = planted(10_000, 2, 2, seed)
+    LazyFTPL(2, coef_bound=BOUND, epoch=200).learn_many(data.x[:401], data.y[:401])
+    learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle("auto", gap=0.01))
+    return timed(learner.learn_many, data.x, data.y)[0], learner
+
+
+def speed(options: argparse.Namespace) -> None:
+    """10,000 rounds of planted (·, 2, 2), each call within 1%."""
+
+    def row(seed: int) -> list[Any]:
+        seconds, learner = _proven_run(seed)
+        return [
+            seed,
+            seconds,
+            learner.oracle.calls,
+            sum(c.status == "optimal" for c in learner.oracle.log),
+        ]
+
+    seeds = range(options.first_seed, options.first_seed + 3)
+    print_table(["seed", "seconds", "calls", "proven"], map(row, seeds))
+
+
+def against_textbook(options: argparse.Namespace) -> None:
+    """The same learner with the textbook oracle, for as long as `auto` took for 10,000 rounds."""
+    budget, data = _proven_run(options.first_seed)[0], planted(10_000, 2, 2, options.first_seed)
+
+    def row(solver: str) -> list[Any]:
+        deadline = time.process_time() + budget
+
+        def oracle(problem: Any, warm_start: Any) -> Any:
+            return textbook(
+                problem, solver=solver, gap=0.01, time_limit=max(deadline - time.process_time(), 0)
+            )
+
+        learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle(oracle, gap=0.01))
+        for x, y in zip(data.x, data.y, strict=True):
+            learner.predict_one(x)
+            if time.process_time() >= deadline:
+                break
+            learner.learn_one(x, y)
+        return [f"textbook, {solver}", budget, learner.rounds]
+
+    print_table(
+        ["oracle", "seconds", "rounds"], [["auto", budget, 10_000], *map(row, ("highs", "ortools"))]
+    )
+
+
+def regrets(seed: int) -> list[float]:
+    """The upper end of the regret at each horizon, along one run: the default needs no horizon."""
+    data = planted(HORIZONS[-1], 2, 2, seed)
+    learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle("auto", gap=0, abs_gap=1.0), seed=seed)
+    losses, found = np.empty(0), []
+    for horizon in HORIZONS:
+        part = slice(learner.rounds, horizon)
+        losses = np.append(
+            losses, (learner.learn_many(data.x[part], data.y[part]) - data.y[part]) ** 2
+        )
+        found.append(hindsight_regret(learner, losses).high)
+    return found
+
+
+def switching_regrets(seed: int, **options: Any) -> list[float]:
+    instance = load(Path(__file__).parent.parent / "instances" / "online" / "leader_switching.json")
+    run, found = OnlineRun(instance, seed=seed, oracle={"gap": 0, "abs_gap": 0.5}, **options), []
+    for horizon in HORIZONS:
+        run.rounds = horizon
+        regret = run.finish().regret
+        assert regret is not None
+        found.append(regret.high)
+    return found
+
+
+def print_exponent(title: str, curves: list[list[float]]) -> None:
+    """The mean over seeds of the slope of log regret on log T, with its 95% interval."""
+    slopes = np.polyfit(np.log(HORIZONS), np.log(np.maximum(curves, 1)).T, 1)[0]
+    half = stats.t.ppf(0.975, len(slopes) - 1) * stats.sem(slopes)
+    means = np.mean(curves, axis=0).round().astype(int)
+    print_table(
+        ["mean regret", *map(str, HORIZONS), "exponent"],
+        [[title, *means, f"{slopes.mean():.2f} ± {half:.2f}"]],
+    )
+
+
+def exponent(options: argparse.Namespace) -> None:
+    seeds = range(options.first_seed, options.first_seed + 10)
+    print_exponent("planted (·, 2, 2)", [regrets(seed) for seed in seeds])
+
+
+def switching(options: argparse.Namespace) -> None:
+    seeds = range(options.first_seed, options.first_seed + 10)
+    print_exponent("leader switching", [switching_regrets(seed) for seed in seeds])
+    print_exponent("the same, η = 0", [switching_regrets(seed, eta=0) for seed in seeds[:3]])
+
+
+if __name__ == "__main__":
+    sections = (speed, against_textbook, exponent, switching)
+    main({section.__name__: section for section in sections}, __doc__)
