@@ -1,0 +1,102 @@
+"""Boxes that hold every state a plan can reach. All big-M values come from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Bools, Floats
+from pwaopt.core.planning_tables import Tables
+
+# Interval ends move outward by this share of the terms that were summed.
+_ROUNDING = 4e-15
+
+
+class Reach(NamedTuple):
+    """Boxes of states (N, H + 1, m) and of the plan (H, d), and the modes that can occur.
+
+    `regions` holds, for each mode, a box of the (x, u) at which it occurs: (2, N, H, K, m + d).
+    `blocked` is the first step, from 1, that leaves some scenario no state; later boxes are void.
+    """
+
+    x_low: Floats
+    x_high: Floats
+    u_low: Floats
+    u_high: Floats
+    possible: Bools
+    regions: Floats
+    blocked: int | None
+
+
+def row_range(rows: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The least and greatest of rows (..., R, n + 1) over boxes (..., n)."""
+    ends = rows[..., :-1] * low[..., None, :], rows[..., :-1] * high[..., None, :]
+    return np.minimum(*ends).sum(-1) + rows[..., -1], np.maximum(*ends).sum(-1) + rows[..., -1]
+
+
+def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
+    """Propagate intervals, for the plans whose objective is at most `ceiling`."""
+    N, H, K, m, d = tables.shape
+    x_low, x_high = np.zeros((2, N, H + 1, m))
+    x_low[:, 0] = x_high[:, 0] = tables.starts
+    u_low, u_high = tables.low.copy(), tables.high.copy()
+    possible, regions = np.zeros((N, H, K), dtype=bool), np.zeros((2, N, H, K, m + d))
+    budget = ceiling - np.minimum(tables.tilt * u_low, tables.tilt * u_high).sum()
+    cap = max(budget, 0.0) ** (1 / tables.power) * (1 + 1e-6)
+    # What the plan does not move is carried without widening, so that the tie rule decides it.
+    moved = np.zeros((N, m), dtype=bool)
+    for h in range(H):
+        low = np.hstack([x_low[:, h], np.broadcast_to(u_low[h], (N, d))])
+        high = np.hstack([x_high[:, h], np.broadcast_to(u_high[h], (N, d))])
+        behind = tables.guards[:, h, None] - tables.guards[:, h, :, None]
+        low, high = np.repeat(low[:, None], K, axis=1), np.repeat(high[:, None], K, axis=1)
+        least = row_range(behind, low, high)[0]
+        free = np.hstack([moved, np.broadcast_to(tables.low[h] < tables.high[h], (N, d))])
+        exact = ~((behind[..., :-1] != 0) & free[:, None, None]).any(axis=-1)
+        loses = np.where(exact & np.tri(K, k=-1, dtype=bool), least >= 0, least > 0)
+        loses &= exact | (least > _rounding(behind, low, high))
+        regions[:, :, h] = low, high = _clip(behind, low, high)
+        alive = ~loses.any(axis=-1)
+
+        rows = tables.dynamics[:, h]
+        varies = ((rows[..., :-1] != 0) & free[:, None, None]).any(axis=-1)
+        pad = _rounding(rows, low, high) * varies
+        after = row_range(rows, low, high)
+        low[..., :m], high[..., :m] = after[0] - pad, after[1] + pad
+        limits = np.tile(tables.limits[h], (N, 1, 1, 1))
+        spare = np.tile(tables.spare[h], (N, 1, 1))
+        if math.isfinite(cap):
+            both = np.concatenate([tables.costs[:, h], -tables.costs[:, h]], axis=1)[:, None]
+            both[..., -1] -= cap
+            limits = np.concatenate([limits, both], axis=2)
+            spare = np.concatenate([spare, np.zeros(both.shape[:-1])], axis=2)
+        spare = spare + _rounding(limits, low, high)
+        alive &= (row_range(limits, low, high)[0] <= spare).all(axis=-1)
+        low, high = _clip(limits, low, high)
+        possible[:, h] = alive
+        if not alive.any(axis=1).all():
+            return Reach(x_low, x_high, u_low, u_high, possible, regions, h + 1)
+        low = np.where(alive[..., None], low, np.inf).min(axis=1)
+        high = np.where(alive[..., None], high, -np.inf).max(axis=1)
+        x_low[:, h + 1], x_high[:, h + 1] = low[:, :m], high[:, :m]
+        u_low[h] = low[:, m:].max(axis=0, initial=-np.inf).clip(u_low[h], u_high[h])
+        u_high[h] = high[:, m:].min(axis=0, initial=np.inf).clip(u_low[h], u_high[h])
+        moved = (varies & alive[..., None]).any(axis=1) | (x_low[:, h + 1] < x_high[:, h + 1])
+    return Reach(x_low, x_high, u_low, u_high, possible, regions, None)
+
+
+def _rounding(rows: Floats, low: Floats, high: Floats) -> Floats:
+    size = np.maximum(np.abs(low), np.abs(high))
+    return _ROUNDING * row_range(np.abs(rows), size, size)[1]
+
+
+def _clip(rows: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Shrink boxes to the part where each row can be at most 0. None is left empty."""
+    room = (_rounding(rows, low, high) - row_range(rows, low, high)[0]).clip(0)[..., None]
+    slopes = rows[..., :-1]
+    with np.errstate(all="ignore"):
+        width = room / np.abs(slopes)
+    up = np.where(slopes > 0, width, np.inf).min(axis=-2, initial=np.inf)
+    down = np.where(slopes < 0, width, np.inf).min(axis=-2, initial=np.inf)
+    ends = np.maximum(low, high - down), np.minimum(high, low + up)
+    return np.minimum(*ends), np.maximum(*ends)

@@ -1,0 +1,80 @@
+"""An affine planning problem as tables of rows: the form that models and searches work on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_systems import VaryingSystem
+
+
+class Tables(NamedTuple):
+    """Every row acts on (x, u, 1), with u from the plan: noises and references are folded in.
+
+    For N scenarios, H steps, K modes, m states, d inputs and w = m + d + 1:
+
+    starts    (N, m)
+    guards    (N, H, K, w)      on the state before the step; the first largest is the mode
+    dynamics  (N, H, K, m, w)   on the state before the step
+    costs     (N, H, rows, w)   on the state after it; each row costs |row|^power
+    limits    (H, rows, w)      on the state after it; each row is at most 0
+    spare     (H, rows)         how far a limit may be exceeded
+    low, high, tilt  (H, d)     the plan's box, and the linear term
+    """
+
+    starts: Floats
+    guards: Floats
+    dynamics: Floats
+    costs: Floats
+    limits: Floats
+    spare: Floats
+    low: Floats
+    high: Floats
+    tilt: Floats
+    power: int
+
+    @property
+    def shape(self) -> tuple[int, int, int, int, int]:
+        """(N, H, K, m, d)"""
+        N, H, K, m, _ = self.dynamics.shape
+        return N, H, K, m, self.low.shape[1]
+
+    def scenarios(self, chosen: slice) -> "Tables":
+        """Fewer scenarios, with their share of the linear term."""
+        parts = [np.ascontiguousarray(table[chosen]) for table in self[:4]]
+        tilt = self.tilt * len(parts[0]) / len(self.starts)
+        return Tables._make([*parts, *self[4:8], tilt, self.power])
+
+    def steps(self, chosen: slice) -> "Tables":
+        by_scenario = [np.ascontiguousarray(table[:, chosen]) for table in self[1:4]]
+        shared = [np.ascontiguousarray(table[chosen]) for table in self[4:9]]
+        return Tables._make([self.starts, *by_scenario, *shared, self.power])
+
+
+def tables_of(problem: PlanProblem) -> Tables:
+    system = problem.dynamics
+    assert isinstance(system, VaryingSystem)
+    N, H, K = problem.n_scenarios, problem.horizon, system.n_modes
+    m, d = problem.n_states, problem.n_inputs
+    x, u = slice(0, m), slice(m, m + d)
+
+    guards = np.empty((N, H, K, m + d + 1))
+    guards[:] = system.guards - system.guards[:, :, :1]
+    dynamics = np.empty((N, H, K, m, m + d + 1))
+    dynamics[..., x], dynamics[..., u] = system.A, system.B
+    dynamics[..., -1] = system.c + problem.state_shifts[:, :, None]
+    costs = np.zeros((N, H, m + d, m + d + 1))
+    costs[:, :, x, x], costs[:, :, u, u] = problem.state_rows, problem.input_rows
+    targets = np.concatenate([problem.state_targets, problem.input_targets], axis=-1)
+    costs[..., -1] = -np.einsum("shrj,shj->shr", costs[..., :-1], targets)
+    for table in (guards, dynamics, costs):
+        table[..., -1] += np.einsum("sh...j,shj->sh...", table[..., u], problem.input_shifts)
+    limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)
+    costs = costs[:, :, costs.any(axis=(0, 1, 3))]
+    tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
+    owned = [
+        np.require(table, requirements=["C", "W"])
+        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.tilt.copy())
+    ]
+    return Tables._make([*owned, problem.power])

@@ -1,0 +1,1 @@
+"""Start, search and verify for planning."""

@@ -1,0 +1,137 @@
+"""The three methods for planning problems."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.errors import InputError
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_reach import reach
+from pwaopt.core.planning_tables import Tables, tables_of
+from pwaopt.oracles.planning.boxes import BoxSearch
+from pwaopt.oracles.planning.infeasible import explain
+from pwaopt.oracles.planning.paths import BestPlan, search_paths, tail_bounds
+from pwaopt.oracles.planning.polish import Polisher
+from pwaopt.oracles.planning.relaxation import Relaxation, fits
+from pwaopt.oracles.planning.rollout import score_plans, scoring_work
+from pwaopt.oracles.planning.sampling import Score
+from pwaopt.oracles.planning.start import sampled_plans
+from pwaopt.oracles.run import Run
+
+# With at most this many scenarios, branching on modes finds plans sooner than sampling does.
+_FEW_SCENARIOS = 3
+# Boxes beat the MILP up to this many coordinates, or beyond this many scenario steps.
+_FEW_COORDINATES = 12
+_MANY_STEPS = 300
+# Work for a first look at the modes, and for a thorough one.
+_GLANCE, _THOROUGH = 0.03, 3.0
+
+
+def run_method(problem: PlanProblem, run: Run[Floats], warm_start: Any) -> None:
+    warm = _usable(problem, warm_start)
+    run.warm_started = warm is not None
+    if not problem.n_scenarios:
+        run.prove(run.offer(_tilted(problem)))
+    elif problem.is_affine:
+        _Affine(problem, run).solve(warm)
+    else:
+        from pwaopt.oracles.planning.nonlinear import solve_nonlinear
+
+        solve_nonlinear(problem, run, warm)
+
+
+def whole_model(problem: PlanProblem) -> Any:
+    if not problem.is_affine:
+        from pwaopt.models.planning_nonlinear import nonlinear_model
+
+        return nonlinear_model(problem)
+    from pwaopt.models.planning import planning_model
+
+    tables = tables_of(problem)
+    return planning_model(tables, reach(tables), problem.formulation)
+
+
+class _Affine:
+    def __init__(self, problem: PlanProblem, run: Run[Floats]) -> None:
+        self.problem, self.run = problem, run
+        self.tables = tables_of(problem)
+        self.polisher = Polisher(problem, self.tables, run)
+        self.few = problem.n_scenarios <= _FEW_SCENARIOS and fits(self.tables)
+
+    def solve(self, warm: Floats | None) -> None:
+        run, method = self.run, self.run.options.method
+        if warm is not None:
+            self.polisher.offer(warm)
+        if method != "local":
+            run.prove(float((self.tables.tilt * _tilted(self.problem)).sum()))
+        if not (self.few and self._paths(_GLANCE, prove=method == "auto")):
+            self._sample(warm)
+            if method == "auto" and not run.closed:
+                self._search()
+            elif run.solution is None and fits(self.tables):
+                self._paths(10 * _GLANCE, prove=False)
+        if method == "milp" and not run.closed:
+            self._milp()
+        if run.solution is None and run.bound == math.inf:
+            run.message = explain(self.problem, self.tables, run)
+
+    def _sample(self, warm: Floats | None) -> None:
+        def scorer(stride: int) -> tuple[Score, float]:
+            tables = self.tables.scenarios(slice(None, None, stride))
+            return partial(score_plans, tables), scoring_work(tables)
+
+        plans = sampled_plans(self.problem, self.run, scorer, warm, restarts=6)
+        for plan in plans[: 3 if self.problem.n_scenarios <= 10 else 1]:
+            self.polisher.offer(plan)
+
+    def _search(self) -> None:
+        run, (N, H, _, _, d) = self.run, self.tables.shape
+        boxes = reach(self.tables, run.objective)
+        if boxes.blocked is not None:
+            run.prove(run.objective)
+            return
+        if self.few:
+            precision = BestPlan(self.polisher).precision
+            tails = tail_bounds(self.tables, boxes, precision, run, 1.0) if N == 1 else None
+            if self._paths(_THOROUGH if N == 1 else 10 * _GLANCE, prove=True, tails=tails):
+                return
+        if H * d <= _FEW_COORDINATES or N * H > _MANY_STEPS:
+            BoxSearch(self.tables, boxes, self.polisher).run()
+        else:
+            self._milp()
+
+    def _paths(self, budget: float, *, prove: bool, tails: Floats | None = None) -> bool:
+        """Branch on modes. Returns whether that search came to its end."""
+        run = self.run
+
+        def record(bound: float) -> None:
+            if prove:
+                run.prove(min(bound, run.objective))
+
+        relaxation, goal = Relaxation(self.tables, run.spend), BestPlan(self.polisher)
+        bound, ended = search_paths(relaxation, goal, run, budget, tails, record)
+        record(bound)
+        return ended and (run.solution is not None or bound == math.inf)
+
+    def _milp(self) -> None:
+        if not self.run.exhausted():
+            from pwaopt.oracles.planning.milp import solve_milp
+
+            solve_milp(self.tables, self.polisher)
+
+
+def _tilted(problem: PlanProblem) -> Floats:
+    """The solution that minimises the perturbation alone."""
+    ends = np.where(problem.tilt > 0, problem.low, problem.high)
+    return np.where(problem.tilt == 0, problem.idle, ends)
+
+
+def _usable(problem: PlanProblem, warm_start: Any) -> Floats | None:
+    """An oracle passes on its last answer, which may belong to another problem."""
+    try:
+        return np.clip(problem.as_solution(warm_start).reshape(problem.low.shape), problem.low, problem.high)
+    except (InputError, ValueError):
+        return None

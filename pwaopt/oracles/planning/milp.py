@@ -1,0 +1,170 @@
+"""Solve the whole Pyomo model, in units in which a solver's tolerances mean something."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.errors import SolverError
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_reach import Reach, reach, row_range
+from pwaopt.core.planning_tables import Tables
+from pwaopt.models.planning import PlanningModel
+from pwaopt.oracles.planning.condense import UNDECIDED
+from pwaopt.oracles.planning.polish import Polisher
+from pwaopt.oracles.planning.relaxation import Relaxation
+from pwaopt.oracles.run import WORK_LIMIT, Run
+from pwaopt.solvers.registry import open_session
+from pwaopt.solvers.session import Answer, Limits
+
+# Solvers bend constraints by 1e-7. Times a coefficient above this, that is no longer negligible.
+WELL_SCALED = 1e5
+MAX_MODEL_STEPS = 20_000
+BADLY_SCALED = "the bounds are too loose for a solver's proof to be trusted: tighten them"
+
+
+class Units:
+    """The problem with states and inputs in about [−1, 1], and an objective of about 1."""
+
+    def __init__(self, tables: Tables, boxes: Reach, objective: float | None) -> None:
+        N, H, _, m, d = tables.shape
+        low, high = boxes.x_low.min(axis=0), boxes.x_high.max(axis=0)
+        self.u_centre, self.u_unit = (boxes.u_high + boxes.u_low) / 2, (boxes.u_high - boxes.u_low) / 2
+        self.x_centre, self.x_unit = (high + low) / 2, (high - low) / 2
+        # A state that limits pin down keeps a unit from the terms that make it up.
+        radii = np.hstack([self.x_unit[:-1], self.u_unit])
+        terms = np.einsum("shkij,hj->shki", np.abs(tables.dynamics[..., :-1]), radii)
+        terms = (terms * boxes.possible[..., None]).max(axis=(0, 2))
+        self.x_unit[1:] = np.maximum(self.x_unit[1:], 1e-2 * terms)
+        # No unit may be so small that the rounding of an offset shows.
+        size = np.maximum(np.abs(low), np.abs(high)).max(axis=0)
+        self.x_unit = np.maximum(self.x_unit, 1e-6 * size * (self.x_unit > 0))
+        before, after = slice(None, -1), slice(1, None)
+
+        def rewritten(rows: Floats, steps: slice) -> Floats:
+            shape = (H, *[1] * (rows.ndim - 3), m + d)
+            centre = np.hstack([self.x_centre[steps], self.u_centre]).reshape(shape)
+            unit = np.hstack([self.x_unit[steps], self.u_unit]).reshape(shape)
+            offsets = rows[..., -1:] + (rows[..., :-1] * centre).sum(axis=-1, keepdims=True)
+            return np.concatenate([rows[..., :-1] * unit, offsets], axis=-1)
+
+        dynamics = rewritten(tables.dynamics, before)
+        dynamics[..., -1] -= self.x_centre[1:, None]
+        dynamics = _divided(dynamics, self.x_unit[1:, None, :, None])
+        costs, tilt = rewritten(tables.costs, after), tables.tilt * self.u_unit
+        ones = np.ones(m + d)
+        largest = (row_range(np.abs(costs), ones, ones)[1] ** tables.power).sum() + np.abs(tilt).sum()
+        self.scale = objective or float(largest) or 1.0
+        self.offset = float((tables.tilt * self.u_centre).sum())
+        costs /= self.scale ** (1 / tables.power)
+        centres = np.hstack([self.x_centre[:-1], self.u_centre])[:, None]
+        units = np.hstack([self.x_unit[:-1], self.u_unit])[:, None]
+        self.boxes = boxes._replace(
+            x_low=self.states(boxes.x_low),
+            x_high=self.states(boxes.x_high),
+            u_low=self.inputs(boxes.u_low),
+            u_high=self.inputs(boxes.u_high),
+            regions=_divided(boxes.regions - centres, units),
+        )
+        self.tables = tables._replace(
+            guards=rewritten(tables.guards, before),
+            dynamics=dynamics,
+            costs=costs,
+            limits=rewritten(tables.limits[None], after)[0],
+            tilt=tilt / self.scale,
+        )
+        sizes = (np.abs(dynamics[boxes.possible]), np.abs(costs) ** tables.power)
+        self.trusted = all(size.max(initial=0) <= WELL_SCALED for size in sizes)
+
+    def states(self, x: Floats) -> Floats:
+        return _divided(x - self.x_centre, self.x_unit)
+
+    def inputs(self, u: Floats) -> Floats:
+        return _divided(u - self.u_centre, self.u_unit)
+
+
+def _divided(values: Floats, units: Floats) -> Floats:
+    return np.divide(values, units, out=np.zeros_like(values), where=units > 0)
+
+
+def solve_milp(tables: Tables, polisher: Polisher) -> None:
+    """Solve, and solve again in new units as long as the objective falls by a large factor."""
+    run, problem = polisher.run, polisher.problem
+    if problem.n_scenarios * problem.horizon > MAX_MODEL_STEPS:
+        run.message = f"no MILP was built: horizon × scenarios is above {MAX_MODEL_STEPS}"
+        return
+    while not (run.closed or run.exhausted()):
+        boxes = reach(tables, run.objective)
+        if boxes.blocked is not None:
+            run.prove(run.objective)
+            return
+        units = Units(tables, boxes, _scale(polisher))
+        try:
+            bound = _solve_in(units, tables, polisher)
+        except SolverError:
+            if units.trusted:
+                raise
+            bound = -math.inf
+        scale = _scale(polisher)
+        if scale is None or scale > 0.01 * units.scale:
+            if not units.trusted:
+                run.message = BADLY_SCALED
+            elif bound < math.inf or run.solution is None:
+                run.prove(bound)
+            return
+
+
+def _scale(polisher: Polisher) -> float | None:
+    run = polisher.run
+    return None if run.solution is None else run.problem.gap_scale(run.solution, run.objective)
+
+
+def _solve_in(units: Units, tables: Tables, polisher: Polisher) -> float:
+    """Solve until the winning sequence of modes is one that a plan can follow."""
+    run, problem = polisher.run, polisher.problem
+    built = PlanningModel(units.tables, units.boxes, problem.formulation)
+    bound = -math.inf
+    while not run.exhausted():
+        if (best := run.solution) is not None:
+            replayed = problem.replay(best)
+            built.load(units.inputs(best), units.states(replayed.states), replayed.modes)
+        answer = call_solver(problem, run, built.model, units.scale, warm=best is not None)
+        bound = max(bound, answer.bound * units.scale + units.offset)
+        if not answer.has_solution:
+            break
+        plan = (units.u_centre + units.u_unit * built.plan()).clip(problem.low, problem.high)
+        if polisher.settle(modes := built.modes(), plan):
+            break
+        built.exclude(_failing_steps(Relaxation(tables, run.spend), modes))
+    return bound
+
+
+def call_solver(
+    problem: PlanProblem, run: Run[Floats], model: Any, scale: float, *, warm: bool
+) -> Answer:
+    """Solve a model whose objective is in units of `scale`, within the run's gap and budget."""
+    rows, gap = model.nconstraints(), run.options.gap
+    node_work = 2e-4 + 4e-6 * rows
+    floor = problem.gap_scale(problem.idle, float((problem.tilt * problem.idle).sum()))
+    limits = Limits(
+        gap=0.7 * gap,
+        abs_gap=0.7 * max(run.options.abs_gap, gap * floor) / scale,
+        nodes=None if run.seconds_left is not None else math.ceil((WORK_LIMIT - run.work) / node_work),
+        prove=warm,
+    )
+    answer = run.call(open_session(run.options.solver, model), limits, warm=warm)
+    run.spend(0.02 + 1e-4 * rows + answer.nodes * node_work)
+    if answer.termination in ("time_limit", "node_limit"):
+        run.stop = "time_limit" if answer.termination == "time_limit" else "work_limit"
+    return answer
+
+
+def _failing_steps(relaxation: Relaxation, modes: Ints) -> Ints:
+    """The fewest first steps of `modes` that no plan follows."""
+    for steps in range(1, modes.shape[1]):
+        first = np.where(np.arange(modes.shape[1]) < steps, modes, UNDECIDED)
+        program = relaxation.program(first)
+        if program is None or relaxation.is_hollow(program):
+            return modes[:, :steps]
+    return modes

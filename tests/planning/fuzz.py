@@ -1,0 +1,150 @@
+"""Random small planning problems against brute force.
+
+    NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.checked python -m tests.planning.fuzz FIRST LAST
+
+Brute force solves each problem at unit scale. The methods get it in other units and with offsets,
+which leaves the optimum unchanged. Problems on a grid are full of ties; their units are powers of
+two, so that the ties survive.
+"""
+
+import math
+import sys
+from collections import Counter
+
+import numpy as np
+
+from pwaopt import PlanProblem, solve
+from pwaopt.core.planning_reach import reach
+from pwaopt.core.planning_systems import VaryingSystem
+from pwaopt.core.planning_tables import tables_of
+from pwaopt.oracles.options import Options
+from pwaopt.oracles.planning.boxes import BoxSearch
+from pwaopt.oracles.planning.polish import Polisher
+from pwaopt.oracles.run import Run
+from tests.planning.brute import brute_force
+
+
+def random_problems(seed):
+    """A problem at unit scale, the same in other units, and the ratio of their objectives."""
+    random = np.random.default_rng(seed)
+    grid = random.random() < 0.5
+
+    def chance(p):
+        return random.random() < p
+
+    def draw(*shape, size=1.0):
+        values = random.normal(0, size, shape)
+        return np.round(2 * values) / 2 if grid else values
+
+    m, d, K = random.integers(1, 3), 1 + chance(0.2), random.choice([1, 2, 2, 2, 3])
+    N, H = [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1), (2, 2), (3, 2), (5, 1), (2, 3)][random.integers(9)]
+    lead = (N if chance(0.2) else 1, H if chance(0.2) else 1, K)
+    A, B, c = draw(*lead, m, m, size=0.7), draw(*lead, m, d), draw(*lead, m)
+    guards = draw(*lead, m + d + 1)
+    guards[..., m:-1] *= chance(0.5)
+    guards[..., -1] *= chance(0.7)
+    if chance(0.1):
+        guards[:, :, -1] = guards[:, :, 0]
+    x0, state_noise, input_noise = draw(N, m), draw(N, H, m, size=0.3), draw(N, H, d, size=0.3)
+    if chance(0.3):
+        x0[-1], state_noise[-1], input_noise[-1] = x0[0], state_noise[0], input_noise[0]
+    if chance(0.3):
+        state_noise, input_noise = 0 * state_noise, 0 * input_noise
+    u_low, u_high = -np.ones((H, d)), np.ones((H, d)) * random.choice([1, 1, 1, 0, 2])
+    if chance(0.1):
+        u_low[0] = u_high[0]
+    x_high = np.where(chance(0.4), 1 + np.abs(draw(m, size=2)), 1e7 if chance(0.5) else np.inf)
+    x_low = -x_high if chance(0.85) else 0 * x0[0]
+    F, g = draw(2, m), np.abs(draw(2))
+    end = draw(m, size=0.5) if chance(0.15) and N == 1 else None
+    has_set, norm = chance(0.15), "l1" if chance(0.5) else "squared"
+    weights, effort = np.abs(draw(m)) + 0.25 * chance(0.8), random.choice([0, 0.125, 1])
+    target, tilt = draw(H, m) * chance(0.4), draw(H, d) * chance(0.3)
+    power, form = 1 + (norm == "squared"), "hull" if chance(0.5) else "bigm"
+
+    def stated(x_unit, x_zero, u_unit, u_zero, price):
+        A_new, B_new = x_unit[:, None] * A / x_unit, x_unit[:, None] * B / u_unit
+        c_new = x_unit * c + x_zero - A_new @ x_zero - B_new @ u_zero
+        slopes = guards[..., :-1] / np.concatenate([x_unit, u_unit])
+        offsets = guards[..., -1] - slopes @ np.concatenate([x_zero, u_zero])
+        return PlanProblem(
+            VaryingSystem(A_new, B_new, c_new, np.concatenate([slopes, offsets[..., None]], -1)),
+            x0 * x_unit + x_zero,
+            H,
+            u_bounds=(u_low * u_unit + u_zero, u_high * u_unit + u_zero),
+            state_cost=price * weights / x_unit**power,
+            input_cost=price * effort / u_unit**power,
+            norm=norm,
+            state_noise=state_noise * x_unit,
+            input_noise=input_noise * u_unit,
+            state_ref=target * x_unit + x_zero,
+            input_ref=u_zero,
+            x_bounds=(x_low * x_unit + x_zero, x_high * x_unit + x_zero),
+            terminal_set=(F / x_unit, g + F / x_unit @ x_zero) if has_set else None,
+            terminal_state=None if end is None else end * x_unit + x_zero,
+            perturbation=price * tilt / u_unit * (not u_zero.any()),
+            formulation=form,
+        )
+
+    def units(count):
+        scale = 10.0 ** random.integers(-9, 10, count) if chance(0.6) else np.ones(count)
+        return 2.0 ** np.round(np.log2(scale)) if grid else scale
+
+    x_unit, u_unit, price = units(m), units(d), units(1)[0]
+    x_zero = x_unit * random.choice([0, 0, 0, 2**10, 2**20])
+    u_zero = u_unit * random.choice([0, 0, 0, 2**10]) * (not tilt.any())
+    plain = stated(np.ones(m), np.zeros(m), np.ones(d), np.zeros(d), 1.0)
+    return plain, stated(x_unit, x_zero, u_unit, u_zero, price), price
+
+
+def boxes_alone(problem):
+    """Branch on the plan's box with no start, which `auto` would not do on so small a problem."""
+    run, tables = Run(problem, Options(time_limit=1)), tables_of(problem)
+    if (boxes := reach(tables)).blocked is None:
+        BoxSearch(tables, boxes, Polisher(problem, tables, run)).run()
+    else:
+        run.prove(math.inf)
+    return run.result()
+
+
+def check(seed):
+    """Raise if a method claims anything false. Returns each method's status."""
+    plain, problem, price = random_problems(seed)
+    truth, statuses = brute_force(plain), {}
+    solver = "highs" if seed % 3 else "ortools"
+    methods = {
+        "auto": lambda: solve(problem),
+        "boxes": lambda: boxes_alone(problem),
+        "milp": lambda: solve(problem, "milp", solver),
+        "local": lambda: solve(problem, "local"),
+    }
+    for name, method in methods.items():
+        result = method()
+        objective, bound = result.objective / price, result.bound / price
+        case = f"seed {seed}, {name}: {result.status} {objective} ≥ {bound}, truth {truth}"
+        slack = 2e-6 * (1 + abs(truth)) if truth < math.inf else 0.0
+        assert bound <= truth + slack, case
+        assert objective >= truth - slack, case
+        assert "discarded" not in result.message, case
+        if result.solution is not None:
+            assert result.objective == problem.evaluate(result.solution), case
+        if result.status == "optimal":
+            swing = (np.abs(plain.tilt) * (plain.high - plain.low)).sum()
+            assert objective <= truth + slack + 1e-4 * (abs(truth) + 2 * swing), case
+        statuses[name] = result.status
+    return statuses
+
+
+if __name__ == "__main__":
+    tally = Counter()
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        try:
+            statuses = check(seed)
+        except Exception as error:
+            print(f"FAILED {seed}: {error!r}", flush=True)
+            statuses = {"all": "failed"}
+        tally.update(statuses.items())
+        if unproven := [n for n, s in statuses.items() if n != "local" and s in ("feasible", "no_solution")]:
+            print(f"unproven {seed}: {unproven}", flush=True)
+    print(sorted(tally.items()))
+    sys.exit(tally["all", "failed"] > 0)
