@@ -17,7 +17,7 @@ from pwaopt.core.system import PWASystem
 Formula = Callable[[Any, Any], Any]
 
 MAX_DEGREE = 8
-_PARTS = ("A", "B", "c", "guards")
+SYSTEM_PARTS = ("A", "B", "c", "guards")
 
 
 @dataclass(eq=False, init=False)
@@ -33,7 +33,7 @@ class VaryingSystem:
     guards: Floats
 
     def __init__(self, A: Any, B: Any, c: Any, guards: Any) -> None:
-        parts = [as_floats(*named) for named in zip((A, B, c, guards), _PARTS, strict=True)]
+        parts = [as_floats(*named) for named in zip((A, B, c, guards), SYSTEM_PARTS, strict=True)]
         try:
             lead = np.broadcast_shapes(*(part.shape[:2] for part in parts))
             first = [part[0, 0] for part in parts]
@@ -60,7 +60,7 @@ class VaryingSystem:
         modes = np.arange(max(system.n_modes for system in grid.flat))
         parts = (
             np.array([[getattr(s, name)[modes % s.n_modes] for s in row] for row in grid])
-            for name in _PARTS
+            for name in SYSTEM_PARTS
         )
         return cls(*parts)
 

@@ -1,0 +1,93 @@
+"""`pwaopt control`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from pwaopt.cli import options, output
+from pwaopt.cli.plots import check_plot, drawing
+from pwaopt.cli.progress import Live
+from pwaopt.files.atomic import check_writable, write_text
+
+if TYPE_CHECKING:
+    from pwaopt.online.control import ClosedLoop
+
+
+def command(
+    instance: Annotated[Path, Argument(help="A planning instance file.")],
+    steps: Annotated[int, Option(help="How many steps to run.")] = 50,
+    plant: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The system to control, if not the instance's own."),
+    ] = None,
+    noise: Annotated[float, Option(help="Deviation of the noise on the plant's state.")] = 0.0,
+    method: options.Method = "auto",
+    solver: options.Solver = "highs",
+    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each step.")] = None,
+    gap: options.Gap = 1e-4,
+    seed: options.Seed = 0,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the run as CSV.")] = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Run receding-horizon control: plan, apply the first input, repeat."""
+    from pwaopt.cli.trajectories import draw_trajectories
+    from pwaopt.environments.planning import Noise
+    from pwaopt.files.store import load
+    from pwaopt.online.control import closed_loop
+    from pwaopt.oracles.oracle import Oracle
+
+    check_writable(out, inputs=(instance, plant or instance))
+    check_plot(plot)
+    problem = load(instance, "planning")
+    system = None if plant is None else load(plant, "system", "planning")
+    with Live() as live:
+        run = closed_loop(
+            problem,
+            steps,
+            plant=getattr(system, "dynamics", system),
+            noise=Noise(state=noise),
+            oracle=Oracle(method, solver=solver, time_limit=time_limit, gap=gap, seed=seed),
+            seed=seed,
+            progress=lambda done: live.show(f"step {done} of {steps}"),
+        )
+    if out and len(run.inputs):
+        write_text(out, _table(run))
+    if json:
+        output.print_json(run.figures() | {"states": run.states, "inputs": run.inputs, "modes": run.modes})
+    else:
+        output.say(*_summary(run.figures(), run.states[-1]))
+    if plot and len(run.inputs):
+        with drawing(plot) as figure:
+            draw_trajectories(figure, run.states, run.inputs, run.modes)
+    if run.stop:
+        raise Exit(output.INTERRUPTED if run.stop == "interrupted" else 1)
+
+
+def _summary(figures: dict[str, Any], last: Any) -> list[str]:
+    lines = [
+        f"{figures['steps']} steps, cost {figures['cost']:.9g}; "
+        f"{figures['proven_steps']} plans proven optimal",
+        "Last state: " + " ".join(f"{value:.6g}" for value in last),
+    ]
+    if figures["steps"]:
+        median, longest = (1000 * figures[f"{which}_seconds"] for which in ("median", "max"))
+        lines.append(f"Time for a step: median {median:.1f} ms, longest {longest:.1f} ms")
+    if count := figures["steps_without_plan"]:
+        lines.append(f"Solves that found no plan, leaving the last one in use: {count}")
+    if count := figures["steps_out_of_bounds"]:
+        lines.append(f"Steps that ended outside the state bounds: {count}")
+    return lines + [f"Stopped: {figures['stop']}"] * bool(figures["stop"])
+
+
+def _table(run: ClosedLoop) -> str:
+    """One row for each step: its state, and what was done there."""
+    m, d = run.states.shape[1], run.inputs.shape[1]
+    header = ["step", *(f"x{i}" for i in range(m)), *(f"u{i}" for i in range(d))]
+    rows: list[list[Any]] = [[*header, "mode", "cost", "status", "seconds"]]
+    for h, u in enumerate(run.inputs):
+        rows.append([h, *run.states[h], *u, run.modes[h], run.costs[h], run.statuses[h], run.seconds[h]])
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)

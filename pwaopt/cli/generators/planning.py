@@ -1,0 +1,34 @@
+"""`pwaopt generate planning`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from pwaopt.cli import options, output
+
+System = Annotated[str, Option(help="rotation, pendulum, cart_pole or gear_car.")]
+Horizon = Annotated[int | None, Option(help="Steps in a plan. Default: the system's usual task.")]
+Norm = Annotated[str, Option(help="The cost: l1 or squared.")]
+
+
+def command(
+    system: System = "rotation",
+    horizon: Horizon = None,
+    norm: Norm = "squared",
+    scenarios: Annotated[int, Option(help="How many scenarios share the plan.")] = 1,
+    noise: Annotated[
+        float | None,
+        Option(help="Deviation of the noise on starts, states and inputs. Default: 0.1 if there are several scenarios."),
+    ] = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+) -> None:
+    """A planning problem on a benchmark system."""
+    from pwaopt.environments.planning import benchmark_problem, noisy_problem
+
+    changes = {"norm": norm} | ({} if horizon is None else {"horizon": horizon})
+    if noise is None and scenarios == 1:
+        problem = benchmark_problem(system, **changes)
+    else:
+        problem = noisy_problem(system, scenarios, 0.1 if noise is None else noise, seed, **changes)
+    output.write_document(problem, out)

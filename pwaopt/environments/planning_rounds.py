@@ -1,0 +1,79 @@
+"""Smoothed environments for online planning: each round reveals one scenario.
+
+They choose the scenario's mean without seeing the plan, and noise is added after they choose.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_systems import SYSTEM_PARTS, VaryingSystem
+from pwaopt.environments.planning import Noise
+
+ENVIRONMENTS = ("steady", "switching", "drifting")
+
+
+@dataclass(frozen=True, eq=False)
+class PlanEnvironment:
+    """Rounds around the one scenario of `problem`.
+
+    "steady" only adds noise. "switching" multiplies the start by 1 + `drift` and 1 − `drift` in
+    turn, for spells that double in length, so that the best plan so far keeps changing.
+    "drifting" varies the start, A, B and the boundaries, by round and by step, on waves of
+    relative height `drift` and of `period` rounds.
+    """
+
+    problem: PlanProblem
+    noise: Noise
+    kind: str = "steady"
+    drift: float = 0.2
+    period: int = 500
+
+    def __post_init__(self) -> None:
+        check_choice(self.kind, "environment", ENVIRONMENTS)
+        check_amount(self.drift, "drift")
+        check_count(self.period, "period")
+        self.noise.draw(self.problem, 0, np.random.default_rng(0))
+        if self.kind == "drifting" and not isinstance(self.problem.dynamics, VaryingSystem):
+            raise InputError("only a piecewise-affine system can drift")
+
+    @property
+    def reveals(self) -> tuple[str, ...]:
+        """The names of a round's fields."""
+        system = SYSTEM_PARTS if self.kind == "drifting" else ()
+        return ("x0", "state_noise", "input_noise", *system)
+
+    @property
+    def smoothness(self) -> float:
+        """σ_dir: one over the largest density of a unit projection of the noise."""
+        least = min(float(deviation.min()) for deviation in self.noise.deviations(self.problem))
+        return math.sqrt(2 * math.pi) * least
+
+    def rounds(self, random: np.random.Generator) -> Iterator[tuple[Floats, ...]]:
+        start = self.problem.starts[0]
+        for t in count():
+            x0, state, inputs = (field[0] for field in self.noise.draw(self.problem, 1, random))
+            if self.kind == "steady":
+                yield x0, state, inputs
+            elif self.kind == "switching":
+                yield x0 + self.drift * (-1) ** t.bit_length() * start, state, inputs
+            else:
+                phase = 2 * math.pi * t / self.period
+                yield x0 + self.drift * math.sin(phase) * start, state, inputs, *self._system(phase)
+
+    def _system(self, phase: float) -> tuple[Floats, ...]:
+        system, H = self.problem.dynamics, self.problem.horizon
+        assert isinstance(system, VaryingSystem)
+        A, B, c, guards = (np.broadcast_to(part[0], (H, *part.shape[2:])) for part in system.parts)
+        sine, cosine = (self.drift * wave(phase + np.arange(H)) for wave in (np.sin, np.cos))
+        # The boundaries move with the state, by that share of the start.
+        moved = guards.copy()
+        moved[..., -1] += sine[:, None] * (guards[..., : A.shape[-1]] @ self.problem.starts[0])
+        by_step = (slice(None), None, None, None)
+        return A * (1 + sine[by_step]), B * (1 + cosine[by_step]), c, moved

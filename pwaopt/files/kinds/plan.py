@@ -1,0 +1,15 @@
+"""The solution of a planning instance: inputs by step, or a feedback law."""
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.files.schema import Document, Matrix, Number
+
+
+class File(Document):
+    plan: Matrix
+    status: str | None = None
+    objective: Number | None = None
+
+    def build(self) -> Floats:
+        return np.array(self.plan)

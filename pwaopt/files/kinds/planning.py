@@ -1,0 +1,139 @@
+"""A planning instance. Its fields are the arguments of `PlanProblem`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from pwaopt.core.errors import InputError
+from pwaopt.files.schema import Count, Index, Instance, Matrices, Matrix, Number, Schema, Vector
+
+if TYPE_CHECKING:
+    from pwaopt.core.planning import PlanProblem
+    from pwaopt.environments.planning import Noise
+
+Array = Number | Vector | Matrix | Matrices | list[Matrices] | list[list[Matrices]]
+Side = Number | list[Number | None] | list[list[Number | None]] | None
+Bounds = tuple[Side, Side]
+
+
+class Dynamics(Schema):
+    """A `PWASystem`; with two more axes a `VaryingSystem`; with a degree a `PolynomialSystem`."""
+
+    A: Array
+    B: Array
+    c: Array
+    guards: Array
+    degree: Count = 1
+
+    @classmethod
+    def of(cls, problem: PlanProblem) -> Self:
+        from pwaopt.core.planning_systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
+
+        system, degree = problem.dynamics, 1
+        if isinstance(system, PolynomialSystem):
+            parts = [system.affine.A, system.affine.B, system.affine.c, system.weights]
+            degree = system.degree
+        elif isinstance(system, VaryingSystem):
+            parts = [part[0, 0] if part.shape[:2] == (1, 1) else part for part in system.parts]
+        else:
+            raise InputError("a file cannot hold a system made of Python functions")
+        lists = {name: part.tolist() for name, part in zip(SYSTEM_PARTS, parts, strict=True)}
+        return cls(**lists, degree=degree)
+
+    def build(self) -> Any:
+        from pwaopt.core.arrays import as_floats
+        from pwaopt.core.planning_systems import PolynomialSystem, VaryingSystem
+        from pwaopt.core.system import PWASystem
+
+        parts = self.A, self.B, self.c, self.guards
+        if self.degree > 1:
+            return PolynomialSystem(*parts, self.degree)
+        return (VaryingSystem if as_floats(self.B, "B").ndim == 5 else PWASystem)(*parts)
+
+
+class Deviations(Schema):
+    start: Number | Vector = 0.0
+    state: Number | Vector = 0.0
+    input: Number | Vector = 0.0
+
+    def build(self) -> Noise:
+        from pwaopt.environments.planning import Noise
+
+        return Noise(self.start, self.state, self.input)
+
+
+class Sample(Deviations):
+    """Scenarios drawn around the one that the file states."""
+
+    scenarios: Count
+    seed: Index = 0
+
+
+class Stated(Instance):
+    """The fields that offline and online planning share. `system` may name a system file."""
+
+    system: Dynamics | str
+    x0: Vector | Matrix
+    horizon: Count
+    u_bounds: Bounds
+    norm: Literal["l1", "squared"]
+    state_cost: Array
+    input_cost: Array
+    terminal_cost: Array | None = None
+    state_ref: Array | None = None
+    input_ref: Array | None = None
+    state_noise: Array | None = None
+    input_noise: Array | None = None
+    x_bounds: Bounds | None = None
+    terminal_set: tuple[Matrix, Vector] | None = None
+    terminal_state: Number | Vector | None = None
+    perturbation: Array | None = None
+    feedback: Bounds | None = None
+    formulation: Literal["hull", "bigm"] = "hull"
+
+    @classmethod
+    def fields_of(cls, problem: PlanProblem) -> dict[str, Any]:
+        if problem.loss is not None:
+            raise InputError("a file cannot hold a loss that is a Python function")
+        if not problem.n_scenarios:
+            raise InputError("a file cannot hold a problem without scenarios")
+        fields = {name: _plain(getattr(problem, name)) for name in _arguments()}
+        return fields | {"system": Dynamics.of(problem)}
+
+    def problem(self) -> PlanProblem:
+        from pwaopt.core.planning import PlanProblem
+        from pwaopt.files.store import load
+
+        given = self.system
+        system = load(self.beside(given), "system") if isinstance(given, str) else given.build()
+        return PlanProblem(system, **{name: getattr(self, name) for name in _arguments()})
+
+
+class File(Stated):
+    holds: ClassVar[str] = "PlanProblem"
+
+    sample: Sample | None = None
+
+    @classmethod
+    def of(cls, problem: PlanProblem, /) -> Self:
+        return cls(**cls.fields_of(problem))
+
+    def build(self) -> PlanProblem:
+        if (sample := self.sample) is None:
+            return self.problem()
+        return sample.build().scenarios(self.problem(), sample.scenarios, sample.seed)
+
+
+def _arguments() -> list[str]:
+    return [name for name in Stated.model_fields if name not in ("system", *Instance.model_fields)]
+
+
+def _plain(value: Any) -> Any:
+    """Nested lists, with null for an absent bound."""
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    return None if value in (np.inf, -np.inf) else value

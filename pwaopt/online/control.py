@@ -1,0 +1,157 @@
+"""Receding-horizon control: plan from the measured state, apply the first input, and repeat."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints, as_floats, check_count, with_ones
+from pwaopt.core.errors import InputError
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_systems import NonlinearSystem, VaryingSystem
+from pwaopt.core.result import Result
+from pwaopt.environments.planning import Noise
+from pwaopt.oracles.oracle import Oracle
+
+MAX_STEPS = 1_000_000
+
+# The arguments of `PlanProblem` that differ at a step, such as a moving reference.
+Changes = Callable[[int], Mapping[str, Any]]
+
+
+class Controller:
+    """Each solve starts from the last plan, shifted by one step.
+
+    The problem's scenarios keep their noises, and all start from the measured state. When a solve
+    finds no plan, the rest of the last plan is used while it lasts.
+    """
+
+    def __init__(
+        self, problem: PlanProblem, oracle: Oracle | None = None, changes: Changes | None = None
+    ) -> None:
+        self.problem, self.oracle, self._changes = problem, oracle or Oracle(), changes
+        self.results: list[Result[Floats]] = []
+        self._plan: Floats | None = None
+        self._steps_left = 0
+
+    def act(self, state: Any) -> Floats | None:
+        """The input to apply now. None if there is no plan, new or old."""
+        x = as_floats(state, "the state")
+        if x.shape != (self.problem.n_states,):
+            raise InputError(f"the state must have shape ({self.problem.n_states},), not {x.shape}")
+        changes = self._changes(len(self.results)) if self._changes else {}
+        problem = replace(self.problem, **{"system": self.problem.dynamics, **changes, "x0": x})
+        plan = self._plan
+        if plan is not None and problem.feedback is None:
+            plan = np.vstack([plan[1:], plan[-1:]])
+        result = self.oracle(problem, plan, cold=plan is None)
+        if result.stop == "interrupted":
+            raise KeyboardInterrupt
+        self.results.append(result)
+        self._plan, self._steps_left = plan, self._steps_left - 1
+        if result.solution is not None:
+            self._plan, self._steps_left = result.solution, problem.horizon
+        if self._plan is None or self._steps_left <= 0:
+            return None
+        command = self._plan[0] if problem.feedback is None else self._plan @ with_ones(x)
+        return np.asarray(command.clip(problem.u_low[0], problem.u_high[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedLoop:
+    """What happened: one more state than inputs. `stop` says why a run ended early."""
+
+    states: Floats
+    inputs: Floats
+    modes: Ints
+    costs: Floats
+    statuses: list[str]
+    seconds: Floats
+    breaches: int
+    stop: str = ""
+
+    def figures(self) -> dict[str, Any]:
+        times = self.seconds if len(self.seconds) else np.array([np.nan])
+        return {
+            "steps": len(self.inputs),
+            "cost": float(self.costs.sum()),
+            "proven_steps": self.statuses.count("optimal"),
+            "steps_without_plan": sum(s in ("infeasible", "no_solution") for s in self.statuses),
+            "steps_out_of_bounds": self.breaches,
+            "median_seconds": float(np.median(times)),
+            "max_seconds": float(times.max()),
+            "stop": self.stop,
+        }
+
+
+def closed_loop(
+    problem: PlanProblem,
+    steps: int,
+    *,
+    plant: Any = None,
+    noise: Noise | None = None,
+    oracle: Oracle | None = None,
+    changes: Changes | None = None,
+    seed: int = 0,
+    progress: Callable[[int], None] | None = None,
+) -> ClosedLoop:
+    """Control `plant`, by default the problem's own system, from the mean of the problem's starts.
+
+    Each step costs what the first step of a plan does. Ctrl-C returns the run so far.
+    """
+    check_count(steps, "steps", most=MAX_STEPS)
+    if not problem.n_scenarios:
+        raise InputError("the problem has no scenario to start from")
+    system = _plant(problem, plant)
+    at_start, on_state, on_input = (noise or Noise()).deviations(problem)
+    random, controller = np.random.default_rng(seed), Controller(problem, oracle, changes)
+    states = [random.normal(problem.starts.mean(axis=0), at_start)]
+    records: list[tuple[Floats, int, float, float, bool]] = []
+    stop = ""
+    for step in range(steps):
+        began = time.perf_counter()
+        try:
+            command = controller.act(states[-1])
+        except KeyboardInterrupt:
+            stop = "interrupted"
+            break
+        seconds, result = time.perf_counter() - began, controller.results[-1]
+        if command is None:
+            stop = f"no plan at step {step}: {result.message or result.status.replace('_', ' ')}"
+            break
+        u = random.normal(command, on_input)
+        mode, after = system.advance(0, states[-1][None], u[None])
+        states.append(random.normal(after[0], on_state))
+        now = replace(problem, **changes(step)) if changes else problem
+        records.append((u, int(mode[0]), _first_cost(now, states[-1], u), seconds, _outside(now, states[-1])))
+        if progress is not None:
+            progress(step + 1)
+    inputs, modes, costs, times, outside = (np.array([r[i] for r in records]) for i in range(5))
+    statuses: list[str] = [result.status for result in controller.results]
+    inputs = inputs.reshape(len(records), problem.n_inputs)
+    return ClosedLoop(
+        np.array(states), inputs, modes.astype(int), costs, statuses, times, int(outside.sum()), stop
+    )
+
+
+def _plant(problem: PlanProblem, plant: Any) -> NonlinearSystem | VaryingSystem:
+    given = problem.dynamics if plant is None else plant
+    system = given if isinstance(given, NonlinearSystem) else VaryingSystem.of(given)
+    if isinstance(system, VaryingSystem) and system.B.shape[:2] != (1, 1):
+        raise InputError("the system varies by scenario or step: give the one to control as plant")
+    sizes, wanted = (system.n_states, system.n_inputs), (problem.n_states, problem.n_inputs)
+    if sizes != wanted:
+        raise InputError(f"the plant has (states, inputs) = {sizes}, but the problem {wanted}")
+    return system
+
+
+def _first_cost(problem: PlanProblem, after: Floats, u: Floats) -> float:
+    lead = (problem.n_scenarios, problem.horizon, 1)
+    return float(problem.step_costs(np.tile(after, lead), np.tile(u, lead))[:, 0].mean())
+
+
+def _outside(problem: PlanProblem, x: Floats) -> bool:
+    excess = problem.limits[0] @ with_ones(x) - problem.limit_tolerance[0]
+    return bool((excess[: problem.n_bounds] > 0).any())
