@@ -16,7 +16,7 @@ from pwaopt.core.planning_reach import Reach, row_range
 from pwaopt.core.planning_tables import Tables
 
 
-def planning_model(tables: Tables, boxes: Reach, formulation: str = "hull") -> Any:
+def planning_model(tables: Tables, boxes: Reach, formulation: str = "bigm") -> Any:
     return PlanningModel(tables, boxes, formulation).model
 
 

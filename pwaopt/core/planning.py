@@ -65,7 +65,7 @@ class PlanProblem:
     perturbation: Any = None
     loss: Formula | None = None
     feedback: Any = None
-    formulation: str = "hull"
+    formulation: str = "bigm"
 
     def __post_init__(self) -> None:
         given = self.system

@@ -91,7 +91,7 @@ class Stated(Instance):
     terminal_state: Number | Vector | None = None
     perturbation: Array | None = None
     feedback: Bounds | None = None
-    formulation: Literal["hull", "bigm"] = "hull"
+    formulation: Literal["hull", "bigm"] = "bigm"
 
     @classmethod
     def fields_of(cls, problem: PlanProblem) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from pwaopt.oracles.planning.rollout import score_plans, scoring_work
 # Work between looks at the clock, and bytes of open boxes beyond which the easiest go first.
 _SLICE = 0.05
 _MEMORY = 150_000_000
-# A box with at most this many extra paths is finished by solving each of them.
-_FEW_FORKS = 1
+# A box with few extra paths is finished by solving each of them; with some more, if it is stuck.
+_FEW_FORKS, _SOME_FORKS = 1, 8
 
 
 class _Boxes(NamedTuple):
@@ -45,15 +45,20 @@ class BoxSearch:
         self._box_work = 1.0
         self._settled = math.inf
 
-    def run(self) -> None:
+    def run(self, patience: float = math.inf) -> bool:
+        """Search. False if it gave up, its bound still far off after `patience` of work."""
         run = self._run
+        deadline = run.work + patience
         floor = np.minimum(self._tables.tilt * self._tables.low, self._tables.tilt * self._tables.high)
         boxes = self._bounded(self._root[0][None], self._root[1][None], np.array([floor.sum()]))
         while True:
             boxes = self._open(boxes)
             run.prove(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective))
-            if not len(boxes.bounds) or run.closed or run.exhausted() or self._hopeless():
-                return
+            if not len(boxes.bounds) or run.closed or run.exhausted():
+                return True
+            far = run.objective - run.bound > max(0.25 * abs(run.objective), 4 * run.tolerance)
+            if far and run.work > deadline:
+                return False
             # A fixed share at a time keeps the sorting cheap and the order nearly best first.
             crowded = 2 * boxes.centres.nbytes > _MEMORY
             count = min(len(boxes.bounds), 16 + len(boxes.bounds) // 4)
@@ -65,14 +70,6 @@ class BoxSearch:
                 parts.append(self._split(boxes.take(order[done : done + size])))
                 done += size
             boxes = _Boxes._make(map(np.concatenate, zip(boxes.take(order[done:]), *parts, strict=True)))
-
-    def _hopeless(self) -> bool:
-        """Without a time limit, give up on a bound that is still far off after a fair try."""
-        run = self._run
-        far = run.objective - run.bound > max(0.25 * abs(run.objective), 4 * run.tolerance)
-        if run.seconds_left is None and run.work > 3 and far:
-            run.stop = "work_limit"
-        return run.stop != "finished"
 
     def _open(self, boxes: _Boxes) -> _Boxes:
         closed = boxes.bounds >= self._run.cutoff
@@ -119,7 +116,9 @@ class BoxSearch:
 
         widths = np.divide(halves, self._root[1], out=np.zeros_like(halves), where=halves > 0)
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
-        small = (forks <= _FEW_FORKS) | (widths[np.arange(count), cuts] < 1e-7)
+        # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
+        stuck = run.cutoff - bounds > 0.5 * losses[:, 0].sum(axis=1)
+        small = (forks <= np.where(stuck, _SOME_FORKS, _FEW_FORKS)) | (widths[np.arange(count), cuts] < 1e-7)
         return _Boxes(centres, halves, bounds, np.where(small & fits(tables), -1 - cuts, cuts))
 
     def _try_centres(self, centres: Floats) -> None:

@@ -1,7 +1,7 @@
 """The three methods for planning problems."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
 from pwaopt.oracles.planning.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.sampling import Score
-from pwaopt.oracles.planning.start import sampled_plans
+from pwaopt.oracles.planning.start import Start
 from pwaopt.oracles.run import Run
 
 # With at most this many scenarios, branching on modes finds plans sooner than sampling does.
@@ -28,6 +28,8 @@ _FEW_COORDINATES = 12
 _MANY_STEPS = 300
 # Work for a first look at the modes, and for a thorough one.
 _GLANCE, _THOROUGH = 0.03, 3.0
+# Work after which a search with no hope of a proof, and no time limit, ends.
+_UNPROVABLE = 2.5
 
 
 def run_method(problem: PlanProblem, run: Run[Floats], warm_start: Any) -> None:
@@ -78,14 +80,28 @@ class _Affine:
         if run.solution is None and run.bound == math.inf:
             run.message = explain(self.problem, self.tables, run)
 
-    def _sample(self, warm: Floats | None) -> None:
+    @cached_property
+    def _start(self) -> Start:
         def scorer(stride: int) -> tuple[Score, float]:
             tables = self.tables.scenarios(slice(None, None, stride))
             return partial(score_plans, tables), scoring_work(tables)
 
-        plans = sampled_plans(self.problem, self.run, scorer, warm, restarts=6)
-        for plan in plans[: 3 if self.problem.n_scenarios <= 10 else 1]:
+        return Start(self.problem, self.run, scorer)
+
+    def _sample(self, warm: Floats | None) -> None:
+        for plan in self._start.plans(warm)[: 3 if self.problem.n_scenarios <= 10 else 1]:
             self.polisher.offer(plan)
+
+    def _sample_on(self) -> None:
+        """No proof is in reach, so the rest of the budget goes into the plan."""
+        run, population = self.run, 128
+        while run.solution is not None and not run.exhausted():
+            if run.seconds_left is None and run.work > _UNPROVABLE:
+                break
+            self.polisher.offer(self._start.another(run.solution, population))
+            population = min(2 * population, 512)
+        if not run.exhausted():
+            run.stop = "work_limit"
 
     def _search(self) -> None:
         run, (N, H, _, _, d) = self.run, self.tables.shape
@@ -98,10 +114,12 @@ class _Affine:
             tails = tail_bounds(self.tables, boxes, precision, run, 1.0) if N == 1 else None
             if self._paths(_THOROUGH if N == 1 else 10 * _GLANCE, prove=True, tails=tails):
                 return
-        if H * d <= _FEW_COORDINATES or N * H > _MANY_STEPS:
+        if H * d <= _FEW_COORDINATES:
             BoxSearch(self.tables, boxes, self.polisher).run()
-        else:
+        elif N * H <= _MANY_STEPS:
             self._milp()
+        elif not BoxSearch(self.tables, boxes, self.polisher).run(patience=0.5):
+            self._sample_on()
 
     def _paths(self, budget: float, *, prove: bool, tails: Floats | None = None) -> bool:
         """Branch on modes. Returns whether that search came to its end."""

@@ -10,8 +10,8 @@ import numpy as np
 from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
 from pwaopt.core.planning import PlanProblem
-from pwaopt.oracles.planning.sampling import Sampler, Score
-from pwaopt.oracles.planning.start import sampled_plans
+from pwaopt.oracles.planning.sampling import Score
+from pwaopt.oracles.planning.start import Start
 from pwaopt.oracles.run import Run
 
 _MAX_MODEL_STEPS = 400
@@ -24,9 +24,9 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
         fewer = problem.scenarios(slice(None, None, stride))
         return partial(_score, fewer), 4e-7 * fewer.n_scenarios * fewer.horizon
 
-    best = sampled_plans(problem, run, scorer, warm, restarts=6)[0]
-    sampler = Sampler(*scorer(1), (problem.low, problem.high), run, np.random.default_rng(0))
-    run.offer(sampler.descend(best, 1e-3, rounds=20 if problem.n_scenarios < 100 else 1, finest=1e-7))
+    start = Start(problem, run, scorer)
+    best, rounds = start.plans(warm)[0], 30 if problem.n_scenarios < 100 else 2
+    run.offer(start.everything.descend(best, 3e-3, rounds, finest=1e-7))
     if run.options.method == "local":
         return
     if problem.loss is None:

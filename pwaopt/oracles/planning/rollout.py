@@ -7,14 +7,14 @@ from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.jit import kernel
 
 # Plans scored in one pass: enough to fill the vector units, few enough to stay in cache.
-LANES = 128
+_LANES = 64
 
 
 def score_plans(tables: Tables, plans: Floats) -> tuple[Floats, Floats]:
     """The objectives of plans (count, H, d), and their summed breaches of the limits."""
     cost, breach = (plans * tables.tilt).sum(axis=(1, 2)), np.zeros(len(plans))
-    for first in range(0, len(plans), LANES):
-        part = slice(first, first + LANES)
+    for first in range(0, len(plans), _LANES):
+        part = slice(first, first + _LANES)
         lanes = plans[part].transpose(1, 2, 0).copy()
         _roll_out(*tables[:5], tables.power, lanes, cost[part], breach[part])
     return cost, breach
@@ -22,7 +22,7 @@ def score_plans(tables: Tables, plans: Floats) -> tuple[Floats, Floats]:
 
 def scoring_work(tables: Tables) -> float:
     """The work of scoring one plan."""
-    return 7e-11 * (tables.dynamics.size + tables.guards.size + tables.costs.size) + 2e-7
+    return 9e-11 * (tables.dynamics.size + tables.guards.size + tables.costs.size) + 2e-7
 
 
 @kernel

@@ -25,7 +25,7 @@ class Sampler:
         run: Run[Floats],
         random: np.random.Generator,
     ) -> None:
-        self._score, self._work, self._run, self._random = score, work, run, random
+        self._score, self.work, self._run, self._random = score, work, run, random
         self.low, self.high = box
 
     def ranked(self, plans: Floats) -> tuple[Floats, Floats, Floats]:
@@ -84,6 +84,24 @@ class Sampler:
                 radius *= 0.5
         return plan
 
+    def anneal(self, plan: Floats, radius: float, rounds: int, population: int = _POPULATION) -> Floats:
+        """Follow the weighted mean of the best samples while their spread cools.
+
+        Many scenarios make the objective a smooth bowl with fine ripples. Averaging finds the
+        broad, deep troughs among them, where a descent would stop in the nearest.
+        """
+        weights = np.log(population // 4 + 0.5) - np.log(np.arange(1, population // 4 + 1))
+        mean, found = plan, [plan]
+        for cooled in np.linspace(0, 1, rounds):
+            if self._run.exhausted():
+                break
+            spread = radius * 18**-cooled * (self.high - self.low)
+            steps = spread * self._random.standard_normal((population // 2, *plan.shape))
+            plans = self.ranked(mean + np.vstack([steps, -steps[1:], 0 * steps[:1]]))[0]
+            mean = np.average(plans[: len(weights)], axis=0, weights=weights)
+            found.append(plans[0])
+        return np.asarray(self.ranked(np.array(found))[0][0])
+
     def scan(self, plan: Floats, points: int) -> Floats:
         """Try each coordinate across its whole range, to leave a poor basin."""
         for index in np.ndindex(plan.shape):
@@ -97,6 +115,6 @@ class Sampler:
     def _scored(self, plans: Floats) -> tuple[Floats, Floats, Floats]:
         plans = np.minimum(np.maximum(plans, self.low), self.high)
         cost, breach = self._score(plans)
-        self._run.spend(1e-4 + self._work * len(plans))
+        self._run.spend(1e-4 + self.work * len(plans))
         broken = ~np.isfinite(cost + breach)
         return plans, np.where(broken, np.inf, cost), np.where(broken, np.inf, breach)

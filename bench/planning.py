@@ -1,0 +1,167 @@
+"""Planning, beside the textbook big-M model and cross-entropy sampling."""
+
+import argparse
+import resource
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bench.harness import main, print_table, timed
+from bench.planning_baselines import cross_entropy, textbook
+from pwaopt import Oracle, PlanProblem, solve
+from pwaopt.environments.planning import Noise, benchmark_problem, noisy_problem
+from pwaopt.environments.planning_rounds import PlanEnvironment
+from pwaopt.environments.systems import SYSTEMS
+from pwaopt.online.control import closed_loop
+
+Rows = Iterator[list[Any]]
+TEXTBOOK_SECONDS = 10.0
+
+
+def rotation(scenarios: int, horizon: int, seed: int) -> PlanProblem:
+    return noisy_problem("rotation", scenarios, 0.1, seed, horizon=horizon, norm="l1")
+
+
+def warm_up(solver: str = "highs") -> None:
+    """Load the compiled kernels and the solver."""
+    solve(rotation(12, 5, 0), gap=0.01)
+    solve(rotation(2, 2, 0), "milp", solver)
+
+
+def scenarios(sizes: list[tuple[int, int]], seeds: int, limit: float, options: Any) -> None:
+    def rows() -> Rows:
+        for count, horizon in sizes:
+            for seed in range(options.first_seed, options.first_seed + seeds):
+                problem = rotation(count, horizon, seed)
+                seconds, result = timed(solve, problem, gap=0.01, time_limit=limit)
+                yield [count, horizon, seed, seconds, result.status, f"{result.gap:.2%}"]
+
+    warm_up()
+    print_table(["scenarios", "horizon", "seed", "seconds", "status", "gap"], rows())
+
+
+def scenarios_textbook(options: argparse.Namespace) -> None:
+    def rows() -> Rows:
+        for count, horizon in [(30, 6), (100, 6)]:
+            problem = rotation(count, horizon, options.first_seed)
+            ours, _ = timed(solve, problem, gap=0.01, time_limit=60)
+            seconds, answer = timed(textbook, problem, "highs", 20, 0.01)
+            gap = f"{1 - answer.bound / answer.objective:.0%}" if answer.has_solution else "no plan"
+            yield [count, horizon, ours, seconds, gap]
+
+    warm_up()
+    print_table(["scenarios", "horizon", "auto, to 1%", "textbook", "its gap"], rows())
+
+
+def long_horizon(solver: str, options: argparse.Namespace) -> None:
+    """One scenario at horizon 20. A textbook run that is cut off counts as its time so far."""
+    problems = {"rotation": rotation(1, 20, options.first_seed)}
+    problems |= {name: benchmark_problem(name, horizon=20) for name in list(SYSTEMS)[1:]}
+    problems["rotation, no noise, squared"] = benchmark_problem("rotation", horizon=20)
+    ratios = []
+
+    def rows() -> Rows:
+        for name, problem in problems.items():
+            auto, result = timed(solve, problem, solver=solver)
+            milp, whole = timed(solve, problem, "milp", solver, TEXTBOOK_SECONDS)
+            theirs, answer = timed(textbook, problem, solver, TEXTBOOK_SECONDS)
+            ratios.append(theirs / auto)
+            ends = [result.status, whole.status, answer.termination]
+            times = zip((auto, milp, theirs), ends, strict=True)
+            yield [name, *(f"{'>' * (end != 'optimal')}{t:.3g}" for t, end in times), ratios[-1]]
+
+    warm_up(solver)
+    print_table([f"system ({solver})", "auto", "milp", "textbook", "textbook / auto"], rows())
+    print(f"\nGeometric mean over the four systems: {stats.gmean(ratios[:4]):.3g}")
+
+
+def large(method: str, options: argparse.Namespace) -> None:
+    """1000 scenarios at horizon 20. Sampling gets twice the time, and its best of three sizes."""
+
+    def rows() -> Rows:
+        for seed in range(options.first_seed, options.first_seed + seeds):
+            problem = rotation(1000, 20, seed)
+            seconds, result = timed(solve, problem, method)
+            theirs = [
+                min(cross_entropy(problem, 2 * seconds, size, compiled) for size in populations)
+                for compiled, populations in ((False, sizes[0]), (True, sizes[1]))
+            ]
+            yield [seed, seconds, *(f"{cost:.1f}" for cost in (result.objective, *theirs))]
+
+    seeds, sizes = (5, [(32, 64, 128), (64, 128, 256)]) if method == "local" else (1, [(64, 128, 256), (256, 512, 1024)])
+    warm_up()
+    print_table(["seed", "seconds", method, "sampling in NumPy", "sampling, compiled"], rows())
+    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+def control(options: argparse.Namespace) -> None:
+    def rows() -> Rows:
+        for name, deviation in [("pendulum", 0.0), ("pendulum", 0.002), ("gear_car", 0.1)]:
+            noise, seed = Noise(state=deviation), options.first_seed
+            run = closed_loop(benchmark_problem(name), 200, noise=noise, seed=seed)
+            times = 1000 * np.median(run.seconds), 1000 * run.seconds.max()
+            yield [name, deviation, len(run.inputs), run.figures()["proven_steps"], *times]
+
+    warm_up()
+    print_table(["system", "noise", "steps", "proven", "median ms", "longest ms"], rows())
+
+
+def _online(environment: str) -> Any:
+    from pwaopt.online.planning import OnlinePlanning
+
+    problem = benchmark_problem("rotation", horizon=4, norm="l1", x_bounds=None)
+    return OnlinePlanning(PlanEnvironment(problem, Noise(0.1, 0.1, 0.1), environment))
+
+
+def online(environment: str, options: argparse.Namespace) -> None:
+    from pwaopt.online.run import run_online
+
+    warm_up()
+    seconds, report = timed(run_online, _online(environment), rounds=5000, seed=options.first_seed)
+    figures = report.figures()
+    counts = [figures[name] for name in ("oracle_calls", "oracle_proven", "oracle_error")]
+    regret = "[{:.1f}, {:.1f}]".format(*figures["regret"])
+    print_table(
+        ["environment", "seconds", "calls", "proven", "largest error", "regret"],
+        [[environment, seconds, *counts, regret]],
+    )
+
+
+def exponent(environment: str, options: argparse.Namespace) -> None:
+    """The slope of log regret on log rounds, from the interval's upper end, over separate runs."""
+    from pwaopt.online.run import OnlineRun
+
+    horizons, slopes = [156, 312, 625, 1250, 2500, 5000], []
+    for seed in range(options.first_seed, options.first_seed + 5):
+        run, regrets = OnlineRun(_online(environment), rounds=horizons[-1], seed=seed), []
+        for done, revealed in enumerate(run.stream(), 1):
+            run.play(revealed)
+            if done in horizons:
+                best = Oracle(gap=3e-4)(run.learner.hindsight(), run.learner.solution)
+                regrets.append(run.ledger.columns[0].sum() - best.bound)
+        slopes.append(stats.linregress(np.log(horizons), np.log(regrets)).slope)
+        print(f"seed {seed}: regret {np.round(regrets, 1)}, exponent {slopes[-1]:.3f}", flush=True)
+    if len(slopes) > 1:
+        low, high = stats.ttest_1samp(slopes, 0).confidence_interval()
+        print(f"exponent {np.mean(slopes):.2f}, 95% interval [{low:.2f}, {high:.2f}]")
+
+
+if __name__ == "__main__":
+    sections = {
+        "scenarios": partial(scenarios, [(30, 6), (100, 6), (1000, 4)], 5, 60),
+        "horizon-8": partial(scenarios, [(30, 8)], 3, 60),
+        "scenarios-textbook": scenarios_textbook,
+        "long-highs": partial(long_horizon, "highs"),
+        "long-ortools": partial(long_horizon, "ortools"),
+        "large": partial(large, "local"),
+        "large-auto": partial(large, "auto"),
+        "control": control,
+        "online": partial(online, "steady"),
+        "online-drifting": partial(online, "drifting"),
+        "exponent": partial(exponent, "steady"),
+        "exponent-drifting": partial(exponent, "drifting"),
+    }
+    main(sections, __doc__)

@@ -1,0 +1,104 @@
+"""What a control engineer would write: the textbook big-M model, and cross-entropy sampling."""
+
+import time
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyomo.core as pyo
+
+from pwaopt import PlanProblem
+from pwaopt.core.arrays import Floats
+from pwaopt.core.planning_reach import row_range
+from pwaopt.core.planning_tables import tables_of
+from pwaopt.models.planning import dot
+from pwaopt.oracles.planning.rollout import score_plans
+from pwaopt.solvers.registry import open_session
+from pwaopt.solvers.session import Answer, Limits
+
+
+def textbook_model(problem: PlanProblem) -> Any:
+    """One binary for each scenario, step and mode.
+
+    Each big-M value is the tightest for its pair of modes over the stated bounds, as in pympc.
+    """
+    tables = tables_of(problem)
+    N, H, K, m, d = tables.shape
+    x_low, x_high = (np.broadcast_to(side, m) for side in problem.x_bounds)
+    model = pyo.ConcreteModel()
+    model.u = pyo.Var(range(H), range(d), bounds=lambda _, h, i: (tables.low[h, i], tables.high[h, i]))
+    model.x = pyo.Var(range(N), range(H), range(m), bounds=lambda _, s, h, i: (x_low[i], x_high[i]))
+    model.mode = pyo.Var(range(N), range(H), range(K), domain=pyo.Binary)
+    model.cost, model.rows = pyo.VarList(), pyo.ConstraintList()
+    for s, h in product(range(N), range(H)):
+        x = [model.x[s, h - 1, i] for i in range(m)] if h else tables.starts[s].tolist()
+        u, after = [model.u[h, i] for i in range(d)], [model.x[s, h, i] for i in range(m)]
+        # An unbounded coordinate enters all modes alike, so it cancels in every difference.
+        low, high = (
+            np.concatenate([np.where(np.isfinite(side), side, 0.0), inputs[h]])
+            for side, inputs in ((x_low, tables.low), (x_high, tables.high))
+        )
+        on = [*(model.mode[s, h, k] for k in range(K))]
+        model.rows.add(sum(on) == 1)
+        for k in range(K):
+            behind = np.delete(tables.guards[s, h] - tables.guards[s, h, k], k, axis=0)
+            for row, most in zip(behind, row_range(behind, low, high)[1], strict=True):
+                model.rows.add(dot(row, [*x, *u, 1]) <= max(float(most), 1e-6) * (1 - on[k]))
+            least, most = row_range(tables.dynamics[s, h] - tables.dynamics[s, h, k], low, high)
+            for i, row in enumerate(tables.dynamics[s, h, k]):
+                miss = after[i] - dot(row, [*x, *u, 1])
+                model.rows.add(miss >= dot(least[:, i], on))
+                model.rows.add(miss <= dot(most[:, i], on))
+        for row in tables.costs[s, h]:
+            cost, value = model.cost.add(), dot(row, [*after, *u, 1])
+            if tables.power == 2:
+                model.rows.add(cost == value)
+            else:
+                model.rows.add(cost >= value)
+                model.rows.add(cost >= -value)
+    model.objective = pyo.Objective(expr=sum(cost**tables.power for cost in model.cost.values()))
+    return model
+
+
+def textbook(problem: PlanProblem, solver: str, seconds: float, gap: float = 1e-4) -> Answer:
+    return open_session(solver, textbook_model(problem)).solve(Limits(seconds, gap))
+
+
+def numpy_scores(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
+    """Vectorised roll-outs of one system with diagonal 1-norm costs. Limits are not checked."""
+    system, (N, m) = problem.system, problem.starts.shape
+    maps = np.concatenate([system.A, system.B], axis=-1)
+    weights = np.concatenate([rows[0, 0].diagonal() for rows in (problem.state_rows, problem.input_rows)])
+    z, cost = np.empty((len(weights), len(plans), N)), np.zeros(len(plans))
+    z[:m] = problem.starts.T[:, None]
+    for h in range(problem.horizon):
+        z[m:] = plans[:, h].T[..., None] + problem.input_shifts[:, h].T[:, None]
+        scores = np.tensordot(system.guards[:, :-1], z, 1) + system.guards[:, -1:, None]
+        options = np.tensordot(maps, z, 1) + system.c[..., None, None]
+        after, best = options[0], scores[0]
+        for option, score in zip(options[1:], scores[1:], strict=True):
+            after, best = np.where(score > best, option, after), np.maximum(score, best)
+        z[:m] = after + problem.state_shifts[:, h].T[:, None]
+        cost += weights @ np.abs(z).sum(axis=-1)
+    return cost, np.zeros(len(plans))
+
+
+def cross_entropy(problem: PlanProblem, seconds: float, population: int, compiled: bool) -> float:
+    """The best objective found in `seconds` of CPU, in NumPy or on pwaopt's compiled roll-outs."""
+    score = partial(score_plans, tables_of(problem)) if compiled else partial(numpy_scores, problem)
+    deadline, random = time.process_time() + seconds, np.random.default_rng(0)
+    best, best_plan = np.inf, problem.idle
+    mean: Floats = (problem.low + problem.high) / 2
+    spread: Floats = (problem.high - problem.low) / 4
+    while time.process_time() < deadline:
+        plans = random.normal(mean, spread, (population, *mean.shape))
+        plans[0] = mean
+        plans = plans.clip(problem.low, problem.high)
+        cost, breach = score(plans)
+        order = np.lexsort((cost, breach))
+        if breach[order[0]] == 0 and cost[order[0]] < best:
+            best, best_plan = cost[order[0]], plans[order[0]]
+        elite = plans[order[: max(population // 8, 8)]]
+        mean, spread = elite.mean(axis=0), 0.7 * elite.std(axis=0) + 0.3 * spread
+    return problem.evaluate(best_plan)
