@@ -72,8 +72,7 @@ class PlanningModel:
         for (s, h, k, i), variable in model.part.items():
             variable.set_value(self._z(s, h, h)[i].value * int(modes[s, h] == k))
         for variable, row in self._costs:
-            value = pyo.value(row)
-            variable.set_value(abs(value) if self.tables.power == 1 else value)
+            variable.set_value(abs(pyo.value(row)))
 
     def exclude(self, modes: Ints) -> None:
         """Σ δ[s,h,modes[s,h]] ≤ count − 1, over the first steps, as many as `modes` has."""
@@ -156,17 +155,14 @@ class PlanningModel:
             require(self.model.state_limits, dot(row, after) <= 0)
 
     def _charge(self, s: int, h: int, after: list[Any]) -> None:
-        """cost ≥ ±c·z⁺ for the 1-norm, and cost = c·z⁺ for squares."""
+        """cost ≥ ±c·z⁺. SCIP would substitute an equation away, and lose the separate squares."""
         for row in self.tables.costs[s, h]:
             if row.any():
                 cost, value = self.model.cost.add(), dot(row, after)
                 self._costs.append((cost, value))
-                if self.tables.power == 1:
-                    cost.setlb(0.0)
-                    self.model.costs.add(cost >= value)
-                    self.model.costs.add(cost >= -value)
-                else:
-                    self.model.costs.add(cost == value)
+                cost.setlb(0.0)
+                self.model.costs.add(cost >= value)
+                self.model.costs.add(cost >= -value)
 
     def _objective(self) -> None:
         """Σ cost^power + ⟨tilt, u⟩"""

@@ -119,10 +119,9 @@ class _Builder:
                 value = dot(row, point) - float(row @ targets[s, h])
                 if _is_number(value):
                     total += abs(value) ** problem.power
-                elif problem.power == 2:
-                    total += self._named(value) ** 2
                 else:
-                    total += (size := self._variable(0.0, max(map(abs, _range(value)))))
+                    size = self._variable(0.0, max(map(abs, _range(value))))
+                    total += size**problem.power
                     self.model.costs.add(size >= value)
                     self.model.costs.add(size >= -value)
         return total

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pwaopt.core.errors import InputError as InputError
     from pwaopt.core.function import PWAFunction as PWAFunction
+    from pwaopt.core.planning import PlanProblem as PlanProblem
+    from pwaopt.core.planning_systems import NonlinearSystem as NonlinearSystem
+    from pwaopt.core.planning_systems import PolynomialSystem as PolynomialSystem
+    from pwaopt.core.planning_systems import VaryingSystem as VaryingSystem
     from pwaopt.core.regression import ERMProblem as ERMProblem
     from pwaopt.core.result import Result as Result
     from pwaopt.core.system import PWASystem as PWASystem
@@ -21,13 +25,16 @@ _HOMES = {
     "ERMProblem": "core.regression",
     "InputError": "core.errors",
     "LazyFTPL": "online.ftpl",
+    "NonlinearSystem": "core.planning_systems",
     "OnlinePWA": "online.learner",
     "Oracle": "oracles.oracle",
     "PWAFunction": "core.function",
     "PWARegressor": "estimators.regressor",
     "PWASystem": "core.system",
     "PlanProblem": "core.planning",
+    "PolynomialSystem": "core.planning_systems",
     "Result": "core.result",
+    "VaryingSystem": "core.planning_systems",
     "load": "files.store",
     "pyomo_model": "oracles.solve",
     "save": "files.store",

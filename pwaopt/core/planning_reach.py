@@ -73,6 +73,12 @@ def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
         spare = spare + _rounding(limits, low, high)
         alive &= (row_range(limits, low, high)[0] <= spare).all(axis=-1)
         low, high = _clip(limits, low, high)
+        # Back through the dynamics: where the state may end narrows the inputs too.
+        ends = np.concatenate([rows, -rows], axis=2)
+        ends[..., -1] -= np.concatenate([high[..., :m], -low[..., :m]], axis=2)
+        regions[0, :, h, :, m:], regions[1, :, h, :, m:] = low[..., m:], high[..., m:]
+        regions[:, :, h] = _clip(ends, *regions[:, :, h])
+        low[..., m:], high[..., m:] = regions[:, :, h, :, m:]
         possible[:, h] = alive
         if not alive.any(axis=1).all():
             return Reach(x_low, x_high, u_low, u_high, possible, regions, h + 1)

@@ -18,6 +18,7 @@ from pwaopt.core.planning_reach import reach
 from pwaopt.core.planning_systems import VaryingSystem
 from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.options import Options
+from pwaopt.oracles.planning.box_bound import BoxBounds
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.run import Run
@@ -97,14 +98,28 @@ def random_problems(seed):
     return plain, stated(x_unit, x_zero, u_unit, u_zero, price), price
 
 
-def boxes_alone(problem):
+def boxes_alone(problem, seconds=0.2):
     """Branch on the plan's box with no start, which `auto` would not do on so small a problem."""
-    run, tables = Run(problem, Options(time_limit=1)), tables_of(problem)
+    run, tables = Run(problem, Options(time_limit=seconds)), tables_of(problem)
     if (boxes := reach(tables)).blocked is None:
         BoxSearch(tables, boxes, Polisher(problem, tables, run)).run()
     else:
         run.prove(math.inf)
     return run.result()
+
+
+def bounded_boxes(problem, size, random):
+    """For random boxes of that share of the whole: the bound, and the objectives of plans inside."""
+    tables, shape = tables_of(problem), problem.low.shape
+    half = size * (problem.high - problem.low) / 2 * random.uniform(0.2, 1, (6, *shape))
+    centres = random.uniform(problem.low + half, np.maximum(problem.high - half, problem.low + half))
+    bounds = BoxBounds(tables)(centres.reshape(6, -1), half.reshape(6, -1))[0]
+    for bound, centre, radius in zip(bounds, centres, half, strict=True):
+        plans = centre + radius * random.uniform(-2, 2, (60, *shape)).clip(-1 + 1e-6, 1 - 1e-6)
+        run = problem.replay(plans)
+        costs = run.costs.sum(axis=1) + (plans * problem.tilt).sum(axis=(1, 2))
+        holds = (problem.breaches(run.states) <= 0).all(axis=(1, 2, 3))
+        yield bound, np.where(holds, costs, math.inf)
 
 
 def check(seed):
@@ -132,6 +147,8 @@ def check(seed):
             swing = (np.abs(plain.tilt) * (plain.high - plain.low)).sum()
             assert objective <= truth + slack + 1e-4 * (abs(truth) + 2 * swing), case
         statuses[name] = result.status
+    for bound, costs in bounded_boxes(problem, 0.5 ** (seed % 4), np.random.default_rng(seed)):
+        assert bound <= costs.min() + 1e-6 * (price + abs(costs.min())), f"seed {seed}, a box"
     return statuses
 
 
@@ -144,7 +161,7 @@ if __name__ == "__main__":
             print(f"FAILED {seed}: {error!r}", flush=True)
             statuses = {"all": "failed"}
         tally.update(statuses.items())
-        if unproven := [n for n, s in statuses.items() if n != "local" and s in ("feasible", "no_solution")]:
+        if unproven := [n for n, s in statuses.items() if n in ("auto", "milp") and s in ("feasible", "no_solution")]:
             print(f"unproven {seed}: {unproven}", flush=True)
     print(sorted(tally.items()))
     sys.exit(tally["all", "failed"] > 0)

@@ -10,16 +10,39 @@ lie along the last axis of every array, so that the loops vectorise.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pwaopt.core.arrays import Bools, Floats, Ints
+from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.jit import helper, kernel
 
 # Scenarios that are followed together, and the most paths that they may take between them.
 _GROUP = 32
 _PATHS = 2056
 _ROUNDING = 1e-14
+
+
+class BoxBounds:
+    """Called with boxes' centres and half-widths, it returns four things.
+
+    They are each box's bound; its count of extra paths; what each coordinate costs the bound,
+    through slopes and through jumps, (boxes, 2, coordinates); and the work done.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
+        used = tuple(table.any(axis=0) for table in flat)
+        self._data: Any = (tables.starts, flat, used, tables.spare, tables.tilt.ravel(), tables.power)
+        entries = sum(int(mask.sum()) + len(mask) for mask in used) + tables.shape[2] ** 2
+        self._step_work = 1e-10 * entries * (8 + tables.low.size)
+
+    def __call__(self, centres: Floats, halves: Floats) -> tuple[Floats, Ints, Floats, float]:
+        count, n = centres.shape
+        bounds, forks, losses = np.empty(count), np.empty(count, np.int64), np.empty((count, 2, n))
+        steps = _bound_boxes(*self._data, centres, halves, bounds, forks, losses)
+        return bounds, forks, losses, steps * self._step_work + count * 1e-6
 
 
 @helper
@@ -63,7 +86,7 @@ def _combine(
 
 
 @kernel
-def bound_boxes(
+def _bound_boxes(
     starts: Floats,
     tables: tuple[Floats, Floats, Floats, Floats],
     used: tuple[Bools, Bools, Bools, Bools],
@@ -76,12 +99,7 @@ def bound_boxes(
     forks: Ints,
     losses: Floats,
 ) -> int:
-    """Fill in each box's bound, its count of extra paths, and what each coordinate costs the bound.
-
-    `tables` are the guards, dynamics, costs and limits, with their leading axes flattened.
-    `losses` holds, for each box, the part lost to slopes and the part lost to jumps.
-    Returns the steps taken over all paths.
-    """
+    """Returns the steps taken over all paths. The tables have their leading axes flattened."""
     guards, dynamics, costs, limits = tables
     (N, m), H, K, n = starts.shape, len(limits), guards.shape[1], len(tilt)
     d = n // H

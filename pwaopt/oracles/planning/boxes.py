@@ -8,7 +8,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.planning_reach import Reach, row_range
 from pwaopt.core.planning_tables import Tables
-from pwaopt.oracles.planning.box_bound import bound_boxes
+from pwaopt.oracles.planning.box_bound import BoxBounds
 from pwaopt.oracles.planning.paths import BestPlan, search_paths
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
@@ -37,11 +37,8 @@ class BoxSearch:
     def __init__(self, tables: Tables, boxes: Reach, polisher: Polisher) -> None:
         self._polisher, self._run, self._goal = polisher, polisher.run, BestPlan(polisher)
         self._tables = tables = _without_idle_limits(tables, boxes)
-        self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
-        self._used = tuple(table.any(axis=0) for table in self._flat)
+        self._bounds = BoxBounds(tables)
         self._root = ((boxes.u_high + boxes.u_low).ravel() / 2, (boxes.u_high - boxes.u_low).ravel() / 2)
-        entries = sum(int(used.sum()) + len(used) for used in self._used)
-        self._step_work = 1e-10 * (entries + tables.shape[2] ** 2) * (8 + tables.low.size)
         self._box_work = 1.0
         self._settled = math.inf
 
@@ -105,11 +102,9 @@ class BoxSearch:
 
     def _bounded(self, centres: Floats, halves: Floats, floors: Floats) -> _Boxes:
         run, tables, count = self._run, self._tables, len(centres)
-        bounds, forks, losses = np.empty(count), np.empty(count, np.int64), np.empty((count, 2, centres.shape[1]))
-        data = tables.starts, self._flat, self._used, tables.spare, tables.tilt.ravel(), tables.power
-        steps = bound_boxes(*data, centres, halves, bounds, forks, losses)
+        bounds, forks, losses, work = self._bounds(centres, halves)
         run.nodes += count
-        run.spend(work := steps * self._step_work + count * 1e-6)
+        run.spend(work)
         self._box_work = work / count if count else self._box_work
         bounds = np.maximum(bounds, floors)
         self._try_centres(centres[bounds < run.cutoff])
@@ -117,7 +112,7 @@ class BoxSearch:
         widths = np.divide(halves, self._root[1], out=np.zeros_like(halves), where=halves > 0)
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
         # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
-        stuck = run.cutoff - bounds > 0.5 * losses[:, 0].sum(axis=1)
+        stuck = bounds + 0.5 * losses[:, 0].sum(axis=1) < run.cutoff
         small = (forks <= np.where(stuck, _SOME_FORKS, _FEW_FORKS)) | (widths[np.arange(count), cuts] < 1e-7)
         return _Boxes(centres, halves, bounds, np.where(small & fits(tables), -1 - cuts, cuts))
 

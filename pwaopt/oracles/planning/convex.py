@@ -167,7 +167,7 @@ def minimise(
                 cost += y[i] * max(value[i], 0.0)
                 breach = max(breach, value[i] - rounding[i])
                 certificate += y[i] * (value[i] - rounding[i])
-            error += abs(y[i]) * 1e-15 * weight[i]
+            error += abs(y[i]) * rounding[i] if kinds[i] == COST else 0.0
         _add_columns(slopes, y, gradient)
         _add_columns(slopes, pull, ray)
         if certificate > _drop(ray, t, low, high):

@@ -38,7 +38,8 @@ def run_method(problem: PlanProblem, run: Run[Floats], warm_start: Any) -> None:
     if not problem.n_scenarios:
         run.prove(run.offer(_tilted(problem)))
     elif problem.is_affine:
-        _Affine(problem, run).solve(warm)
+        with np.errstate(all="ignore"):  # unstable modes overflow; such values never prune
+            _Affine(problem, run).solve(warm)
     else:
         from pwaopt.oracles.planning.nonlinear import solve_nonlinear
 

@@ -74,8 +74,9 @@ class Units:
             limits=rewritten(tables.limits[None], after)[0],
             tilt=tilt / self.scale,
         )
-        sizes = (np.abs(dynamics[boxes.possible]), np.abs(costs) ** tables.power)
-        self.trusted = all(size.max(initial=0) <= WELL_SCALED for size in sizes)
+        # An error in a cost goes straight into the bound, so costs are held to more.
+        steepest = np.abs(dynamics[boxes.possible]).max(initial=0), 100 * np.abs(costs).max(initial=0)
+        self.trusted = bool(np.all(np.array(steepest) <= WELL_SCALED))
 
     def states(self, x: Floats) -> Floats:
         return _divided(x - self.x_centre, self.x_unit)

@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pwaopt import InputError, Oracle, PlanProblem, solve
+from pwaopt.environments.planning import Noise, benchmark_problem, noisy_problem
+from pwaopt.estimators.identification import identify
+from pwaopt.online.control import Controller, closed_loop
+from tests.planning.cases import by_hand, linear
+
+
+def test_the_pendulum_bounces_off_the_wall_and_settles():
+    problem = benchmark_problem("pendulum")
+    run = closed_loop(problem, 200)
+    states, modes = by_hand(problem.system, problem.x0, run.inputs)
+    assert run.states == pytest.approx(states)
+    assert run.modes.tolist() == modes
+    assert set(modes) == {0, 1}
+    assert np.abs(states[-1]).max() < 0.01
+    assert run.costs.sum() == pytest.approx((states[1:] ** 2).sum() + (run.inputs**2).sum())
+    assert (set(run.statuses), run.breaches, run.stop) == ({"optimal"}, 0, "")
+
+
+def test_each_solve_starts_from_the_shifted_plan():
+    starts = []
+
+    def oracle(problem, start):
+        starts.append(start)
+        return np.array([[0.1], [0.2], [0.3]])
+
+    closed_loop(PlanProblem(linear(1, 1), [0.0], 3), 2, oracle=Oracle(oracle))
+    assert starts[0] is None
+    assert starts[1].ravel().tolist() == [0.2, 0.3, 0.3]
+
+
+def test_the_last_plan_is_used_until_it_runs_out():
+    problem = PlanProblem(linear(1, 1), [0.0], 3, x_bounds=(-2, 2))
+    run = closed_loop(problem, 10, plant=_pushed())
+    assert run.statuses == ["optimal", "infeasible", "infeasible", "infeasible"]
+    assert (len(run.inputs), run.breaches) == (3, 3)
+    assert run.stop.startswith("no plan at step 3: no plan keeps the state within its bounds")
+
+
+def _pushed():
+    plant = linear(1, 1)
+    plant.c += 9
+    return plant
+
+
+def test_a_moving_reference_is_tracked():
+    problem = PlanProblem(linear(1, 1), [0.0], 3, input_cost=0)
+    run = closed_loop(problem, 8, changes=lambda step: {"state_ref": np.sin(step + np.arange(3))})
+    assert run.states[1:, 0] == pytest.approx(np.sin(np.arange(8)), abs=1e-6)
+
+
+def test_scenarios_and_feedback_laws_close_the_loop_too():
+    noisy = noisy_problem("rotation", 8, horizon=3)
+    for problem, method in [(noisy, "auto"), (replace(noisy, feedback=(-1, 1)), "local")]:
+        run = closed_loop(problem, 6, noise=Noise(state=0.01), oracle=Oracle(method))
+        assert np.abs(run.states[-1]).max() < 0.3
+
+
+def test_a_bad_state_or_plant_is_named():
+    problem = benchmark_problem("pendulum")
+    with pytest.raises(InputError, match=r"the state must have shape \(2,\)"):
+        Controller(problem).act([1, 2, 3])
+    with pytest.raises(InputError, match="the plant has"):
+        closed_loop(problem, 5, plant=linear(1, 1))
+
+
+def test_log_identify_plan_and_run_on_the_true_system():
+    true, random = benchmark_problem("pendulum"), np.random.default_rng(0)
+    inputs = list(random.uniform(-4, 4, (40, 25, 1)))
+    starts = random.uniform([-0.1, -1], [0.2, 1], (40, 2))
+    logs = [by_hand(true.system, x0, u[:-1])[0] for x0, u in zip(starts, inputs, strict=True)]
+    model = identify([x + random.normal(0, 1e-4, x.shape) for x in logs], inputs, 2, method="local")
+    learned = replace(true, system=model.model)
+    plan = solve(learned).solution
+    assert set(true.replay(plan).modes[0]) == {0, 1}
+    assert true.evaluate(plan) == pytest.approx(solve(true).objective, rel=0.01)
+    assert np.abs(closed_loop(learned, 200, plant=true.system).states[-1]).max() < 0.02
