@@ -91,7 +91,11 @@ def large(method: str, options: argparse.Namespace) -> None:
             ]
             yield [seed, seconds, *(f"{cost:.1f}" for cost in (result.objective, *theirs))]
 
-    seeds, sizes = (5, [(32, 64, 128), (64, 128, 256)]) if method == "local" else (1, [(64, 128, 256), (256, 512, 1024)])
+    seeds, sizes = (
+        (5, [(32, 64, 128), (64, 128, 256)])
+        if method == "local"
+        else (1, [(64, 128, 256), (256, 512, 1024)])
+    )
     warm_up()
     print_table(["seed", "seconds", method, "sampling in NumPy", "sampling, compiled"], rows())
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")

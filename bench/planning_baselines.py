@@ -27,7 +27,9 @@ def textbook_model(problem: PlanProblem) -> Any:
     N, H, K, m, d = tables.shape
     x_low, x_high = (np.broadcast_to(side, m) for side in problem.x_bounds)
     model = pyo.ConcreteModel()
-    model.u = pyo.Var(range(H), range(d), bounds=lambda _, h, i: (tables.low[h, i], tables.high[h, i]))
+    model.u = pyo.Var(
+        range(H), range(d), bounds=lambda _, h, i: (tables.low[h, i], tables.high[h, i])
+    )
     model.x = pyo.Var(range(N), range(H), range(m), bounds=lambda _, s, h, i: (x_low[i], x_high[i]))
     model.mode = pyo.Var(range(N), range(H), range(K), domain=pyo.Binary)
     model.cost, model.rows = pyo.VarList(), pyo.ConstraintList()
@@ -69,7 +71,9 @@ def numpy_scores(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
     """Vectorised roll-outs of one system with diagonal 1-norm costs. Limits are not checked."""
     system, (N, m) = problem.system, problem.starts.shape
     maps = np.concatenate([system.A, system.B], axis=-1)
-    weights = np.concatenate([rows[0, 0].diagonal() for rows in (problem.state_rows, problem.input_rows)])
+    weights = np.concatenate(
+        [rows[0, 0].diagonal() for rows in (problem.state_rows, problem.input_rows)]
+    )
     z, cost = np.empty((len(weights), len(plans), N)), np.zeros(len(plans))
     z[:m] = problem.starts.T[:, None]
     for h in range(problem.horizon):

@@ -122,7 +122,7 @@ class PlanningModel:
         self._charge(s, h, self._z(s, h + 1, h))
 
     def _hull_step(self, s: int, h: int, modes: list[int]) -> None:
-        """z = Σ z[k] with z[k] = (part[k], δ[k]) inside δ[k] times its region;  x⁺ = Σ F[k] z[k]."""
+        """z = Σ z[k] with z[k] = (part[k], δ[k]) in δ[k] times its region;  x⁺ = Σ F[k] z[k]."""
         model, z, m = self.model, self._z(s, h, h), self.tables.shape[3]
         parts, results = [], []
         for k in modes:

@@ -34,7 +34,10 @@ class _Builder:
         model.solution = pyo.Var(list(bounds), bounds=bounds)
         model.room = pyo.Var(bounds=(0, MAX_ROOM))
         model.room.fix(0.0)
-        model.term, model.mode, model.side = pyo.VarList(), *(pyo.VarList(domain=pyo.Binary) for _ in range(2))
+        model.term, model.mode, model.side = (
+            pyo.VarList(),
+            *(pyo.VarList(domain=pyo.Binary) for _ in range(2)),
+        )
         for name in _FAMILIES:
             model.add_component(name, pyo.ConstraintList())
         self._products: dict[tuple[str, ...], Any] = {}
@@ -69,11 +72,16 @@ class _Builder:
         modes = [
             k
             for k, ranges in enumerate(behind)
-            if not any(low > 0 or (low == high == 0 and j < k) for j, (low, high) in enumerate(ranges))
+            if not any(
+                low > 0 or (low == high == 0 and j < k) for j, (low, high) in enumerate(ranges)
+            )
         ]
         noise = self.problem.state_shifts[s, h].tolist()
         results = [
-            [self._linear(f) + shift for f, shift in zip(_call(pieces[k], x, u), noise, strict=True)]
+            [
+                self._linear(f) + shift
+                for f, shift in zip(_call(pieces[k], x, u), noise, strict=True)
+            ]
             for k in modes
         ]
         chosen = [model.mode.add() for _ in modes] if len(modes) > 1 else [1]
@@ -83,7 +91,10 @@ class _Builder:
                 if high >= 0 and low < high:
                     lag = (other - scores[k]) / (high - low) + model.room
                     model.region.add(lag <= (high / (high - low) + MAX_ROOM) * (1 - on))
-        after = [self._state(h, i, options, chosen) for i, options in enumerate(zip(*results, strict=True))]
+        after = [
+            self._state(h, i, options, chosen)
+            for i, options in enumerate(zip(*results, strict=True))
+        ]
         for row, spare in zip(self.problem.limits[h], self.problem.limit_tolerance[h], strict=True):
             excess = dot(row, [*after, 1])
             if not _is_number(excess) or excess > spare:

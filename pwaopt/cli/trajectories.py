@@ -26,10 +26,14 @@ def draw_trajectories(figure: Figure, states: Floats, inputs: Floats, modes: Int
 
     if modes.ndim == 1:
         states, inputs, modes = states[None], inputs[None], modes[None]
-    states, inputs, modes = (part[:MOST_SCENARIOS] for part in (states, inputs, modes))
+    shown = slice(MOST_SCENARIOS)
+    states, inputs, modes = states[shown], inputs[shown], modes[shown]
     steps = np.broadcast_to(np.arange(states.shape[1]), states.shape[:2])
     series = [
-        *((f"x{i}", x[:, :-1], x[:, 1:]) for i, x in enumerate(np.moveaxis(states, -1, 0)[:MOST_PANELS])),
+        *(
+            (f"x{i}", x[:, :-1], x[:, 1:])
+            for i, x in enumerate(np.moveaxis(states, -1, 0)[:MOST_PANELS])
+        ),
         *((f"u{i}", u, u) for i, u in enumerate(np.moveaxis(inputs, -1, 0)[:MOST_PANELS])),
     ]
     has_plane = states.shape[-1] > 1
@@ -55,5 +59,5 @@ def _segments(axes: Axes, starts: Floats, ends: Floats, modes: Ints) -> None:
     lines = np.stack([starts, ends], axis=-2)
     for mode in np.unique(modes):
         style = {"color": mode_colour(mode), "alpha": max(len(modes) ** -0.3, 0.3)}
-        axes.add_collection(LineCollection(list(lines[modes == mode]), **style))  # type: ignore[arg-type]
+        axes.add_collection(LineCollection(list(lines[modes == mode]), **style))
     axes.autoscale_view()

@@ -13,7 +13,7 @@ from pwaopt.core.planning_checks import cost_rows, interval, polytope, signal
 from pwaopt.core.planning_systems import Formula, NonlinearSystem, VaryingSystem, call_on_rows
 
 NORMS = {"l1": 1, "squared": 2}
-FORMULATIONS = ("hull", "bigm")
+FORMULATIONS = ("bigm", "hull")
 
 MAX_PLAN_ENTRIES = 2_000
 MAX_SCENARIO_STEPS = 2_000_000
@@ -104,7 +104,7 @@ class PlanProblem:
         return plain and isinstance(self.dynamics, VaryingSystem)
 
     def scenarios(self, chosen: Any) -> "PlanProblem":
-        """The problem on a slice or a list of its scenarios, with their share of the perturbation."""
+        """The problem on some of its scenarios, with their share of the perturbation."""
         changes = {"x0": self.starts[chosen]}
         for name in BY_SCENARIO:
             if np.ndim(values := getattr(self, name)) >= 3 and len(values) > 1:
@@ -175,7 +175,7 @@ class PlanProblem:
     @cached_property
     def idle(self) -> Floats:
         """The solution that is nearest to doing nothing."""
-        return np.clip(0.0, self.low, self.high)
+        return np.asarray(np.clip(0.0, self.low, self.high))
 
     @cached_property
     def limit_tolerance(self) -> Floats:

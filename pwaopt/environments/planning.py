@@ -28,7 +28,7 @@ class Noise:
         return found
 
     def draw(self, problem: PlanProblem, count: int, random: np.random.Generator) -> list[Floats]:
-        """The starts, state noises and input noises of `count` scenarios around the problem's one."""
+        """Starts, state noises and input noises for `count` copies of the one scenario."""
         if problem.n_scenarios != 1:
             raise InputError(f"noise is drawn around one scenario, not {problem.n_scenarios}")
         means = problem.starts, problem.state_shifts, problem.input_shifts
@@ -52,7 +52,7 @@ def benchmark_problem(name: str, **changes: Any) -> PlanProblem:
     """
     task = benchmark(name)
     squared = changes.setdefault("norm", "squared") == "squared"
-    usual = {
+    usual: dict[str, Any] = {
         "x0": task.x0,
         "horizon": task.horizon,
         "u_bounds": task.u_bounds,

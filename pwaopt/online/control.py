@@ -125,14 +125,23 @@ def closed_loop(
         mode, after = system.advance(0, states[-1][None], u[None])
         states.append(random.normal(after[0], on_state))
         now = replace(problem, **changes(step)) if changes else problem
-        records.append((u, int(mode[0]), _first_cost(now, states[-1], u), seconds, _outside(now, states[-1])))
+        records.append(
+            (u, int(mode[0]), _first_cost(now, states[-1], u), seconds, _outside(now, states[-1]))
+        )
         if progress is not None:
             progress(step + 1)
     inputs, modes, costs, times, outside = (np.array([r[i] for r in records]) for i in range(5))
     statuses: list[str] = [result.status for result in controller.results]
     inputs = inputs.reshape(len(records), problem.n_inputs)
     return ClosedLoop(
-        np.array(states), inputs, modes.astype(int), costs, statuses, times, int(outside.sum()), stop
+        np.array(states),
+        inputs,
+        modes.astype(int),
+        costs,
+        statuses,
+        times,
+        int(outside.sum()),
+        stop,
     )
 
 

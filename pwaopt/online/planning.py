@@ -64,9 +64,10 @@ class PlanTask(Task[Floats]):
         return weights[0]
 
     def loss_scale(self, history: History) -> float:
+        """Each coordinate is perturbed on its own, so this is one coordinate's share."""
         some = self._on([column[:: 1 + len(history) // 200] for column in history.columns])
         costs = some.replay(np.array([some.idle, some.low, some.high])).costs
-        return float(np.median(np.ptp(costs, axis=0)))
+        return float(np.median(np.ptp(costs, axis=0))) / (4 * some.low.size)
 
     def fallback(self) -> Floats:
         return self.template.idle

@@ -1,4 +1,4 @@
-"""The optimum of a small affine problem, by enumerating mode sequences. It shares no search code."""
+"""The optimum of a small affine problem, by enumerating mode sequences with SciPy."""
 
 import math
 
@@ -30,7 +30,9 @@ def brute_force(problem):
             more = [*rows, *(scores - scores[k]), *limits]
             flags = [*strict, *(np.arange(len(scores)) < k), *[False] * len(limits)]
             if _inside(box, np.array(more), flags) is not None:
-                state = problem.state_rows[s, h] @ (after - np.outer(problem.state_targets[s, h], one))
+                state = problem.state_rows[s, h] @ (
+                    after - np.outer(problem.state_targets[s, h], one)
+                )
                 effort = problem.input_rows[s, h] @ (u - np.outer(problem.input_targets[s, h], one))
                 best = min(best, extend(s, h + 1, after, more, flags, [*costs, state, effort]))
         return best

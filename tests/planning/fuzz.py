@@ -38,7 +38,9 @@ def random_problems(seed):
         return np.round(2 * values) / 2 if grid else values
 
     m, d, K = random.integers(1, 3), 1 + chance(0.2), random.choice([1, 2, 2, 2, 3])
-    N, H = [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1), (2, 2), (3, 2), (5, 1), (2, 3)][random.integers(9)]
+    N, H = [(1, 1), (1, 2), (1, 3), (1, 4), (2, 1), (2, 2), (3, 2), (5, 1), (2, 3)][
+        random.integers(9)
+    ]
     lead = (N if chance(0.2) else 1, H if chance(0.2) else 1, K)
     A, B, c = draw(*lead, m, m, size=0.7), draw(*lead, m, d), draw(*lead, m)
     guards = draw(*lead, m + d + 1)
@@ -109,10 +111,12 @@ def boxes_alone(problem, seconds=0.2):
 
 
 def bounded_boxes(problem, size, random):
-    """For random boxes of that share of the whole: the bound, and the objectives of plans inside."""
+    """For random boxes of that share of the whole: the bound, and objectives from inside."""
     tables, shape = tables_of(problem), problem.low.shape
     half = size * (problem.high - problem.low) / 2 * random.uniform(0.2, 1, (6, *shape))
-    centres = random.uniform(problem.low + half, np.maximum(problem.high - half, problem.low + half))
+    centres = random.uniform(
+        problem.low + half, np.maximum(problem.high - half, problem.low + half)
+    )
     bounds = BoxBounds(tables)(centres.reshape(6, -1), half.reshape(6, -1))[0]
     for bound, centre, radius in zip(bounds, centres, half, strict=True):
         plans = centre + radius * random.uniform(-2, 2, (60, *shape)).clip(-1 + 1e-6, 1 - 1e-6)
@@ -161,7 +165,11 @@ if __name__ == "__main__":
             print(f"FAILED {seed}: {error!r}", flush=True)
             statuses = {"all": "failed"}
         tally.update(statuses.items())
-        if unproven := [n for n, s in statuses.items() if n in ("auto", "milp") and s in ("feasible", "no_solution")]:
+        if unproven := [
+            n
+            for n, s in statuses.items()
+            if n in ("auto", "milp") and s in ("feasible", "no_solution")
+        ]:
             print(f"unproven {seed}: {unproven}", flush=True)
     print(sorted(tally.items()))
     sys.exit(tally["all", "failed"] > 0)

@@ -36,7 +36,12 @@ def test_instances_reach_their_best_known_values(path):
         benchmark_problem("pendulum", terminal_set=(np.eye(2), [1, 1]), formulation="hull"),
         noisy_problem("rotation", 3, perturbation=np.ones((6, 1)), x_bounds=(-np.inf, 20)),
         PlanProblem([[jump(1), linear(2, 1)], [linear(1, 3)] * 2], [1], 2, terminal_cost=0),
-        PlanProblem(PolynomialSystem([[[1]]] * 2, [[[1]]] * 2, [[0], [1]], np.eye(6)[[2, 5]], 2), [1], 3, feedback=(-1, 1)),
+        PlanProblem(
+            PolynomialSystem([[[1]]] * 2, [[[1]]] * 2, [[0], [1]], np.eye(6)[[2, 5]], 2),
+            [1],
+            3,
+            feedback=(-1, 1),
+        ),
     ],
 )
 def test_a_saved_problem_is_the_same_problem(problem, tmp_path):
@@ -80,7 +85,7 @@ def test_solve_writes_the_plan_and_a_plot(tmp_path):
     ran = pwaopt("solve", PENDULUM, "--out", tmp_path / "plan.json", "--plot", tmp_path / "p.svg")
     assert "proven optimal" in ran.out
     assert load(PENDULUM).evaluate(load(tmp_path / "plan.json")) == pytest.approx(421.076076)
-    assert "mode 1" in (tmp_path / "p.svg").read_text()
+    assert "mode 0" in (tmp_path / "p.svg").read_text()
 
 
 def test_an_infeasible_instance_names_its_step(tmp_path):
@@ -92,7 +97,9 @@ def test_an_infeasible_instance_names_its_step(tmp_path):
 @pytest.mark.parametrize("suffix", ["lp", "mps"])
 def test_a_generated_instance_exports_to_a_program_with_its_optimum(suffix, tmp_path):
     instance, program = tmp_path / "i.json", tmp_path / f"i.{suffix}"
-    pwaopt("generate", "planning", "--scenarios", 3, "--horizon", 4, "--norm", "l1", "--out", instance)
+    pwaopt(
+        "generate", "planning", "--scenarios", 3, "--horizon", 4, "--norm", "l1", "--out", instance
+    )
     assert pwaopt("export", instance, program).status == 0
     highs = highspy.Highs()
     highs.silent()
@@ -126,5 +133,16 @@ def test_learn_gives_regret_as_an_interval(path):
 
 def test_a_generated_online_instance_can_be_learned(tmp_path):
     path = tmp_path / "online.json"
-    pwaopt("generate", "online-planning", "--system", "gear_car", "--horizon", 2, "--rounds", 9, "--out", path)
+    pwaopt(
+        "generate",
+        "online-planning",
+        "--system",
+        "gear_car",
+        "--horizon",
+        2,
+        "--rounds",
+        9,
+        "--out",
+        path,
+    )
     assert pwaopt("learn", path, "--json").json["rounds"] == 9

@@ -70,7 +70,7 @@ def test_a_bad_state_or_plant_is_named():
 
 
 def test_log_identify_plan_and_run_on_the_true_system():
-    true, random = benchmark_problem("pendulum"), np.random.default_rng(0)
+    true, random = benchmark_problem("pendulum", x0=[0.05, 0.8]), np.random.default_rng(0)
     inputs = list(random.uniform(-4, 4, (40, 25, 1)))
     starts = random.uniform([-0.1, -1], [0.2, 1], (40, 2))
     logs = [by_hand(true.system, x0, u[:-1])[0] for x0, u in zip(starts, inputs, strict=True)]

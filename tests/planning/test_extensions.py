@@ -49,18 +49,30 @@ def test_a_cubic_boundary_is_met_from_the_right_side():
 def test_polynomial_pieces_and_a_loss_of_the_users():
     pieces = [lambda x, u: [x[0] ** 3 - x[0] * u[0] + u[0]], lambda x, u: [abs(x[0] - u[0]) / 2]]
     system = NonlinearSystem(pieces, lambda x, u: [0, x[0] - 0.2], n_states=1, n_inputs=1)
-    proven(PlanProblem(system, [[-0.5], [0.4]], 2, loss=lambda x, u: (x[0] ** 2 - 0.5) ** 2 - 0.1 * u[0], x_bounds=(-1, 1)))
+    proven(
+        PlanProblem(
+            system,
+            [[-0.5], [0.4]],
+            2,
+            loss=lambda x, u: (x[0] ** 2 - 0.5) ** 2 - 0.1 * u[0],
+            x_bounds=(-1, 1),
+        )
+    )
 
 
 def test_a_loss_that_restates_the_norm_gives_the_same_optimum():
     plain = noisy_problem("rotation", 2, horizon=3, norm="l1")
-    own = noisy_problem("rotation", 2, horizon=3, loss=lambda x, u: abs(x[0]) + abs(x[1]) + 0.1 * abs(u[0]))
+    own = noisy_problem(
+        "rotation", 2, horizon=3, loss=lambda x, u: abs(x[0]) + abs(x[1]) + 0.1 * abs(u[0])
+    )
     result = solve(own)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(solve(plain).objective, rel=2e-4)
 
 
-@pytest.mark.parametrize("function", [np.sin, np.tanh, lambda x: 1 / (2 + x), lambda x: np.maximum(x, 0)])
+@pytest.mark.parametrize(
+    "function", [np.sin, np.tanh, lambda x: 1 / (2 + x), lambda x: np.maximum(x, 0)]
+)
 def test_other_functions_get_a_plan_and_no_claim(function):
     system = NonlinearSystem([lambda x, u: [function(x[0]) + u[0]]], lambda x, u: [0], 1, 1)
     problem = PlanProblem(system, [[0.5], [0.9]], 2)
@@ -90,7 +102,9 @@ def test_an_infeasible_nonlinear_problem_says_so():
 
 
 def test_huge_scales_get_no_claim():
-    problem = benchmark_problem("rotation", horizon=2, u_bounds=(-1e7, 1e7), x_bounds=None, loss=lambda x, u: x[0] ** 2)
+    problem = benchmark_problem(
+        "rotation", horizon=2, u_bounds=(-1e7, 1e7), x_bounds=None, loss=lambda x, u: x[0] ** 2
+    )
     result = solve(problem)
     assert result.status == "feasible"
     assert "no proof" in result.message

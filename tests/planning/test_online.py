@@ -17,7 +17,9 @@ NOISE = Noise(0.1, 0.1, 0.1)
 
 @pytest.mark.parametrize("kind", ENVIRONMENTS)
 def test_regret_is_a_narrow_interval_far_below_that_of_doing_nothing(kind):
-    report = run_online(OnlinePlanning(PlanEnvironment(PROBLEM, NOISE, kind, period=40)), rounds=150)
+    report = run_online(
+        OnlinePlanning(PlanEnvironment(PROBLEM, NOISE, kind, period=40)), rounds=150
+    )
     low, high = report.figures()["regret"]
     idle = report.learner.hindsight().evaluate(PROBLEM.idle) - (report.losses.sum() - low)
     assert 0 < low <= high <= low + 0.1
@@ -33,7 +35,12 @@ def test_each_call_sees_earlier_rounds_only_and_a_fresh_perturbation():
         seen.append(problem)
         return problem.idle
 
-    run_online(OnlinePlanning(PlanEnvironment(PROBLEM, NOISE)), LazyFTPL(PlanTask(PROBLEM), oracle=oracle, epoch=4, eta=2), rounds=12, regret="none")
+    run_online(
+        OnlinePlanning(PlanEnvironment(PROBLEM, NOISE)),
+        LazyFTPL(PlanTask(PROBLEM), oracle=oracle, epoch=4, eta=2),
+        rounds=12,
+        regret="none",
+    )
     assert [problem.n_scenarios for problem in seen] == [0, 4, 8]
     assert len({problem.tilt.tobytes() for problem in seen}) == 3
     assert all((problem.tilt < 0).all() for problem in seen)

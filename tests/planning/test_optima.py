@@ -96,7 +96,9 @@ def test_moving_the_inputs_a_little_changes_no_mode(scenarios, seed, method):
 @exact
 @pytest.mark.parametrize("tie_to_jump", [False, True])
 def test_an_optimum_on_a_boundary_is_replayed_on_the_right_side(tie_to_jump, method, solver):
-    problem = PlanProblem(jump(5, tie_to_jump), [-1.0], 2, input_cost=0, state_ref=[0.5, 0], u_bounds=(-2, 2))
+    problem = PlanProblem(
+        jump(5, tie_to_jump), [-1.0], 2, input_cost=0, state_ref=[0.5, 0], u_bounds=(-2, 2)
+    )
     result = solve(problem, method, solver)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(0.5)
@@ -121,7 +123,9 @@ def test_a_mode_that_bounds_pin_to_a_lost_tie_is_excluded(method, solver):
 @pytest.mark.parametrize(("method", "solver"), [*EXACT, ("local", "highs")])
 @pytest.mark.parametrize("formulation", ["bigm", "hull"])
 def test_loose_state_bounds_change_nothing(formulation, method, solver):
-    problem = PlanProblem(jump(5), [1.0], 1, input_cost=0, x_bounds=(-1e7, 1e7), formulation=formulation)
+    problem = PlanProblem(
+        jump(5), [1.0], 1, input_cost=0, x_bounds=(-1e7, 1e7), formulation=formulation
+    )
     result = solve(problem, method, solver)
     assert result.objective == pytest.approx(5)
     assert result.status == ("feasible" if method == "local" else "optimal")
@@ -131,7 +135,9 @@ def test_loose_state_bounds_change_nothing(formulation, method, solver):
 @pytest.mark.parametrize("norm", ["l1", "squared"])
 @pytest.mark.parametrize("input_cost", [0, 0.1])
 def test_loose_input_bounds_change_nothing(norm, input_cost, method, solver):
-    tight = noisy_problem("rotation", 2, horizon=3, norm=norm, u_bounds=(-20, 20), input_cost=input_cost)
+    tight = noisy_problem(
+        "rotation", 2, horizon=3, norm=norm, u_bounds=(-20, 20), input_cost=input_cost
+    )
     result = solve(replace(tight, u_bounds=(-1e7, 1e7), x_bounds=None), method, solver)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(solve(tight).objective, rel=2e-4)

@@ -13,7 +13,11 @@ SYSTEM = rotation().system
 
 def test_the_objective_sums_states_after_each_step_and_inputs_with_their_noise():
     random = np.random.default_rng(0)
-    x0, w, xi = random.normal(size=(3, 2)), random.normal(size=(3, 4, 2)), random.normal(size=(3, 4, 1))
+    x0, w, xi = (
+        random.normal(size=(3, 2)),
+        random.normal(size=(3, 4, 2)),
+        random.normal(size=(3, 4, 1)),
+    )
     plan, tilt, total = random.uniform(-1, 1, (4, 1)), random.normal(size=(4, 1)), 0.0
     for s, x in enumerate(x0):
         for h in range(4):
@@ -28,7 +32,9 @@ def test_matrices_references_and_a_terminal_cost():
     plan, refs = np.array([[0.3], [-0.2]]), np.array([[1, 0], [0, 2]])
     errors = by_hand(SYSTEM, [1, 1], plan)[0][1:] - refs
     expected = errors[0] @ Q @ errors[0] + errors[1] @ P @ errors[1] + 4 * ((plan - 0.5) ** 2).sum()
-    problem = PlanProblem(SYSTEM, [1, 1], 2, (-1, 1), Q, 4, "squared", terminal_cost=P, state_ref=refs, input_ref=0.5)
+    problem = PlanProblem(
+        SYSTEM, [1, 1], 2, (-1, 1), Q, 4, "squared", terminal_cost=P, state_ref=refs, input_ref=0.5
+    )
     assert problem.evaluate(plan) == pytest.approx(expected)
 
 
@@ -73,16 +79,25 @@ def test_inputs_outside_their_bounds_cost_infinity():
         ({"norm": "l2"}, "unknown norm"),
         ({"loss": "l1"}, "loss must be a function"),
         ({"state_noise": np.zeros((2, 4, 2))}, "state_noise has shape"),
-        ({"x0": np.ones((5, 2)), "input_noise": np.zeros((4, 3, 1))}, "x0 has 5, input_noise has 4"),
+        (
+            {"x0": np.ones((5, 2)), "input_noise": np.zeros((4, 3, 1))},
+            "x0 has 5, input_noise has 4",
+        ),
         ({"system": [SYSTEM] * 2}, "system has 2 steps"),
         ({"system": [SYSTEM, SYSTEM, jump(1)]}, "differ in their numbers of states"),
         ({"system": "rotation"}, "system must be a PWASystem"),
-        ({"system": PWASystem([np.eye(2)], np.empty((1, 2, 0)), [[0, 0]], [[0, 0, 0]])}, "no inputs"),
+        (
+            {"system": PWASystem([np.eye(2)], np.empty((1, 2, 0)), [[0, 0]], [[0, 0, 0]])},
+            "no inputs",
+        ),
         ({"terminal_set": ([[1]], [1])}, "terminal_set needs F of shape"),
         ({"perturbation": [1, 2]}, "perturbation has shape"),
         ({"horizon": 10**12}, "horizon × inputs is 1000000000000, above the limit"),
         ({"horizon": 2000, "x0": np.ones((1001, 2))}, "horizon × scenarios is 2002000, above"),
-        ({"system": linear(np.eye(60), np.ones((60, 1))), "x0": np.ones((9000, 60))}, "coefficients"),
+        (
+            {"system": linear(np.eye(60), np.ones((60, 1))), "x0": np.ones((9000, 60))},
+            "coefficients",
+        ),
     ],
 )
 def test_bad_input_is_named(change, message):
@@ -96,7 +111,10 @@ def test_too_many_scenarios_are_refused_before_they_are_drawn():
 
 
 def test_the_callers_arrays_and_the_global_random_state_are_untouched():
-    x0, noise = np.array([[-1, 1]] * 6, dtype=np.int8), np.random.default_rng(0).normal(0, 0.1, (6, 3, 2))
+    x0, noise = (
+        np.array([[-1, 1]] * 6, dtype=np.int8),
+        np.random.default_rng(0).normal(0, 0.1, (6, 3, 2)),
+    )
     before = x0.copy(), noise.copy(), np.random.get_state()[1].copy()  # noqa: NPY002
     problem = PlanProblem(SYSTEM, x0, 3, state_noise=noise)
     first, second = solve(problem), solve(replace(problem, x0=x0.astype(float)))

@@ -57,7 +57,9 @@ def command(
     if out and len(run.inputs):
         write_text(out, _table(run))
     if json:
-        output.print_json(run.figures() | {"states": run.states, "inputs": run.inputs, "modes": run.modes})
+        output.print_json(
+            run.figures() | {"states": run.states, "inputs": run.inputs, "modes": run.modes}
+        )
     else:
         output.say(*_summary(run.figures(), run.states[-1]))
     if plot and len(run.inputs):
@@ -89,5 +91,7 @@ def _table(run: ClosedLoop) -> str:
     header = ["step", *(f"x{i}" for i in range(m)), *(f"u{i}" for i in range(d))]
     rows: list[list[Any]] = [[*header, "mode", "cost", "status", "seconds"]]
     for h, u in enumerate(run.inputs):
-        rows.append([h, *run.states[h], *u, run.modes[h], run.costs[h], run.statuses[h], run.seconds[h]])
+        rows.append(
+            [h, *run.states[h], *u, run.modes[h], run.costs[h], run.statuses[h], run.seconds[h]]
+        )
     return "".join(",".join(map(str, row)) + "\n" for row in rows)

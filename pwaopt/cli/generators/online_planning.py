@@ -13,7 +13,9 @@ def command(
     horizon: Annotated[int, Option(help="Steps in a plan.")] = 4,
     norm: Norm = "l1",
     environment: Annotated[str, Option(help="steady, switching or drifting.")] = "steady",
-    noise: Annotated[float, Option(help="Deviation of the noise on starts, states and inputs.")] = 0.1,
+    noise: Annotated[
+        float, Option(help="Deviation of the noise on starts, states and inputs.")
+    ] = 0.1,
     rounds: Annotated[int, Option(min=1, help="The default length of a run.")] = 1000,
     out: options.Out = None,
 ) -> None:

@@ -18,7 +18,14 @@ def lines(problem: PlanProblem, result: Result[Floats]) -> list[str]:
     if problem.feedback is not None:
         return ["Law u = L (x, 1), clipped to u_bounds; the rows of L:", *map(_numbers, plan)]
     run, several = problem.replay(plan), problem.n_scenarios > 1
-    table = [("step", "input", "modes" if several else "mode", "mean next state" if several else "next state")]
+    table = [
+        (
+            "step",
+            "input",
+            "modes" if several else "mode",
+            "mean next state" if several else "next state",
+        )
+    ]
     for h, inputs in enumerate(plan):
         modes = ",".join(map(str, np.unique(run.modes[:, h])))
         table.append((str(h), _numbers(inputs), modes, _numbers(run.states[:, h + 1].mean(axis=0))))

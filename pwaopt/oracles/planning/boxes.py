@@ -22,7 +22,7 @@ _FEW_FORKS, _SOME_FORKS = 1, 8
 
 
 class _Boxes(NamedTuple):
-    """Open boxes, each with the coordinate to halve, or −1 to search its paths instead."""
+    """Open boxes, each with the coordinate c to halve, or −1 − c to search its paths first."""
 
     centres: Floats
     halves: Floats
@@ -30,7 +30,7 @@ class _Boxes(NamedTuple):
     cuts: Ints
 
     def take(self, chosen: np.ndarray | slice) -> "_Boxes":
-        return self._make(part[chosen] for part in self)
+        return _Boxes._make(part[chosen] for part in self)
 
 
 class BoxSearch:
@@ -38,7 +38,10 @@ class BoxSearch:
         self._polisher, self._run, self._goal = polisher, polisher.run, BestPlan(polisher)
         self._tables = tables = _without_idle_limits(tables, boxes)
         self._bounds = BoxBounds(tables)
-        self._root = ((boxes.u_high + boxes.u_low).ravel() / 2, (boxes.u_high - boxes.u_low).ravel() / 2)
+        self._root = (
+            (boxes.u_high + boxes.u_low).ravel() / 2,
+            (boxes.u_high - boxes.u_low).ravel() / 2,
+        )
         self._box_work = 1.0
         self._settled = math.inf
 
@@ -46,7 +49,9 @@ class BoxSearch:
         """Search. False if it gave up, its bound still far off after `patience` of work."""
         run = self._run
         deadline = run.work + patience
-        floor = np.minimum(self._tables.tilt * self._tables.low, self._tables.tilt * self._tables.high)
+        floor = np.minimum(
+            self._tables.tilt * self._tables.low, self._tables.tilt * self._tables.high
+        )
         boxes = self._bounded(self._root[0][None], self._root[1][None], np.array([floor.sum()]))
         while True:
             boxes = self._open(boxes)
@@ -66,7 +71,9 @@ class BoxSearch:
                 size = min(count - done, math.ceil(_SLICE / self._box_work))
                 parts.append(self._split(boxes.take(order[done : done + size])))
                 done += size
-            boxes = _Boxes._make(map(np.concatenate, zip(boxes.take(order[done:]), *parts, strict=True)))
+            boxes = _Boxes._make(
+                map(np.concatenate, zip(boxes.take(order[done:]), *parts, strict=True))
+            )
 
     def _open(self, boxes: _Boxes) -> _Boxes:
         closed = boxes.bounds >= self._run.cutoff
@@ -74,7 +81,7 @@ class BoxSearch:
         return boxes.take(~closed) if closed.any() else boxes
 
     def _split(self, boxes: _Boxes) -> _Boxes:
-        for index in np.flatnonzero(boxes.cuts < 0):
+        for index in np.flatnonzero(boxes.cuts < 0).tolist():
             self._finish(boxes, index)
         centres, halves, bounds, cuts = self._open(boxes)
         each = np.arange(len(cuts))
@@ -88,7 +95,10 @@ class BoxSearch:
         """Few paths are left in this box: solve each exactly."""
         run, tables = self._run, self._tables
         centre, half = (part[index].reshape(tables.low.shape) for part in boxes[:2])
-        box = {"low": np.maximum(centre - half, tables.low), "high": np.minimum(centre + half, tables.high)}
+        box = {
+            "low": np.maximum(centre - half, tables.low),
+            "high": np.minimum(centre + half, tables.high),
+        }
         boxes.cuts[index] = -1 - boxes.cuts[index]
         if boxes.bounds[index] >= run.cutoff or run.exhausted():
             return
@@ -113,7 +123,9 @@ class BoxSearch:
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
         # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
         stuck = bounds + 0.5 * losses[:, 0].sum(axis=1) < run.cutoff
-        small = (forks <= np.where(stuck, _SOME_FORKS, _FEW_FORKS)) | (widths[np.arange(count), cuts] < 1e-7)
+        small = (forks <= np.where(stuck, _SOME_FORKS, _FEW_FORKS)) | (
+            widths[np.arange(count), cuts] < 1e-7
+        )
         return _Boxes(centres, halves, bounds, np.where(small & fits(tables), -1 - cuts, cuts))
 
     def _try_centres(self, centres: Floats) -> None:
@@ -135,7 +147,9 @@ def _best_cuts(losses: Floats, widths: Floats) -> Ints:
     # A jump may be real, and then no cut removes it: jumps must never outvote the slopes.
     weight = np.minimum(0.85, 2 * jumps.max(axis=1) / (slopes.max(axis=1) + 1e-100))[:, None]
     # Limits do not show in the losses, so no coordinate may stay much wider than the rest.
-    return np.asarray((shares(slopes) + weight * shares(jumps) + 0.1 * shares(widths)).argmax(axis=1))
+    return np.asarray(
+        (shares(slopes) + weight * shares(jumps) + 0.1 * shares(widths)).argmax(axis=1)
+    )
 
 
 def _without_idle_limits(tables: Tables, boxes: Reach) -> Tables:

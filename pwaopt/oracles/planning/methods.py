@@ -10,7 +10,7 @@ from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_reach import reach
-from pwaopt.core.planning_tables import Tables, tables_of
+from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.infeasible import explain
 from pwaopt.oracles.planning.paths import BestPlan, search_paths, tail_bounds
@@ -151,6 +151,8 @@ def _tilted(problem: PlanProblem) -> Floats:
 def _usable(problem: PlanProblem, warm_start: Any) -> Floats | None:
     """An oracle passes on its last answer, which may belong to another problem."""
     try:
-        return np.clip(problem.as_solution(warm_start).reshape(problem.low.shape), problem.low, problem.high)
+        return np.clip(
+            problem.as_solution(warm_start).reshape(problem.low.shape), problem.low, problem.high
+        )
     except (InputError, ValueError):
         return None

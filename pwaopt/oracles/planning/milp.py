@@ -28,9 +28,12 @@ class Units:
     """The problem with states and inputs in about [−1, 1], and an objective of about 1."""
 
     def __init__(self, tables: Tables, boxes: Reach, objective: float | None) -> None:
-        N, H, _, m, d = tables.shape
+        _, H, _, m, d = tables.shape
         low, high = boxes.x_low.min(axis=0), boxes.x_high.max(axis=0)
-        self.u_centre, self.u_unit = (boxes.u_high + boxes.u_low) / 2, (boxes.u_high - boxes.u_low) / 2
+        self.u_centre, self.u_unit = (
+            (boxes.u_high + boxes.u_low) / 2,
+            (boxes.u_high - boxes.u_low) / 2,
+        )
         self.x_centre, self.x_unit = (high + low) / 2, (high - low) / 2
         # A state that limits pin down keeps a unit from the terms that make it up.
         radii = np.hstack([self.x_unit[:-1], self.u_unit])
@@ -54,7 +57,9 @@ class Units:
         dynamics = _divided(dynamics, self.x_unit[1:, None, :, None])
         costs, tilt = rewritten(tables.costs, after), tables.tilt * self.u_unit
         ones = np.ones(m + d)
-        largest = (row_range(np.abs(costs), ones, ones)[1] ** tables.power).sum() + np.abs(tilt).sum()
+        largest = (row_range(np.abs(costs), ones, ones)[1] ** tables.power).sum() + np.abs(
+            tilt
+        ).sum()
         self.scale = objective or float(largest) or 1.0
         self.offset = float((tables.tilt * self.u_centre).sum())
         costs /= self.scale ** (1 / tables.power)
@@ -75,7 +80,10 @@ class Units:
             tilt=tilt / self.scale,
         )
         # An error in a cost goes straight into the bound, so costs are held to more.
-        steepest = np.abs(dynamics[boxes.possible]).max(initial=0), 100 * np.abs(costs).max(initial=0)
+        steepest = (
+            np.abs(dynamics[boxes.possible]).max(initial=0),
+            100 * np.abs(costs).max(initial=0),
+        )
         self.trusted = bool(np.all(np.array(steepest) <= WELL_SCALED))
 
     def states(self, x: Floats) -> Floats:
@@ -151,7 +159,9 @@ def call_solver(
     limits = Limits(
         gap=0.7 * gap,
         abs_gap=0.7 * max(run.options.abs_gap, gap * floor) / scale,
-        nodes=None if run.seconds_left is not None else math.ceil((WORK_LIMIT - run.work) / node_work),
+        nodes=None
+        if run.seconds_left is not None
+        else math.ceil((WORK_LIMIT - run.work) / node_work),
         prove=warm,
     )
     answer = run.call(open_session(run.options.solver, model), limits, warm=warm)

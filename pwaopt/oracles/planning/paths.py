@@ -7,7 +7,7 @@ import heapq
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -128,7 +128,7 @@ def search_paths(
     return settled, True
 
 
-_NO_ROWS = dict.fromkeys(("slopes", "offsets", "rounding", "kinds"), np.empty(0))
+_NO_ROWS: dict[str, Any] = dict.fromkeys(("slopes", "offsets", "rounding", "kinds"), np.empty(0))
 
 
 def tail_bounds(
@@ -155,7 +155,8 @@ def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
     _, _, _, m, d = tables.shape
     extra, rest = math.ceil(m / d), tables.steps(slice(first, None))
     guards, dynamics, costs = (
-        np.concatenate([np.zeros((1, extra, *table.shape[2:])), table], axis=1) for table in rest[1:4]
+        np.concatenate([np.zeros((1, extra, *table.shape[2:])), table], axis=1)
+        for table in rest[1:4]
     )
     limits, spare, low, high = (
         np.concatenate([np.zeros((extra, *table.shape[1:])), table]) for table in rest[4:8]

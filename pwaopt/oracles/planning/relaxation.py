@@ -129,7 +129,13 @@ class Relaxation:
         return -thinnest <= bound < math.inf
 
     def _minimise(
-        self, program: Program, tilt: Floats, cutoff: float, precision: float, finish: bool, t: Floats
+        self,
+        program: Program,
+        tilt: Floats,
+        cutoff: float,
+        precision: float,
+        finish: bool,
+        t: Floats,
     ) -> tuple[float, float, int]:
         used, y = len(tilt), np.empty(len(program.kinds))
         box = self._low[:used], self._high[:used]

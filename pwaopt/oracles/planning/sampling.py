@@ -67,16 +67,22 @@ class Sampler:
         for _ in range(rounds):
             if radius < finest or self._run.exhausted():
                 break
-            probes, cost, breach = self._scored(plan + radius * np.vstack([0 * axes[:1], axes, -axes]))
+            probes, cost, breach = self._scored(
+                plan + radius * np.vstack([0 * axes[:1], axes, -axes])
+            )
             merit = breach if breach[0] > 0 else np.where(breach > 0, cost[0], cost)
             with np.errstate(all="ignore"):
                 up, down = (merit[1:] - merit[0]).reshape(2, size)
-                newton = np.nan_to_num((down - up) / (2 * np.maximum(up + down, 0)), posinf=3, neginf=-3)
+                newton = np.nan_to_num(
+                    (down - up) / (2 * np.maximum(up + down, 0)), posinf=3, neginf=-3
+                )
             move = radius * (self.high - self.low) * newton.clip(-3, 3).reshape(plan.shape)
             count = (_POPULATION - 2, 1, 1)
             taken = random.random((count[0], *plan.shape)) < random.uniform(0.2, 2, count)
             lengths = np.exp(random.uniform(-2, 0.7, count))
-            trials = plan + lengths * taken * move + random.uniform(-0.5, 1.5, count).clip(0) * momentum
+            trials = (
+                plan + lengths * taken * move + random.uniform(-0.5, 1.5, count).clip(0) * momentum
+            )
             best_probe = probes[np.lexsort((cost, breach))[0]]
             best = self.ranked(np.vstack([[best_probe], trials]))[0][0]
             momentum, plan = best - plan, best
@@ -84,7 +90,9 @@ class Sampler:
                 radius *= 0.5
         return plan
 
-    def anneal(self, plan: Floats, radius: float, rounds: int, population: int = _POPULATION) -> Floats:
+    def anneal(
+        self, plan: Floats, radius: float, rounds: int, population: int = _POPULATION
+    ) -> Floats:
         """Follow the weighted mean of the best samples while their spread cools.
 
         Many scenarios make the objective a smooth bowl with fine ripples. Averaging finds the
@@ -108,7 +116,9 @@ class Sampler:
             if self._run.exhausted():
                 break
             trials = np.repeat(plan[None], points, axis=0)
-            trials[(slice(1, None), *index)] = np.linspace(self.low[index], self.high[index], points - 1)
+            trials[(slice(1, None), *index)] = np.linspace(
+                self.low[index], self.high[index], points - 1
+            )
             plan = self.ranked(trials)[0][0]
         return plan
 
