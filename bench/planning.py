@@ -2,7 +2,7 @@
 
 import argparse
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -154,7 +154,7 @@ def exponent(environment: str, options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    sections = {
+    sections: dict[str, Callable[[argparse.Namespace], None]] = {
         "scenarios": partial(scenarios, [(30, 6), (100, 6), (1000, 4)], 5, 60),
         "horizon-8": partial(scenarios, [(30, 8)], 3, 60),
         "scenarios-textbook": scenarios_textbook,

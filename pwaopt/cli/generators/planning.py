@@ -18,9 +18,7 @@ def command(
     scenarios: Annotated[int, Option(help="How many scenarios share the plan.")] = 1,
     noise: Annotated[
         float | None,
-        Option(
-            help="Deviation on starts, states and inputs. Default: 0.1 for several."
-        ),
+        Option(help="Deviation on starts, states and inputs. Default: 0.1 for several."),
     ] = None,
     seed: options.Seed = 0,
     out: options.Out = None,

@@ -207,7 +207,9 @@ def _bound_boxes(
                         share[p] = 0.0 if forms[r, 0, p] > spare[h, r] else share[p]
             for p in range(count):
                 forks[box] += share[p] > 0
-            bound += _pool(total, fence, share, owner, width, count, members, mean, lowest, pooled, losses[box])
+            bound += _pool(
+                total, fence, share, owner, width, count, members, mean, lowest, pooled, losses[box]
+            )
             if bound == math.inf:
                 break
         for j in range(n):

@@ -47,6 +47,8 @@ def run_method(problem: PlanProblem, run: Run[Floats], warm_start: Any) -> None:
 
 
 def whole_model(problem: PlanProblem) -> Any:
+    import pyomo.environ  # noqa: F401  (registers the writers that the caller may want)
+
     if not problem.is_affine:
         from pwaopt.models.planning_nonlinear import nonlinear_model
 
