@@ -30,8 +30,12 @@ class Reach(NamedTuple):
 
 def row_range(rows: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """The least and greatest of rows (..., R, n + 1) over boxes (..., n)."""
-    ends = rows[..., :-1] * low[..., None, :], rows[..., :-1] * high[..., None, :]
-    return np.minimum(*ends).sum(-1) + rows[..., -1], np.maximum(*ends).sum(-1) + rows[..., -1]
+    least = most = rows[..., -1]
+    # NumPy reduces a short last axis slowly, so that axis is looped over here and below.
+    for i in range(rows.shape[-1] - 1):
+        ends = rows[..., i] * low[..., i, None], rows[..., i] * high[..., i, None]
+        least, most = least + np.minimum(*ends), most + np.maximum(*ends)
+    return least, most
 
 
 def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
@@ -98,11 +102,12 @@ def _rounding(rows: Floats, low: Floats, high: Floats) -> Floats:
 
 def _clip(rows: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """Shrink boxes to the part where each row can be at most 0. None is left empty."""
-    room = (_rounding(rows, low, high) - row_range(rows, low, high)[0]).clip(0)[..., None]
-    slopes = rows[..., :-1]
-    with np.errstate(all="ignore"):
-        width = room / np.abs(slopes)
-    up = np.where(slopes > 0, width, np.inf).min(axis=-2, initial=np.inf)
-    down = np.where(slopes < 0, width, np.inf).min(axis=-2, initial=np.inf)
-    ends = np.maximum(low, high - down), np.minimum(high, low + up)
-    return np.minimum(*ends), np.maximum(*ends)
+    room = (_rounding(rows, low, high) - row_range(rows, low, high)[0]).clip(0)
+    top, bottom = high, low
+    for r in range(rows.shape[-2]):
+        slopes = rows[..., r, :-1]
+        with np.errstate(all="ignore"):
+            width = room[..., r, None] / slopes
+        top = np.where(slopes > 0, np.minimum(top, low + width), top)
+        bottom = np.where(slopes < 0, np.maximum(bottom, high + width), bottom)
+    return np.minimum(bottom, top), np.maximum(bottom, top)

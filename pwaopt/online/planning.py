@@ -15,10 +15,14 @@ from pwaopt.online import tuning
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner
+from pwaopt.online.schedules import Power
 from pwaopt.online.task import Block, Task
+from pwaopt.oracles.solve import solve
 
 # The default oracle may miss by this many rounds' losses, however long the run.
 _ROUNDS_OF_ERROR = 10
+# The theorem's rate, with fewer calls than in prediction: each proof covers all rounds so far.
+_EPOCHS = Power(5.0, 1 / 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +124,15 @@ class OnlinePlanning(OnlineInstance):
     def task(self) -> PlanTask:
         return self._task
 
+    def tuned(self, rounds: int | None, options: dict[str, Any]) -> dict[str, Any]:
+        tuned = super().tuned(rounds, options)
+        return tuned if "theory" in tuned else {"epoch": _EPOCHS} | tuned
+
     def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
         """A constant absolute gap: a relative one is an error that grows with the rounds."""
         problem = self.environment.problem
         if not problem.is_affine:
             return {"method": "local"}
-        from pwaopt.oracles.solve import solve
-
         noisy = self.environment.noise.scenarios(problem, 32)
         round_loss = solve(noisy, "local").objective / noisy.n_scenarios
         return {"method": "auto", "abs_gap": _ROUNDS_OF_ERROR * abs(round_loss)}

@@ -127,7 +127,7 @@ def test_control_fails_when_there_is_no_plan(tmp_path):
 @pytest.mark.parametrize("path", sorted(INSTANCES.glob("online_planning/*")), ids=lambda p: p.stem)
 def test_learn_gives_regret_as_an_interval(path):
     answer = pwaopt("learn", path, "--rounds", 30, "--json").json
-    assert (answer["rounds"], answer["oracle_calls"]) == (30, 6)
+    assert (answer["rounds"], answer["oracle_calls"]) == (30, 5)
     assert 0 < answer["regret"][0] <= answer["regret"][1] < answer["regret"][0] + 0.01
 
 

@@ -55,7 +55,7 @@ class BoxSearch:
         boxes = self._bounded(self._root[0][None], self._root[1][None], np.array([floor.sum()]))
         while True:
             boxes = self._open(boxes)
-            run.prove(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective))
+            run.prove(float(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective)))
             if not len(boxes.bounds) or run.closed or run.exhausted():
                 return True
             far = run.objective - run.bound > max(0.25 * abs(run.objective), 4 * run.tolerance)
