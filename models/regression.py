@@ -12,6 +12,7 @@ import pyomo.core as pyo
 from pwaopt.core.arrays import Floats
 from pwaopt.core.design import Design
 from pwaopt.core.spaces import BoundarySpace
+from pwaopt.models.declare import constraint
 from pwaopt.models.regression_joins import add_joins
 from pwaopt.models.regression_losses import add_objective
 from pwaopt.models.regression_pieces import add_pieces
@@ -19,11 +20,21 @@ from pwaopt.models.regression_regions import add_regions
 
 
 class Frame(NamedTuple):
-    """What a big-M model needs: a box |θ[j]| ≤ box[j] on scaled pieces, and margins."""
+    """What a big-M model needs: a box |θ[j]| ≤ box[j] on scaled pieces, and margins.
+
+    Errors are counted in units of `noise`, so that a solver's absolute tolerances stay small
+    beside a close fit's loss.
+    """
 
     design: Design
     box: Floats
     boundaries: BoundarySpace
+    noise: float = 1.0
+
+    @property
+    def unit(self) -> float:
+        """The user's objective is the model's times this."""
+        return self.design.unit * self.noise ** (2 if self.design.problem.loss == "squared" else 1)
 
 
 def regression_model(frame: Frame, *, regions: bool = True) -> Any:
@@ -39,7 +50,7 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
         add_joins(model, design, frame.box)
     elif regions:
         add_regions(model, problem, frame.boundaries)
-    add_objective(model, design, frame.box)
+    add_objective(model, design, frame.box, frame.noise, frame.unit)
     return model
 
 
@@ -47,7 +58,7 @@ def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
     """z[i, k] = 1 puts row i in mode k. A mode in use holds at least `min_rows` rows."""
     model.z = pyo.Var(model.rows, model.modes, domain=pyo.Binary)
 
-    @model.Constraint(model.rows)
+    @constraint(model, model.rows)
     def one_mode(m: Any, i: int) -> Any:
         return sum(m.z[i, k] for k in m.modes) == 1
 
@@ -57,11 +68,11 @@ def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
     if min_rows > 1:
         model.used = pyo.Var(model.modes, domain=pyo.Binary)
 
-        @model.Constraint(model.modes)
+        @constraint(model, model.modes)
         def large_if_used(m: Any, k: int) -> Any:
             return m.size[k] >= min_rows * m.used[k]
 
-        @model.Constraint(model.modes)
+        @constraint(model, model.modes)
         def empty_if_unused(m: Any, k: int) -> Any:
             return m.size[k] <= n_rows * m.used[k]
 

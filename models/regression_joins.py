@@ -8,6 +8,7 @@ import pyomo.core as pyo
 
 from pwaopt.core.arrays import Floats
 from pwaopt.core.design import Design
+from pwaopt.models.declare import constraint, expression
 from pwaopt.models.regression_pieces import dot
 from pwaopt.models.regression_regions import SIGNS
 
@@ -33,7 +34,7 @@ def _add_envelope(model: Any, rise: Any, big_m: list[float]) -> None:
     """A row's own piece is the highest of all (convex) or the lowest (concave)."""
     model.convex = pyo.Var([0], domain=pyo.Binary)
 
-    @model.Constraint(model.rows, model.modes, model.modes, SIGNS)
+    @constraint(model, model.rows, model.modes, model.modes, SIGNS)
     def envelope(m: Any, i: int, k: int, l: int, sign: int) -> Any:
         if k == l:
             return pyo.Constraint.Skip
@@ -48,11 +49,11 @@ def _add_knots(model: Any, design: Design, rise: Any, big_m: list[float]) -> Non
     model.neighbours = pyo.Set(initialize=list(pairwise(np.argsort(x).tolist())), dimen=2)
     model.convex = pyo.Var(model.knots, domain=pyo.Binary)
 
-    @model.Expression(model.rows, model.knots)
+    @expression(model, model.rows, model.knots)
     def left(m: Any, i: int, c: int) -> Any:
         return sum(m.z[i, k] for k in range(c + 1))
 
-    @model.Constraint(model.neighbours, model.knots)
+    @constraint(model, model.neighbours, model.knots)
     def in_order(m: Any, i: int, after: int, c: int) -> Any:
         return (
             m.left[i, c] == m.left[after, c]
@@ -60,11 +61,11 @@ def _add_knots(model: Any, design: Design, rise: Any, big_m: list[float]) -> Non
             else m.left[i, c] >= m.left[after, c]
         )
 
-    @model.Constraint(model.knots)
+    @constraint(model, model.knots)
     def no_empty_bridge(m: Any, c: int) -> Any:
         return sum(1 - m.left[i, c] for i in m.rows) <= len(m.rows) * m.size[c]
 
-    @model.Constraint(model.rows, model.knots, SIGNS, SIGNS)
+    @constraint(model, model.rows, model.knots, SIGNS, SIGNS)
     def crossing(m: Any, i: int, c: int, sign: int, side: int) -> Any:
         other_bend = 1 - m.convex[c] if sign > 0 else m.convex[c]
         other_side = 1 - m.left[i, c] if side > 0 else m.left[i, c]

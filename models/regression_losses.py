@@ -1,7 +1,4 @@
-"""The objective of a regression model: loss, ridge penalty and perturbation.
-
-It is in the design's units: times `design.unit` it is the user's.
-"""
+"""The objective of a regression model: loss, ridge penalty and perturbation."""
 
 from typing import Any
 
@@ -11,36 +8,35 @@ from pwaopt.core.arrays import Floats
 from pwaopt.core.design import Design
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.models.absolute import without_absolutes
+from pwaopt.models.declare import constraint
 from pwaopt.models.regression_pieces import dot
 from pwaopt.models.regression_regions import SIGNS
 
 
-def add_objective(model: Any, design: Design, box: Floats) -> None:
+def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: float) -> None:
     problem = design.problem
     reach = abs(design.regressors) @ box
     named = isinstance(problem.loss, str)
     _add_shares(model, design, reach, range(design.n_rows if named else 0, len(design.X)))
-    loss = _named_loss(model, design, reach) if named else _own_loss(model, design)
+    loss = _named_loss(model, design, reach, noise) if named else _own_loss(model, design)
     ridge = sum(
         problem.ridge * model.coefficient[k, o, j] ** 2
         for k, o, j in model.coefficient
         if problem.ridge and j < design.width - 1 and (k == 0 or j not in problem.shared_slopes)
     )
-    model.objective = pyo.Objective(
-        expr=loss + (ridge + _perturbation(model, design)) / design.unit
-    )
+    model.objective = pyo.Objective(expr=loss + (ridge + _perturbation(model, design)) / unit)
 
 
-def _named_loss(model: Any, design: Design, reach: Floats) -> Any:
-    """z[i, k] = 1  ⇒  error[i, o] ≥ |y[i, o] − θ[k, o] · x̄[i]|."""
+def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
+    """z[i, k] = 1  ⇒  noise · error[i, o] ≥ |y[i, o] − θ[k, o] · x̄[i]|."""
     y, big_m = design.targets.tolist(), (abs(design.targets) + reach[:, None]).tolist()
     rows = range(design.n_rows)
     model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
 
-    @model.Constraint(rows, model.modes, model.outputs, SIGNS)
+    @constraint(model, rows, model.modes, model.outputs, SIGNS)
     def residual(m: Any, i: int, k: int, o: int, sign: int) -> Any:
         miss = y[i][o] - dot(design.regressors[i], m.theta, k, o)
-        return m.error[i, o] >= sign * miss - big_m[i][o] * (1 - m.z[i, k])
+        return noise * m.error[i, o] >= sign * miss - big_m[i][o] * (1 - m.z[i, k])
 
     # With targets and pieces in [−1, 1], half the absolute loss is the 0-1 loss at its optimum.
     weights = (design.weights / (2 if design.problem.loss == "zero_one" else 1)).tolist()
@@ -54,12 +50,12 @@ def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:
     entries = (rows, model.modes, model.outputs)
     model.share = pyo.Var(*entries, bounds=lambda _, i, k, o: (-big_m[i], big_m[i]))
 
-    @model.Constraint(*entries, SIGNS)
+    @constraint(model, *entries, SIGNS)
     def share_if_in(m: Any, i: int, k: int, o: int, sign: int) -> Any:
         value = dot(design.regressors[i], m.theta, k, o)
         return sign * (m.share[i, k, o] - value) <= big_m[i] * (1 - m.z[i, k])
 
-    @model.Constraint(*entries, SIGNS)
+    @constraint(model, *entries, SIGNS)
     def zero_if_out(m: Any, i: int, k: int, o: int, sign: int) -> Any:
         return sign * m.share[i, k, o] <= big_m[i] * m.z[i, k]
 

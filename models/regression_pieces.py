@@ -7,6 +7,7 @@ import pyomo.core as pyo
 
 from pwaopt.core.arrays import Floats
 from pwaopt.core.design import Design
+from pwaopt.models.declare import constraint, expression
 
 
 def dot(numbers: Floats, variables: Any, *index: int) -> Any:
@@ -23,13 +24,13 @@ def add_pieces(model: Any, design: Design, box: Floats) -> None:
     slope_units = design.height / design.spread
     to_intercept = np.append(-slope_units * design.origin, design.height)
 
-    @model.Expression(*entries)
+    @expression(model, *entries)
     def coefficient(m: Any, k: int, o: int, j: int) -> Any:
         if j < last:
             return float(slope_units[j]) * m.theta[k, o, j]
         return float(design.level[o]) + dot(to_intercept, m.theta, k, o)
 
-    @model.Constraint(*entries)
+    @constraint(model, *entries)
     def coefficient_bounds(m: Any, k: int, o: int, j: int) -> Any:
         if np.isinf([problem.lower[j], problem.upper[j]]).all():
             return pyo.Constraint.Skip
@@ -37,6 +38,6 @@ def add_pieces(model: Any, design: Design, box: Floats) -> None:
         low, high = float(problem.lower[j] / unit), float(problem.upper[j] / unit)
         return low, m.coefficient[k, o, j] / unit, high
 
-    @model.Constraint(range(1, problem.n_modes), model.outputs, problem.shared_slopes)
+    @constraint(model, range(1, problem.n_modes), model.outputs, problem.shared_slopes)
     def shared_slope(m: Any, k: int, o: int, j: int) -> Any:
         return m.theta[k, o, j] == m.theta[0, o, j]

@@ -8,6 +8,7 @@ import pyomo.core as pyo
 from pwaopt.core.partition import matches
 from pwaopt.core.regression import ERMProblem
 from pwaopt.core.spaces import BoundarySpace
+from pwaopt.models.declare import constraint, expression
 from pwaopt.models.regression_pieces import dot
 
 SIGNS = (-1, 1)
@@ -35,7 +36,7 @@ def _add_argmax(model: Any, space: BoundarySpace) -> None:
     margin = space.margins.tolist()
     big_m = (space.margins + 2 * abs(space.rows) @ space.upper).tolist()
 
-    @model.Constraint(model.rows, model.modes, model.modes)
+    @constraint(model, model.rows, model.modes, model.modes)
     def argmax(m: Any, i: int, k: int, l: int) -> Any:
         if k == l:
             return pyo.Constraint.Skip
@@ -49,7 +50,7 @@ def _add_matches(model: Any, space: BoundarySpace) -> None:
     big_m = (space.margins + abs(space.rows) @ space.upper).tolist()
     model.upset = pyo.Var(model.rows, model.vectors, domain=pyo.Binary)
 
-    @model.Constraint(model.rows, model.vectors, SIGNS)
+    @constraint(model, model.rows, model.vectors, SIGNS)
     def match(m: Any, i: int, v: int, sign: int) -> Any:
         lost = m.upset[i, v] if sign > 0 else 1 - m.upset[i, v]
         return sign * dot(space.rows[i], m.w, v) >= margin[i] - big_m[i] * lost
@@ -58,7 +59,7 @@ def _add_matches(model: Any, space: BoundarySpace) -> None:
 def _add_winner(model: Any, problem: ERMProblem) -> None:
     if (table := problem.rule_table) is not None:
 
-        @model.Constraint(model.rows, range(len(table)))
+        @constraint(model, model.rows, range(len(table)))
         def user_rule(m: Any, i: int, outcome: int) -> Any:
             differences = (
                 1 - m.upset[i, v] if outcome >> v & 1 else m.upset[i, v] for v in m.vectors
@@ -68,13 +69,13 @@ def _add_winner(model: Any, problem: ERMProblem) -> None:
         return
     pairs = list(enumerate(matches(problem.n_modes)))
 
-    @model.Expression(model.rows, model.modes)
+    @expression(model, model.rows, model.modes)
     def wins(m: Any, i: int, k: int) -> Any:
         return sum(
             m.upset[i, v] if k == pair[1] else 1 - m.upset[i, v] for v, pair in pairs if k in pair
         )
 
-    @model.Constraint(model.rows, model.modes, model.modes)
+    @constraint(model, model.rows, model.modes, model.modes)
     def most_wins(m: Any, i: int, k: int, l: int) -> Any:
         if k == l:
             return pyo.Constraint.Skip
@@ -85,11 +86,11 @@ def _add_unit_norm(model: Any) -> None:
     """Each w[v] lies on one face of the cube: some entry is ±1."""
     model.face = pyo.Var(model.vectors, model.terms, SIGNS, domain=pyo.Binary)
 
-    @model.Constraint(model.vectors)
+    @constraint(model, model.vectors)
     def one_face(m: Any, v: int) -> Any:
         return sum(m.face[v, :, :]) == 1
 
-    @model.Constraint(model.vectors, model.terms, SIGNS)
+    @constraint(model, model.vectors, model.terms, SIGNS)
     def on_face(m: Any, v: int, t: int, sign: int) -> Any:
         return sign * m.w[v, t] >= 2 * m.face[v, t, sign] - 1
 
@@ -100,10 +101,10 @@ def _add_separation(model: Any, gamma: float) -> None:
     slopes = np.arange(len(model.terms) - 1).tolist()
     model.apart = pyo.Var(model.pairs, slopes, SIGNS, domain=pyo.Binary)
 
-    @model.Constraint(model.pairs)
+    @constraint(model, model.pairs)
     def one_difference(m: Any, k: int, l: int) -> Any:
         return sum(m.apart[k, l, :, :]) == 1
 
-    @model.Constraint(model.pairs, slopes, SIGNS)
+    @constraint(model, model.pairs, slopes, SIGNS)
     def separated(m: Any, k: int, l: int, t: int, sign: int) -> Any:
         return sign * (m.w[k, t] - m.w[l, t]) >= gamma - (2 + gamma) * (1 - m.apart[k, l, t, sign])

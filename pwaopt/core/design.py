@@ -69,7 +69,7 @@ class Design:
 
     @cached_property
     def whitening(self) -> Floats:
-        """The matrix that takes (terms, 1) to `gates`. It drops directions in which no row varies."""
+        """Takes (terms, 1) to `gates`, and drops directions in which no row varies."""
         centre, spread = centre_of(self.terms), self.term_spread
         scaled = (self.terms - centre) / spread
         if not scaled.size:
@@ -86,7 +86,7 @@ class Design:
 
     @cached_property
     def gates(self) -> Floats:
-        return self.terms @ self.whitening[:-1] + self.whitening[-1]
+        return np.asarray(self.terms @ self.whitening[:-1] + self.whitening[-1])
 
     def partition(self, weights: Floats) -> Partition:
         """The partition whose scores are `weights @ (terms, 1)`."""
@@ -116,7 +116,9 @@ class Design:
     def gate_weights(self, partition: Partition) -> Floats:
         """Weights on `gates` that give the partition's scores."""
         rows = slice(None, None, max(1, len(self.X) // _SAMPLE))
-        return np.linalg.lstsq(self.gates[rows], partition.scores(self.X[rows]))[0].T.copy()
+        return np.linalg.lstsq(self.gates[rows], partition.scores(self.X[rows]))[0].T.astype(
+            float, order="C"
+        )
 
 
 def _sample(columns: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -132,7 +132,7 @@ def _check_slope_options(problem: ERMProblem) -> None:
     for direction in (problem.monotone or {}).values():
         check_choice(direction, "monotone direction", (1, -1))
     for column, pair in (problem.slope_bounds or {}).items():
-        if np.shape(pair) != (2,) or not all(
+        if not (isinstance(pair, Sized) and len(pair) == 2) or not all(
             end is None or (isinstance(end, Real) and end == end) for end in pair
         ):
             raise InputError(f"slope_bounds[{column!r}] must be (low, high), numbers or None")

@@ -5,18 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 Solution = TypeVar("Solution")
+Candidate = TypeVar("Candidate", contravariant=True)
 
 Status = Literal["optimal", "restricted", "feasible", "infeasible", "no_solution"]
 Stop = Literal["finished", "time_limit", "work_limit", "interrupted"]
 
 
-class Problem(Protocol[Solution]):
+class Problem(Protocol[Candidate]):
     """A minimisation problem. `evaluate` is the one definition of its objective."""
 
-    def evaluate(self, solution: Solution, /) -> float:
+    def evaluate(self, solution: Candidate, /) -> float:
         """The objective of `solution`; infinite if it breaks a constraint."""
 
-    def gap_scale(self, solution: Solution, objective: float, /) -> float:
+    def gap_scale(self, solution: Candidate, objective: float, /) -> float:
         """The denominator of the relative gap."""
 
 

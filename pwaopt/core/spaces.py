@@ -23,7 +23,7 @@ class BoundarySpace(NamedTuple):
     @classmethod
     def of(cls, design: Design) -> "BoundarySpace":
         problem = design.problem
-        margins = (problem.margin or 0.0) * (np.arange(len(design.X)) < design.n_rows)
+        margins = np.where(np.arange(len(design.X)) < design.n_rows, problem.margin or 0.0, 0.0)
         if problem.unit_boundaries:
             ones = np.ones(problem.n_terms + 1)
             return cls(with_ones(design.terms), margins, ones, np.diag(ones))
@@ -73,7 +73,7 @@ class PieceSpace:
 
     def table(self, rows: Floats) -> Floats:
         """Rows of the design's table, or combinations of them, in these coordinates."""
-        return rows + rows[..., self.width - 1, None] * self.shift
+        return np.asarray(rows + rows[..., self.width - 1, None] * self.shift)
 
     def to_design(self, pieces: Floats) -> Floats:
         moved = pieces.copy()

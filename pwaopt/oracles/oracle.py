@@ -99,9 +99,14 @@ class Oracle:
         checked = run.result()
         if not isinstance(answer, Result):
             return checked
-        slack = run.tolerance if run.solution is not None else -math.inf
-        holds = abs(answer.objective - checked.objective) <= slack
-        return answer if holds and answer.bound <= checked.objective + slack else checked
+        claimed = (answer.objective, answer.bound, answer.gap)
+        found = (checked.objective, checked.bound, checked.gap)
+        holds = all(
+            math.isclose(*pair, rel_tol=1e-6, abs_tol=1e-12)
+            for pair in zip(claimed, found, strict=True)
+        )
+        is_empty_claim = answer.status == "optimal" and not checked.gap < 1
+        return answer if holds and not is_empty_claim else checked
 
 
 def plugin_names() -> list[str]:

@@ -7,6 +7,7 @@ tangents, t ≥ 2as − a². Every linear program built so is a relaxation, so i
 import math
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,8 +21,6 @@ from pwaopt.solvers.session import Answer, Limits, Termination
 # First tangents, in units of the typical |s|.
 _GRID = np.array([0.4, 0.9, 1.5, 2.4, 4.0, 8.0, 20.0])
 _MAX_ROUNDS = 200
-# A tangent that cuts off less than the solver's feasibility tolerance changes nothing.
-_SMALLEST_CUT = 2e-9
 
 
 def outer_approximation(
@@ -66,7 +65,7 @@ class _Search:
                 self._record(x[: len(self.program.cost)])
             if x is None or answer.termination != "optimal" or self._within(self.bound, 1.0):
                 return answer.termination
-            if not self._cut(x):
+            if not self._cut(x, 2e-7):
                 return "optimal"
             fixed = self.program.with_integers_of(x[: len(self.program.cost)])
             if self._settle(fixed) == "interrupted":
@@ -89,7 +88,7 @@ class _Search:
             if x is None or answer.termination != "optimal":
                 return answer.termination
             self._record(x[: len(continuous.cost)])
-            if self._within(answer.bound, 0.05) or not self._cut(x):
+            if self._within(answer.bound, 0.05) or not self._cut(x, 2e-9):
                 break
         else:
             return "node_limit"
@@ -136,9 +135,10 @@ class _Search:
         width = len(self.program.cost)
         return self.roots @ x[:width], x[width:]
 
-    def _cut(self, x: Floats) -> bool:
+    def _cut(self, x: Floats, tolerance: float) -> bool:
+        """Add tangents at x. One that cuts off less than the solver's tolerance does nothing."""
         s, t = self._squares(x)
-        short = np.flatnonzero(s**2 - t > _SMALLEST_CUT * np.maximum(1.0, t))
+        short = np.flatnonzero(s**2 - t > tolerance * np.maximum(1.0, t))
         self.terms = np.concatenate([self.terms, short])
         self.points = np.concatenate([self.points, s[short]])
         return bool(len(short))
@@ -154,7 +154,7 @@ class _Search:
 
 def _square_roots(program: Program) -> sparse.csr_array:
     """The S for which the objective's products sum to |Sx|²."""
-    half = program.hessian() / 2
+    half: Any = program.hessian() / 2
     _, groups = connected_components(half, directed=False)
     used = np.flatnonzero(np.diff(half.indptr))
     alone = used[np.bincount(groups)[groups[used]] == 1]

@@ -22,7 +22,7 @@ Products = list[tuple[int, int, float]]
 
 @dataclass(frozen=True)
 class Program:
-    """Minimise offset + cost·x + Σ products, with row_lower ≤ matrix x + Σ row_products ≤ row_upper.
+    """Minimise offset + cost·x + Σ products; row_lower ≤ matrix x + Σ row_products ≤ row_upper.
 
     A product (i, j, q) stands for q·x[i]·x[j], with i ≤ j.
     """
@@ -114,7 +114,8 @@ class CompiledSession:
             raise SolverError("the model must minimise")
         if any(kind.__name__ == "Disjunction" for kind in model.collect_ctypes(active=True)):
             raise SolverError("the model holds a disjunction that has not been transformed")
-        starts, sides, row_products = [0], [], {}
+        starts, row_products = [0], {}
+        sides: list[tuple[float, float]] = []
         columns: list[int] = []
         entries: list[float] = []
         for row in model.component_data_objects(pyo.Constraint, active=True):

@@ -51,7 +51,7 @@ def solve_with_scip(
             return mathopt.solve(
                 model,
                 mathopt.SolverType.GSCIP,
-                params=_parameters(limits),
+                params=_parameters(limits, has_squares=bool(program.products)),
                 model_params=mathopt.ModelSolveParameters(solution_hints=hints),
                 interrupter=interrupter,
             )
@@ -71,7 +71,7 @@ def solve_with_scip(
     return Answer(termination, found, objective, bound, result.solve_stats.node_count), x
 
 
-def _parameters(limits: Limits) -> Any:
+def _parameters(limits: Limits, *, has_squares: bool) -> Any:
     parameters = mathopt.SolveParameters(
         time_limit=None if limits.seconds is None else timedelta(seconds=limits.seconds),
         node_limit=limits.nodes,
@@ -82,6 +82,9 @@ def _parameters(limits: Limits) -> Any:
     )
     parameters.gscip.bool_params["misc/catchctrlc"] = False
     parameters.gscip.real_params["numerics/feastol"] = 1e-7
+    # Substituting a squared variable away turns separate squares into one dense, slow quadratic.
+    parameters.gscip.bool_params["presolving/donotaggr"] = has_squares
+    parameters.gscip.bool_params["presolving/donotmultaggr"] = has_squares
     return parameters
 
 

@@ -5,7 +5,7 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.optimize import linprog, lsq_linear
+from scipy.optimize import linprog
 
 
 def ones(X):
@@ -31,9 +31,7 @@ def piece_loss(A, y, w, loss, lower=-np.inf, upper=np.inf, linear=None, ridge=0.
     y = np.append(y * np.sqrt(w), np.zeros(p))
     if cone is not None:
         return min(_on_faces(A, y, cone))
-    if linear.any():
-        return min(_on_box_faces(A, y, linear, lower, upper))
-    return 2 * lsq_linear(A, y, (lower, upper), "bvls", tol=1e-14).cost
+    return min(_on_box_faces(A, y, linear, lower, upper))
 
 
 def _on_faces(A, y, cone):
@@ -47,7 +45,11 @@ def _on_faces(A, y, cone):
 
 
 def _on_box_faces(A, y, linear, lower, upper):
-    for face in map(np.array, itertools.product((-1, 0, 1), repeat=A.shape[1])):
+    ends = [
+        [0, *[-1] * int(low > -np.inf), *[1] * int(high < np.inf)]
+        for low, high in zip(lower, upper, strict=True)
+    ]
+    for face in map(np.array, itertools.product(*ends)):
         theta, free = np.where(face < 0, lower, np.where(face > 0, upper, 0.0)), face == 0
         right = A[:, free].T @ (y - A @ theta) - linear[free] / 2
         theta[free] = np.linalg.lstsq(A[:, free].T @ A[:, free], right, rcond=1e-11)[0]
@@ -140,11 +142,17 @@ class _Enumeration:
         labellings = itertools.product(range(self.modes), repeat=len(self.Z))
         tilt = getattr(self.term, "boundaries", np.zeros((self.modes, self.Z.shape[1])))
         if not hasattr(self.term, "boundaries"):
-            labellings = (s for s in labellings if all(k <= max(s[:i], default=-1) + 1 for i, k in enumerate(s)))
+            labellings = (
+                s
+                for s in labellings
+                if all(k <= max(s[:i], default=-1) + 1 for i, k in enumerate(s))
+            )
         best = math.inf
         for cost, labels in sorted((self.cost(labels), labels) for labels in labellings):
             if cost - abs(tilt).sum() >= best:
                 break
+            if self.Z.shape[1] == 2 and not self._are_intervals(labels):
+                continue
             if not separable(self.Z, labels, self.modes, self.get("margin")):
                 continue
             if self.get("continuous") or self.get("shared"):
@@ -162,6 +170,11 @@ class _Enumeration:
         is_tilted = hasattr(self.term, "pieces")
         return sum(self.piece(rows, k * is_tilted) for k, rows in enumerate(members))
 
+    def _are_intervals(self, labels):
+        """A quick necessary condition on one column."""
+        runs = [k for k, _ in itertools.groupby(np.array(labels)[self.Z[:, 0].argsort()])]
+        return len(runs) == len(set(runs))
+
     def _match_term(self, match, sides):
         if not hasattr(self.term, "boundaries"):
             return 0.0
@@ -178,7 +191,9 @@ class _Enumeration:
                 total += min(self.w[rows] @ (y[rows] != s) + s * linear[-1] for s in (-1, 1))
             else:
                 box, ridge = (self.lower, self.upper), self.ridge * (not self.get("shared"))
-                total += piece_loss(self.A[rows], y[rows], self.w[rows], self.loss, *box, linear, ridge)
+                total += piece_loss(
+                    self.A[rows], y[rows], self.w[rows], self.loss, *box, linear, ridge
+                )
         return total
 
     def _joint(self, labels):

@@ -31,7 +31,11 @@ def draw(seed, kind=None):
     if kind == "knots":
         d, outputs, modes = 1, 1, pick(2, 3, 3, 4)
     X = rng.integers(-2, 3, (n, d)).astype(float) if pick(0, 1, 1) else rng.normal(size=(n, d))
-    y = rng.integers(-2, 3, (n, outputs)).astype(float) if pick(0, 1) else rng.normal(size=(n, outputs))
+    y = (
+        rng.integers(-2, 3, (n, outputs)).astype(float)
+        if pick(0, 1)
+        else rng.normal(size=(n, outputs))
+    )
     if d == 3 and pick(0, 1):
         X[:, 2] = X[:, 0] - 2 * X[:, 1]
     if kind in ("plain", "columns", "polynomial", "tournament") and pick(0, 1):
@@ -61,7 +65,10 @@ def draw(seed, kind=None):
         modes, options["coef_bound"] = 2, 2.0
         options |= pick({}, {"partition": "tournament"})
         if pick(0, 0, 0, 1):
-            y, options = np.where(y < 0, -1.0, 1.0), options | {"loss": "zero_one", "regress_on": []}
+            y, options = (
+                np.where(y < 0, -1.0, 1.0),
+                options | {"loss": "zero_one", "regress_on": []},
+            )
         if kind == "anchors":
             options["perturbation"] = Anchors(rng.normal(size=(2, d)), rng.normal(size=2))
         else:

@@ -109,7 +109,7 @@ class Boundaries:
             if feasible and bound < best - 1e-8:
                 children = list(self._repairs(program, vertex.reshape(cost.shape)))
                 if not children:
-                    best, weights = costs @ vertex, vertex.reshape(cost.shape)
+                    best, weights = float(costs @ vertex), vertex.reshape(cost.shape)
             if not children and bound <= 1.0 + 1e-6:
                 least = min(least, bound)
             stack += sorted(map(solved, children), key=lambda child: -child[0])

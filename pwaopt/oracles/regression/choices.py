@@ -44,7 +44,7 @@ def choices_of(problem: ERMProblem) -> Choices:
         closes = ~(1 << np.arange(problem.n_modes))
         return Choices(1 << pairs, scores.T.copy(), closes, scores, np.empty(0, dtype=np.int64))
     choice = np.arange(2 * len(pairs))
-    signs = np.kron(np.eye(len(pairs)), [[1.0], [-1.0]])
+    signs = np.kron(np.eye(len(pairs)), [[1], [-1]]).astype(float)
     searched = problem.n_modes <= MAX_SEARCHED_TOURNAMENT
     modes = _possible_modes(tuple(winners(problem).tolist()) if searched else (0,))
     return Choices(1 << choice.reshape(-1, 2), signs, 1 << (choice ^ 1), np.eye(len(pairs)), modes)
@@ -53,7 +53,7 @@ def choices_of(problem: ERMProblem) -> Choices:
 @cache
 def _possible_modes(table: tuple[int, ...]) -> Ints:
     count = len(table).bit_length() - 1
-    modes = (1 << np.array(table)).reshape((2,) * count)
+    modes: Ints = (1 << np.array(table)).reshape((2,) * count)
     for axis in range(count):
         low, high = np.split(modes, 2, axis=axis)
         modes = np.concatenate([0 * low, low, high, low | high], axis=axis)

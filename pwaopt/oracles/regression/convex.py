@@ -72,7 +72,7 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
     ridge, aims, allowance = fitting.ridge, np.zeros(len(linear)), 0.0
     if linear.any():
         # A ridge far too small to matter turns the linear term into squares.
-        slight = 1e-8 * (abs(linear) @ fitting.sizes)
+        slight = 1e-8 * float(abs(linear) @ fitting.sizes)
         ridge = ridge + slight / np.maximum(fitting.sizes, RESOLUTION) ** 2
         aims, allowance = -linear / (2 * np.sqrt(ridge)), slight * len(linear)
     rows = np.vstack([fitting.rows * root[:, None], np.diag(np.sqrt(ridge))])
@@ -125,7 +125,10 @@ def _penalised_deviations(fitting: Fitting) -> tuple[float, Floats]:
 def _under_tangents(fitting: Fitting) -> tuple[float, Floats]:
     """Absolute loss with a ridge: the tangents of θ² so far are a sum of absolute values."""
     size = len(fitting.linear)
-    points = np.zeros((1, size))
+    # Tangents this far out keep every program bounded.
+    worst = fitting.weights @ abs(fitting.targets) + 1
+    far = np.sqrt(np.divide(worst, fitting.ridge, out=np.zeros(size), where=fitting.ridge > 0))
+    points = np.array([-far, 0 * far, far])
     for _ in range(_ROUNDS):
         low, high = points[0], points[-1]
         kinks, bends = (points[1:] + points[:-1]) / 2, fitting.ridge * np.diff(points, axis=0)

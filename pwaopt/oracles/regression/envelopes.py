@@ -60,7 +60,7 @@ def descend(candidates: Candidates, labels: Ints, convex: bool) -> None:
 
 
 def _alternate(candidates: Candidates, labels: Ints, convex: bool) -> tuple[float, Ints]:
-    """Fit each piece to its rows, then give each row to the highest piece (Magnani and Boyd)."""
+    """Fit each piece to its rows, then give each row to the highest piece, in turn."""
     design, run = candidates.design, candidates.run
     best = (np.inf, labels)
     for _ in range(_STEPS):
@@ -79,7 +79,7 @@ def _alternate(candidates: Candidates, labels: Ints, convex: bool) -> tuple[floa
 
 
 def _offer_hinges(candidates: Candidates, rows: Rows, scores: Floats, labels: Ints) -> None:
-    """Fits that bend both ways: hinges in parallel, or few enough that all their cells are modes."""
+    """Fits that bend both ways: parallel hinges, or so few that all their cells are modes."""
     modes, terms = candidates.problem.n_modes, scores.shape[1]
     leaders = np.sort(np.argsort(rows.gates @ scores.T, axis=1)[:, -2:], axis=1)
     pairs, counts = np.unique(leaders, axis=0, return_counts=True)

@@ -88,7 +88,7 @@ def factors_of(table: Floats, weights: Floats, labels: Ints, count: int, width: 
 
 
 def equivalent_rows(factors: Floats) -> tuple[Floats, Floats]:
-    """For each factor, `width` table rows with the same loss up to a constant; and the constants."""
+    """For each factor, `width` table rows with its loss up to a constant; and the constants."""
     width = factors.shape[1] - 1
     diagonal = np.arange(width)
     rows = factors[:, :width].copy()

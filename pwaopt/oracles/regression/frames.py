@@ -15,7 +15,7 @@ MAX_CONSTRAINTS = 1_000_000
 
 def constraint_count(design: Design) -> int:
     modes = design.problem.n_modes
-    return len(design.X) * modes * (modes + 2 * design.targets.shape[1])
+    return len(design.X) * modes * (modes + 2 * design.problem.data_shape[1])
 
 
 def choose_frame(

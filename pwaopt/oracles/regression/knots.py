@@ -28,7 +28,7 @@ _MAX_PROVEN_KNOTS = 12
 
 
 class Knots:
-    """The compiled bound knows squared loss on the one column. Python adds whatever else there is."""
+    """The compiled bound knows squared loss on the one column. Python adds the rest."""
 
     def __init__(self, candidates: Candidates) -> None:
         self.candidates, self.run = candidates, candidates.run
@@ -165,7 +165,7 @@ class Knots:
         if design.width > 2:
             theta = np.linalg.lstsq(design.regressors, y)[0]
             y = y - np.delete(design.regressors, column, axis=1) @ np.delete(theta, column)
-        totals = np.bincount(groups.of_row, weights)
+        totals = np.bincount(groups.of_row, weights).astype(float)
         means = np.bincount(groups.of_row, weights * y) / totals
         x = design.regressors[groups.leaders, column]
         table = np.column_stack([x, np.ones(len(x)), means])

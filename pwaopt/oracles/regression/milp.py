@@ -28,6 +28,7 @@ def solve_whole(candidates: Candidates) -> None:
     box, margin = _box_around(candidates, frames.FIRST_BOX), _margin_for(candidates)
     while True:
         frame, limits = frames.choose_frame(design, box, margin)
+        frame = frame._replace(noise=_noise(candidates))
         model = regression_model(frame)
         labels = None if run.solution is None else run.solution.partition.modes(design.X)
         if (
@@ -38,7 +39,7 @@ def solve_whole(candidates: Candidates) -> None:
             break_symmetry(model, _representatives(design, labels))
         session = open_session(run.options.solver, model)
         warm = labels is not None and _complete_start(model, session, run, labels)
-        if _search(session, run, design, limits, warm=warm).has_solution:
+        if _search(session, run, frame, limits, warm=warm).has_solution:
             _offer_modes(candidates, frame, model)
         wider = _box_around(candidates, box)
         if "coef_bound" not in limits or wider == box or run.closed or run.exhausted():
@@ -52,17 +53,17 @@ def stated_model(problem: ERMProblem) -> Any:
     model = regression_model(frame)
     # A tuple, so that Pyomo takes it as plain data.
     model.stated = (problem, frame, limits)
-    model.objective.expr *= frame.design.unit
+    model.objective.expr *= frame.unit
     return model
 
 
 def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
-    """Solve a model from `stated_model`. Nothing is refitted, since that would undo its additions."""
+    """Solve a model from `stated_model`, with no refit: it would undo what the user added."""
     _, frame, limits = model.stated
     design, stated = frame.design, model.objective.expr
-    model.objective.expr = stated / design.unit
+    model.objective.expr = stated / frame.unit
     try:
-        answer = _search(open_session(run.options.solver, model), run, design, limits, warm=False)
+        answer = _search(open_session(run.options.solver, model), run, frame, limits, warm=False)
     finally:
         model.objective.expr = stated
     if answer.has_solution and design.problem.continuous:
@@ -84,24 +85,26 @@ def fit_by_solver(design: Design, run: Run[PWAFunction], labels: Ints) -> Floats
 
 
 def _search(
-    session: Session, run: Run[PWAFunction], design: Design, limits: dict[str, float], *, warm: bool
+    session: Session, run: Run[PWAFunction], frame: Frame, limits: dict[str, float], *, warm: bool
 ) -> Answer:
+    design = frame.design
+
     def watch(objective: float, bound: float) -> None:
-        run.report(design.unit * objective, design.unit * bound)
+        run.report(frame.unit * objective, frame.unit * bound)
 
     nodes = None
     if run.options.time_limit is None:
         nodes = math.ceil(WORK_LIMIT / _NODE_SECONDS / (frames.constraint_count(design) + 200))
     # The run's gap is not always relative to the objective, so an absolute one is passed on.
     relative = 0.0 if design.problem.perturbation and warm else 0.9 * run.options.gap
-    absolute = 0.0 if not warm else 0.5 * run.tolerance / design.unit
+    absolute = 0.0 if not warm else 0.5 * run.tolerance / frame.unit
     shown = watch if run.options.progress else None
     given = Limits(None, relative, absolute, nodes, prove=warm, watch=shown, cuts=not warm)
     answer = run.call(session, given, warm=warm)
     if limits:
-        run.prove_inside(design.unit * answer.bound, limits)
+        run.prove_inside(frame.unit * answer.bound, limits)
     else:
-        run.prove(design.unit * answer.bound)
+        run.prove(frame.unit * answer.bound)
     if answer.termination in ("time_limit", "node_limit"):
         run.stop = "time_limit" if answer.termination == "time_limit" else "work_limit"
     return answer
@@ -150,6 +153,16 @@ def _box_around(candidates: Candidates, box: float) -> float:
         while box < min(1.01 * largest, frames.WIDEST_BOX):
             box *= 10
     return box
+
+
+def _noise(candidates: Candidates) -> float:
+    """Three typical residuals of the best solution so far, on scaled data."""
+    best, design = candidates.run.solution, candidates.design
+    if best is None or not design.n_rows or design.problem.loss not in ("squared", "absolute"):
+        return 1.0
+    loss = design.problem.row_losses(best).mean()
+    residual = math.sqrt(loss) if design.problem.loss == "squared" else loss
+    return float(np.clip(3 * residual / design.height, 1e-3, 1.0))
 
 
 def _margin_for(candidates: Candidates) -> float:

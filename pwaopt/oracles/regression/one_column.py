@@ -103,7 +103,7 @@ class OneColumn:
                 places = np.flatnonzero((left[k][block] <= room) & (latest[:-1] >= 0))
                 ends, ceilings = np.append(places, ends), np.append(room[places], ceilings)
             segments.summarise(self.ladder, before, lows)
-            after, cuts = np.full_like(before, np.inf), np.zeros(len(before), dtype=np.int32)
+            after, cuts = np.full_like(before, np.inf), np.zeros(len(before), dtype=np.int64)
             for start in range(0, len(ends), _SLICE):
                 part = slice(start, start + _SLICE)
                 bounds = (ends[part], latest[ends[part]], ceilings[part])

@@ -51,7 +51,9 @@ class Rows:
     def of(cls, design: Design) -> "Rows":
         """The rows, to be cut into argmax regions."""
         counts = (np.arange(len(design.X)) < design.n_rows).astype(float)
-        axes = np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T
+        axes = np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T.astype(
+            float
+        )
         arrays = (design.gates, design.table, design.weights, counts)
         return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes)
 

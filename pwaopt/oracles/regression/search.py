@@ -50,7 +50,7 @@ class Search:
             self._report()
 
     def _rising_passes(self) -> None:
-        """Raise the threshold, as a share of the cutoff, so that each pass about triples the work."""
+        """Raise the threshold, a share of the cutoff, so that each pass triples the work."""
         walk, run = self.walk, self.run
         share, ratio, began, last = _FIRST_SHARE, 4.0, walk.work, 0.0
         while walk.least_bound < self._scaled(run.cutoff):

@@ -21,7 +21,7 @@ def can_walk(design: Design) -> bool:
     problem = design.problem
     if problem.partition == "tournament" and problem.n_modes > MAX_SEARCHED_TOURNAMENT:
         return False
-    return problem.parameter_shapes[1][0] * design.whitening.shape[1] <= _MAX_WEIGHTS
+    return problem.parameter_shapes[1][0] * len(design.whitening.T) <= _MAX_WEIGHTS
 
 
 class Walk:
