@@ -62,16 +62,17 @@ def plain_dataset(
     others = [*targets, *([table.find(weights)] if weights else [])]
     if features is None and (split is None or regress is None):
         features = _usable(table, others, labels or [])
+    unstated = split is None
     split, regress = (features if part is None else part for part in (split, regress))
     inputs = list(dict.fromkeys([*(features or []), *(regress or []), *(split or [])]))
     if both := set(inputs) & set(targets):
         raise InputError(f"{min(both)!r} is the target, so it cannot be an input too")
     frame = table.frame([*inputs, *others], drop_missing=drop_missing, labels=labels or [])
     _check_numeric(table, frame[others])
-    # Left unstated, the regressors are screened for collinearity.
+    # Left unstated, regressors are screened for collinearity and split columns can be chosen.
     screened = chosen["regress_on"] is None and regress == inputs
     options = {
-        "split_on": split,
+        "split_on": None if unstated and split == inputs else split,
         "regress_on": None if screened else regress,
         "sample_weight": frame[others[-1]].to_numpy() if weights else None,
     }

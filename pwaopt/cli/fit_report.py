@@ -82,4 +82,4 @@ class Report:
 
 
 def _short(names: list[str]) -> str:
-    return ", ".join(names) if len(names) <= 3 else f"{len(names)} columns"
+    return ", ".join(names) if len(", ".join(names)) <= 50 else f"{len(names)} columns"

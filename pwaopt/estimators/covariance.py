@@ -85,7 +85,7 @@ def density_weights(residuals: Floats, fitted: int = 0) -> Floats:
     sizes = np.abs(residuals)
     free = np.argsort(sizes)[min(fitted, len(sizes) - 1) :]
     spread = np.median(sizes[free]) / norm.ppf(0.75) or sizes.mean() or 1e-150
-    width = 0.9 * spread * len(sizes) ** -0.2
+    width = 1.4 * spread * len(sizes) ** -0.2
     kernel = norm.pdf(residuals[free], scale=width)
     weights = np.full(len(sizes), kernel.mean())
     weights[free] = kernel

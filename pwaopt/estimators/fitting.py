@@ -67,6 +67,7 @@ def fit(
     """Fit a data frame or an array. The other options are `ERMProblem`'s and `solve`'s.
 
     `n_modes="auto"` chooses by `criterion`: "bic", "cv", or "blocked-cv" for a time series.
+    Unless `split_on` is given, it also chooses the columns of the regions when rows are scarce.
     `search_split` splits on the one column of `split_on` that does best.
     """
     began = time.perf_counter()
@@ -75,7 +76,7 @@ def fit(
     columns = columns_of(X, () if categorical is None else categorical)
     rows = encode(columns, X)
     choosing = isinstance(n_modes, str) and n_modes == "auto"
-    count = 2 if choosing else check_count(n_modes, "n_modes (unless 'auto')")
+    count = None if choosing else check_count(n_modes, "n_modes (unless 'auto')")
     problem, notes = stated_problem(rows, y, columns, count, options)
     splits = _splits(problem, columns) if search_split else [problem.split_columns]
 
@@ -83,9 +84,9 @@ def fit(
     result = None
     if choosing or search_split:
         selection = Selection(problem, solving, criterion, folds)
-        selection.search(
-            splits, _counts(problem, max_modes) if choosing else range(count, count + 1)
-        )
+        counts = range(count, count + 1) if count else _counts(problem, max_modes)
+        narrowable = not search_split and options.get("split_on") is None and problem.split_columns
+        selection.search(splits, counts, _splits(problem, columns) if narrowable else ())
         problem, start, table = selection.best.problem, selection.best.result, selection.table
         if selection.interrupted:
             result = replace(start, stop="interrupted")
@@ -94,6 +95,7 @@ def fit(
     if result is None:
         left = solving.time_limit and max(solving.time_limit - (time.perf_counter() - began), 0.0)
         result = solve(problem, warm_start=start, **vars(replace(solving, time_limit=left)))
+    splits = splits if search_split else [problem.split_columns]
     result = replace(result, seconds=time.perf_counter() - began)
     if result.solution is None:
         if result.stop == "interrupted":

@@ -22,6 +22,11 @@ CRITERIA = ("bic", "cv", "blocked-cv")
 PATIENCE = {"bic": 2, "cv": 3, "blocked-cv": 3}
 # Below this share of the constant fit's loss, losses differ only by rounding.
 EXACT = 1e-14
+# A hard boundary that can turn fits more noise than a coefficient does, so BIC charges it more.
+TILT_CHARGE = 1.5
+# With this many rows for each of their parameters, boundaries can afford all columns.
+AMPLE_ROWS = 100
+MAX_SPLIT_COLUMNS = 8
 
 Split = tuple[int, ...]
 
@@ -61,7 +66,7 @@ def quick_method(problem: ERMProblem, method: str) -> str:
     return "auto" if easy and problem.interchangeable and method != "local" else "local"
 
 
-def parameter_count(problem: ERMProblem, modes: int) -> int:
+def parameter_count(problem: ERMProblem, modes: int) -> float:
     """Free coefficients, boundary parameters, and the noise level."""
     outputs, width = problem.data_shape[1], len(problem.regress_columns) + 1
     own, terms = width - len(problem.shared_slopes), problem.n_terms
@@ -69,12 +74,8 @@ def parameter_count(problem: ERMProblem, modes: int) -> int:
         return outputs * width + 1
     if problem.continuous:
         return outputs * width + (modes - 1) * (terms + outputs) + 1
-    if terms == 1:
-        boundaries = modes - 1
-    elif problem.partition == "argmax":
-        boundaries = (modes - 1) * (terms + 1) - 1
-    else:
-        boundaries = math.comb(modes, 2) * terms
+    free = modes - 1 if problem.partition == "argmax" or terms == 1 else math.comb(modes, 2)
+    boundaries = free * (1 + TILT_CHARGE * (terms - 1))
     return outputs * (width + (modes - 1) * own) + boundaries + 1
 
 
@@ -116,13 +117,25 @@ class Selection:
 
     @property
     def table(self) -> list[dict[str, Any]]:
+        """Every count on the chosen columns, and the best count on others."""
         best = self.best
-        return [one.record() | {"chosen": one is best} for _, one in sorted(self.tried.items())]
+        leaders = {}
+        for (split, _), one in sorted(self.tried.items(), key=lambda item: -item[1].score):
+            leaders[split] = one
+        return [
+            one.record() | {"chosen": one is best}
+            for (split, _), one in self.tried.items()
+            if split == best.problem.split_columns or one is leaders[split]
+        ]
 
-    def search(self, splits: Sequence[Split], counts: range) -> None:
+    def search(self, splits: Sequence[Split], counts: range, inputs: Sequence[Split] = ()) -> None:
+        """Try each of `splits`, and then perhaps regions on a few of the `inputs`."""
         try:
             for split in splits:
                 self._climb(split, counts)
+            parameters = (self.best.problem.n_modes - 1) * (self.problem.n_terms + 1)
+            if len(inputs) > 1 and len(self.problem.X) < AMPLE_ROWS * parameters:
+                self._add_inputs(list(inputs), counts)
         except _OutOfTime:
             pass
         except KeyboardInterrupt:
@@ -130,7 +143,23 @@ class Selection:
                 raise
             self.interrupted = True
 
-    def _climb(self, split: Split, counts: range) -> None:
+    def _add_inputs(self, left: list[Split], counts: range) -> None:
+        """Forward selection: add the input that helps most, for as long as one does."""
+        chosen: Split = ()
+        least = math.inf
+        for _ in range(min(len(left) - 1, MAX_SPLIT_COLUMNS)):
+            wider = {extra: tuple(sorted(chosen + extra)) for extra in left}
+            scores = {extra: self._climb(split, counts) for extra, split in wider.items()}
+            winner = min(scores, key=scores.__getitem__)
+            losers = {split for extra, split in wider.items() if extra != winner}
+            self.tried = {key: one for key, one in self.tried.items() if key[0] not in losers}
+            if scores[winner] >= least:
+                return
+            chosen, least = wider[winner], scores[winner]
+            left.remove(winner)
+
+    def _climb(self, split: Split, counts: range) -> float:
+        """The best score of this split."""
         best = counts[0]
         for count in counts:
             candidate = self._try(split, count, warm=True)
@@ -145,6 +174,7 @@ class Selection:
             if self._try(split, best - 1, warm=False).score >= self.tried[split, best].score:
                 break
             best -= 1
+        return self.tried[split, best].score
 
     def _try(self, split: Split, count: int, *, warm: bool) -> Candidate:
         problem = replace(self.problem, n_modes=count, split_on=split)

@@ -69,3 +69,12 @@ def test_no_time_still_gives_a_model():
     assert fitted.result.objective == pytest.approx(
         ((fitted.model.predict(data.x) - data.y) ** 2).sum()
     )
+
+
+def test_with_few_rows_the_regions_keep_to_the_columns_that_matter():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 5)), columns=list("abcde"))
+    y = np.where(X["b"] > X["d"], X["a"], 2 - X["c"]) + rng.normal(size=200) / 10
+    assert fit(X, y, "auto", method="local").model.problem["split_on"] == ["b", "d"]
+    stated = fit(X, y, "auto", split_on=list("abcde"), method="local")
+    assert stated.model.problem["split_on"] == list("abcde")
