@@ -29,7 +29,7 @@ UPDATABLE = {"split_on", "regress_on", "min_size"}
 # The practical preset asks for one more mode for each so many rows per parameter of a piece.
 ROWS_PER_PARAMETER = 1.5
 # Until the history has this many rows per parameter, local optima are common and calls are cheap.
-YOUNG = 20
+YOUNG = 4
 
 
 class Predictor(Protocol):

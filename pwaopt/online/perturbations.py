@@ -30,7 +30,7 @@ class Epoch(NamedTuple):
         """The practical range of ω after t rounds: t^rate rounds' worth of loss."""
         rounds = len(self.history)
         scale = self.task.loss_scale(self.history) if rounds else 1.0
-        return scale * math.pow(max(rounds, 1), rate)
+        return (scale or 1.0) * math.pow(max(rounds, 1), rate)
 
 
 # The answer is whatever the task's `problem` takes as its perturbation.

@@ -22,6 +22,9 @@ from pwaopt.online.task import Block, Task
 
 # The learner supplies these arguments of ERMProblem; a weight for each row has no online meaning.
 _RESERVED = {"X", "y", "n_modes", "perturbation", "feature_names", "sample_weight"}
+# The practical perturbation is this share of a constant prediction's loss. The rate of regret is
+# the same for any share; a small one costs little on streams that are not adversarial.
+CAUTION = 0.1
 
 
 def check_options(n_modes: int, options: Mapping[str, Any]) -> None:
@@ -107,9 +110,8 @@ class RegressionTask(Task[PWAFunction]):
         targets = history.columns[1]
         targets = targets[:: 1 + len(targets) // 1000]
         centre = np.broadcast_to(targets.mean(axis=0), targets.shape)
-        return float(
-            np.abs(self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)).mean()
-        )
+        losses = self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)
+        return CAUTION * float(np.abs(losses).mean())
 
     def fallback(self) -> PWAFunction:
         level = float(self.options.get("loss") == "zero_one")
@@ -124,9 +126,10 @@ class RegressionTask(Task[PWAFunction]):
         sample = self.sample
         diameter = sum(2 * radius * math.prod(shape) for shape, radius in self.blocks())
         inputs = max(len(sample.split_columns), 1)
-        # With two modes an argmax is a tournament of one match, which needs no margin.
-        if sample.partition == "tournament" or self.n_modes <= 2 or sample.degree > 1:
-            return tuning.tournament(constants, self.n_modes, inputs, diameter, sample.degree)
-        if not (margin := self.options.get("separation")):
+        margin = self.options.get("separation")
+        if sample.partition == "argmax" and not margin:
             raise InputError("the theorem for an argmax partition needs its margin: set separation")
+        if not margin or sample.degree > 1:
+            diameter /= margin or 1.0  # a margin enters as it does in the affine theorem
+            return tuning.tournament(constants, self.n_modes, inputs, diameter, sample.degree)
         return tuning.argmax(constants, self.n_modes, inputs, diameter, margin)

@@ -153,7 +153,7 @@ def test_the_practical_perturbation_scales_with_the_data_and_grows_at_the_theore
 
     assert sizes(1000) == pytest.approx(1e6 * sizes(1))
     draws = [np.random.default_rng([0, epoch]).exponential(size=8).sum() for epoch in range(1, 9)]
-    assert sizes(1) / draws == pytest.approx(2 * Y[:64].var() * (64 * np.arange(1, 9)) ** (2 / 3))
+    assert sizes(1) / draws == pytest.approx(0.2 * Y[:64].var() * (64 * np.arange(1, 9)) ** (2 / 3))
 
 
 def test_bad_rows_and_missing_constants():

@@ -35,6 +35,7 @@ def command(
     partition: Annotated[str | None, _text("argmax or tournament.")] = None,
     degree: Annotated[int | None, _text("Of the boundaries.", "R")] = None,
     coef_bound: Annotated[float | None, _text("Bound on coefficients; ftpl needs it.", "X")] = None,
+    separation: Annotated[float | None, _text("Least distance between boundaries.", "X")] = None,
     learner: Annotated[str | None, _text("pwa or ftpl; by default the instance's, or pwa.")] = None,
     preset: Annotated[str | None, _text("practical; pwa: paper, leader; ftpl: theory.")] = None,
     perturbation: Annotated[str | None, _text("ftpl: exponential or gaussian.")] = None,
@@ -109,7 +110,9 @@ def command(
         n_modes=modes, split_on=options.names(split_on), regress_on=options.names(regress_on)
     )
     choices |= _given(loss=loss, partition=partition, degree=degree, coef_bound=coef_bound)
-    choices |= _given(preset=preset, perturbation=perturbation, eta=eta, epoch=epoch)
+    choices |= _given(
+        separation=separation, preset=preset, perturbation=perturbation, eta=eta, epoch=epoch
+    )
     oracle = _given(method=method, solver=solver, time_limit=time_limit, gap=gap, abs_gap=abs_gap)
     run = OnlineRun(instance, learner, rounds=rounds, seed=seed, oracle=oracle, **choices)
     if checkpoint and checkpoint.exists():
