@@ -13,12 +13,14 @@ def parc(x: Any, y: Any, x_test: Any, y_test: Any, modes: int, noise: float | No
     from pyparc.parc import PARC
 
     rows, inputs = x.shape
-    tuned = {} if noise is None else {"sigma": rows * noise**2, "beta": 1e-6}
-    start = {} if noise is None else {"initialization": ("regression", 2 * (inputs + 1))}
+    tuned = {}
+    if noise is not None:
+        start = ("regression", 2 * (inputs + 1))
+        tuned = {"sigma": rows * noise**2, "beta": 1e-6, "initialization": start}
     np.random.seed(0)  # noqa: NPY002  (PARC uses the global state)
     model = PARC(K=modes, verbose=0, **tuned)
     began = time.process_time()
-    model.fit(x, y, [False], **start)
+    model.fit(x, y, [False])
     seconds = time.process_time() - began
     return _scores(
         seconds, y - model.predict(x)[0].ravel(), y_test - model.predict(x_test)[0].ravel()
