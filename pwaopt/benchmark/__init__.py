@@ -1,0 +1,1 @@
+"""The runner, scorer and report behind `pwaopt bench` and `pwaopt check`."""

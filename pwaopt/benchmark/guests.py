@@ -1,0 +1,74 @@
+"""A third party's learner, held so that it commits to each round before it sees the round."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.result import Problem
+from pwaopt.online.history import Round
+from pwaopt.online.loop import EpochLearner
+from pwaopt.online.regression import RegressionTask
+from pwaopt.online.schedules import Fixed
+from pwaopt.online.task import Task
+from pwaopt.oracles.oracle import Oracle
+
+
+class Guest(EpochLearner[Any]):
+    """`learner` has `play` and `step`, or else `predict_one` and `learn_one`.
+
+    Its losses are computed here, from what it played.
+    """
+
+    def __init__(self, learner: Any, task: Task[Any], oracle: Oracle) -> None:
+        super().__init__(oracle, Fixed(1))
+        self.learner, self.task = learner, task
+        self.plays = hasattr(learner, "play") and hasattr(learner, "step")
+        if not (self.plays or (hasattr(learner, "predict_one") and hasattr(learner, "learn_one"))):
+            raise InputError("a learner needs play and step, or predict_one and learn_one")
+        if not (self.plays or isinstance(task, RegressionTask)):
+            raise NotImplementedError("a learner needs play and step to plan")
+
+    @property
+    def model(self) -> Any:
+        """What an adversary may aim at."""
+        shown = self.solution if self.plays else getattr(self.learner, "model", None)
+        usable = shown is not None if self.plays else isinstance(shown, PWAFunction)
+        return shown if usable else self.task.fallback()
+
+    def step(self, revealed: Round) -> Round:
+        lent = copy.deepcopy(revealed)
+        if self.plays:
+            self.solution = copy.deepcopy(self.learner.play())
+            outcome = self.task.play(self.solution, revealed)
+            self.learner.step(lent)
+        else:
+            outcome = self._predict(lent[0], revealed[1])
+            self.learner.learn_one(lent[0], float(lent[1][0]) if len(lent[1]) == 1 else lent[1])
+        self._record(revealed, outcome[0])
+        # Adversaries that move between epochs follow the learner's own, if it has any.
+        self.epoch_start = getattr(self.learner, "epoch_start", 0)
+        self.epoch_end = getattr(self.learner, "epoch_end", 0)
+        return outcome
+
+    def hindsight(self) -> Problem[Any]:
+        return self.task.problem(self.history)
+
+    def losses_of(self, solution: Any) -> Floats:
+        return self.task.losses(solution, self.history)
+
+    def _renew(self) -> None:
+        """The learner keeps its own epochs."""
+
+    def _predict(self, x: Floats, y: Floats) -> Round:
+        assert isinstance(self.task, RegressionTask)
+        prediction = np.array(self.learner.predict_one(x), dtype=float).reshape(-1)
+        if prediction.shape != y.shape:
+            raise InputError(f"predict_one gave {prediction.size} numbers for {y.size} outputs")
+        if self.task.sample.loss == "zero_one":
+            prediction = prediction.clip(-1, 1)  # beyond them the loss would be negative
+        loss = self.task.row_losses(prediction[None], y[None], np.zeros(1, dtype=np.int64))
+        return float(loss[0]), prediction, 0

@@ -1,0 +1,63 @@
+"""One run of a sweep, and what identifies it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pwaopt import __version__
+from pwaopt.benchmark.plugins import LEARNER_GROUP, ORACLE_GROUP, provider
+from pwaopt.benchmark.sources import Source
+
+# What a worker sends back: "row", "calls", "curve" and "machine". See `execute`.
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A learner or an oracle. An oracle without a name has the instance's default method."""
+
+    label: str
+    name: str | None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """An offline job has no learner and no rounds."""
+
+    source: Source
+    oracle: Choice
+    experiment: str = ""
+    seed: int = 0
+    learner: Choice | None = None
+    rounds: int | None = None
+    hindsight: Choice | None = None
+    timeout: float = 600.0
+    effect: str | None = None
+
+    @cached_property
+    def order(self) -> dict[str, Any]:
+        """With the instance, all that the result depends on."""
+        chosen = {"learner": self.learner, "oracle": self.oracle, "hindsight": self.hindsight}
+        named = {role: c and {"name": c.name, "options": c.options} for role, c in chosen.items()}
+        return named | {"rounds": self.rounds, "seed": self.seed}
+
+    @cached_property
+    def plugins(self) -> str:
+        """The packages, with versions, that provide its learner and oracles."""
+        groups = (LEARNER_GROUP, ORACLE_GROUP, ORACLE_GROUP)
+        chosen = zip(groups, (self.learner, self.oracle, self.hindsight), strict=True)
+        return ", ".join(sorted({provider(group, c.name) for group, c in chosen if c} - {""}))
+
+    @cached_property
+    def key(self) -> str:
+        identity = [__version__, self.plugins, self.source.digest, self.order]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def failure(reason: str, trace: str = "") -> Record:
+    row = {"status": "failed", "message": " ".join(reason.split())[:500]}
+    return {"row": row, "trace": trace[-4000:]}

@@ -1,0 +1,190 @@
+"""Suite files, and the jobs that they ask for."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
+
+from pwaopt.benchmark.jobs import Choice, Job
+from pwaopt.benchmark.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name
+from pwaopt.benchmark.sources import Source, build, describe, instance_paths, open_source
+from pwaopt.core.errors import InputError
+from pwaopt.files.schema import Count, Index, Number, Schema
+from pwaopt.files.store import validated
+from pwaopt.files.text import naming, read_text
+from pwaopt.online.run import MAX_ROUNDS, OnlineRun
+from pwaopt.oracles.oracle import Oracle
+from pwaopt.solvers.registry import check_solver
+
+MAX_RUNS = 100_000
+
+Amount = Annotated[Number, Field(ge=0)]
+Timeout = Annotated[Number, Field(gt=0, le=1e6)]
+
+
+def _short_for(field: str) -> BeforeValidator:
+    return BeforeValidator(lambda given: {field: given} if isinstance(given, str) else given)
+
+
+class OracleEntry(Schema):
+    method: str | None = None
+    label: str | None = None
+    solver: str | None = None
+    time_limit: Amount | None = None
+    gap: Amount | None = None
+    abs_gap: Amount | None = None
+    slack: Amount | None = None
+    warm_start: StrictBool | None = None
+
+    def choice(self) -> Choice:
+        if self.method is not None:
+            check_name(ORACLE_GROUP, self.method)
+        if self.solver is not None:
+            check_solver(self.solver)
+        options = self.model_dump(exclude_none=True, exclude={"method", "label"})
+        return Choice(self.label or _label(self.method or "default", options), self.method, options)
+
+
+class LearnerEntry(Schema):
+    """Further fields are the learner's own options."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+
+    name: str
+    label: str | None = None
+
+    def choice(self) -> Choice:
+        check_name(LEARNER_GROUP, self.name)
+        options = dict(self.model_extra or {})
+        if taken := options.keys() & {"oracle", "rounds", "seed", "task", "learner", "instance"}:
+            raise InputError(f"{min(taken)!r} is set by the experiment, not by its learner")
+        return Choice(self.label or _label(self.name, options), self.name, options)
+
+
+Oracles = Annotated[OracleEntry, _short_for("method")]
+
+
+class Experiment(Schema):
+    """Instances × variants × learners × oracles × horizons × seeds."""
+
+    name: str | None = None
+    instances: Annotated[list[str], Field(min_length=1)]
+    variants: list[dict[str, JsonValue]] = Field(default_factory=list)
+    learners: list[Annotated[LearnerEntry, _short_for("name")]] = Field(default_factory=list)
+    oracles: list[Oracles] = Field(default_factory=list)
+    horizons: list[Annotated[Count, Field(le=MAX_ROUNDS)]] = Field(default_factory=list)
+    seeds: Annotated[Count, Field(le=MAX_RUNS)] | Annotated[list[Index], Field(min_length=1)] = 1
+    hindsight: Oracles | None = None
+    effect: Literal["smoothness", "dimension", "modes"] | None = None
+    timeout: Timeout | None = None
+
+
+class Suite(Schema):
+    version: Literal[1] = 1
+    name: str = "Benchmark"
+    timeout: Timeout = 600.0
+    experiment: Annotated[list[Experiment], Field(min_length=1)]
+
+
+def read_suite(path: Path) -> Suite:
+    """A file with one experiment may give its fields at the top."""
+    text = read_text(path)
+    with naming(path):
+        try:
+            content = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        content.setdefault("name", path.stem)
+        if "experiment" not in content:
+            version = content.pop("version", 1)
+            single = validated(Experiment, content)
+            content = {"version": version, "name": single.name, "experiment": [single]}
+        return validated(Suite, content)
+
+
+def expand(suite: Suite, folder: Path) -> list[Job]:
+    """Every job, in the suite's order. Paths start from `folder`. Bad settings raise here."""
+    jobs: list[Job] = []
+    names = [e.name or f"experiment {count}" for count, e in enumerate(suite.experiment, 1)]
+    _check_distinct(names, "experiments")
+    for name, experiment in zip(names, suite.experiment, strict=True):
+        before = len(jobs)
+        for job in _jobs(experiment, name, experiment.timeout or suite.timeout, folder):
+            jobs.append(job)
+            if len(jobs) > MAX_RUNS:
+                raise InputError(f"the suite has more runs than the limit of {MAX_RUNS:,}")
+        if len(jobs) == before:
+            raise InputError(f"no learner of {name!r} can run on any of its instances")
+    return jobs
+
+
+def _jobs(experiment: Experiment, name: str, timeout: float, folder: Path) -> Iterator[Job]:
+    oracles = [entry.choice() for entry in experiment.oracles or [OracleEntry()]]
+    learners = [entry.choice() for entry in experiment.learners]
+    for role, chosen in (("oracles", oracles), ("learners", learners)):
+        _check_distinct([choice.label for choice in chosen], f"{role} of {name!r}")
+    hindsight = experiment.hindsight.choice() if experiment.hindsight else None
+    given = experiment.seeds
+    seeds = list(range(given) if isinstance(given, int) else dict.fromkeys(given))
+    for source in _sources(experiment, folder):
+        if not source.online:
+            for oracle, seed in product(oracles, seeds):
+                yield Job(source, oracle, name, seed, timeout=timeout)
+            continue
+        instance = build(source.text)
+        horizons = sorted(set(experiment.horizons)) or [instance.rounds]
+        own = instance.learners()
+        for learner in learners or [Choice(own[0], own[0])]:
+            if learner.name in own:
+                _try_learner(source, learner, horizons[0])
+            elif learner.name in BUILT_IN[LEARNER_GROUP]:
+                continue
+            for oracle, rounds, seed in product(oracles, horizons, seeds):
+                yield Job(
+                    source,
+                    oracle,
+                    name,
+                    seed,
+                    learner,
+                    rounds,
+                    hindsight,
+                    timeout,
+                    experiment.effect,
+                )
+
+
+def _sources(experiment: Experiment, folder: Path) -> list[Source]:
+    found = (path for named in experiment.instances for path in instance_paths(named, folder))
+    paths = {path.resolve(): path for path in found}.values()
+    variants = {json.dumps(v, sort_keys=True): v for v in experiment.variants or [{}]}.values()
+    sources = [open_source(path, changes) for path, changes in product(paths, variants)]
+    counts = Counter(source.label for source in sources)
+    return [
+        replace(source, label=f"{source.label} [{source.path}]")
+        if counts[source.label] > 1
+        else source
+        for source in sources
+    ]
+
+
+def _try_learner(source: Source, learner: Choice, rounds: int) -> None:
+    """Build the learner once, so that a misspelt option stops the sweep before it starts."""
+    options: Any = learner.options
+    with naming(f"{learner.label} on {source.path}"):
+        OnlineRun(build(source.text), learner.name, rounds=rounds, oracle=Oracle(), **options)
+
+
+def _label(name: str, options: dict[str, Any]) -> str:
+    return f"{name} ({describe(options)})" if options else name
+
+
+def _check_distinct(labels: list[str], what: str) -> None:
+    if twice := [label for label, count in Counter(labels).items() if count > 1]:
+        raise InputError(f"two {what} are called {twice[0]!r}")
