@@ -15,6 +15,7 @@ COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#6a3d9a", "#8c564b", "#555555", "#9aa000"),
 )
+NEAR_ZERO = 1e-7
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "pwaopt",
@@ -48,7 +49,7 @@ def colour(index: int) -> str:
 
 
 def chart(lines: Sequence[Line], x_label: str, y_label: str, log: str = "") -> str:
-    """`log` names the logarithmic axes, such as "xy". One with a value of 0 or less is linear."""
+    """`log` names the logarithmic axes, such as "xy". One that comes near zero is linear."""
     with rc_context(_STYLE):
         figure = Figure(figsize=(4.2, 2.9))
         axes = figure.add_axes((0.17, 0.16, 0.79, 0.8))
@@ -68,8 +69,9 @@ def chart(lines: Sequence[Line], x_label: str, y_label: str, log: str = "") -> s
 
 def _scale(axes: Axes, name: str, values: Any, log: bool) -> None:
     axis = getattr(axes, f"{name}axis")
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    if log and values.min() > 0:
+    whole = bool((values == values.round()).all())
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole))
+    if log and values.min() > NEAR_ZERO * values.max() > 0:
         axes.set(**{f"{name}scale": "log"})
         decades = np.log10(values.max() / values.min())
         if decades < 0.7:

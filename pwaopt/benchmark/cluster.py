@@ -1,17 +1,18 @@
 """Sending jobs to Dask: a local cluster, or the one at an address."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask
-from distributed import Client, KilledWorker, LocalCluster, as_completed
-from distributed.client import FutureCancelledError
-
-from pwaopt.benchmark.isolation import dismiss_children, run_isolated
+from pwaopt.benchmark.isolation import dismiss_children, run_isolated, start_spares
 from pwaopt.benchmark.jobs import Job, Record, failure
 from pwaopt.core.errors import InputError, SolverError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 CONNECT_SECONDS = 10
 # A longer instance travels once, as a task of its own, and not with each of its runs.
@@ -31,25 +32,10 @@ _log = logging.getLogger("pwaopt")
 
 @contextmanager
 def connected(scheduler: str | None, workers: int) -> Iterator[Client]:
-    """Local workers are threads of this process, since each run executes in a child anyway."""
     with ExitStack() as stack:
-        address: Any = scheduler
-        if scheduler is None:
-            stack.enter_context(dask.config.set(_LOCAL))
-            address = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    processes=False,
-                    protocol="tcp://",
-                    host="127.0.0.1",
-                    memory_limit=0,
-                    silence_logs=logging.CRITICAL,
-                    dashboard_address=None,
-                    scheduler_kwargs=_NO_DASHBOARD,
-                )
-            )
-            stack.callback(dismiss_children)
+        address = stack.enter_context(_local(workers)) if scheduler is None else scheduler
+        from distributed import Client
+
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -60,8 +46,37 @@ def connected(scheduler: str | None, workers: int) -> Iterator[Client]:
         yield client
 
 
+@contextmanager
+def _local(workers: int) -> Iterator[Any]:
+    """The workers are threads of this process, since each run executes in a child anyway."""
+    with ExitStack() as stack:
+        stack.callback(dismiss_children)
+        start_spares(workers)
+        import dask
+        from distributed import LocalCluster
+
+        stack.enter_context(dask.config.set(_LOCAL))
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=False,
+            protocol="tcp://",
+            host="127.0.0.1",
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            dashboard_address=None,
+            scheduler_kwargs=_NO_DASHBOARD,
+        )
+        stack.enter_context(cluster)
+        stack.callback(dismiss_children)  # a worker waits for its task before it closes
+        yield cluster
+
+
 def completed(client: Client, jobs: Sequence[Job]) -> Iterator[tuple[Job, Record]]:
     """Each job with its record, as soon as it has finished."""
+    from distributed import KilledWorker, as_completed
+    from distributed.client import FutureCancelledError
+
     texts = {job.source.digest: job.source.text for job in jobs}
     sent = {
         digest: text if len(text) < INLINE_CHARACTERS else client.submit(str, text)

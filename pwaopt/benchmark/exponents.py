@@ -10,7 +10,7 @@ from pwaopt.benchmark.results import Row
 from pwaopt.core.arrays import Floats
 
 RESAMPLES = 2000
-LEAST_POINTS = 3
+LEAST_POINTS = LEAST_SEEDS = 3
 # With one horizon the points lie along the runs. Those before this share of it are left out.
 EARLIEST_SHARE = 1 / 16
 
@@ -58,10 +58,14 @@ def fit_exponent(rounds: Floats, calls: Floats, regret: Floats) -> Fit | None:
     return Fit(rounds, even @ calls, epsilon, seeds, float(exponents(even)), interval, rate)
 
 
+def has_horizons(rows: Sequence[Row]) -> bool:
+    return len({row["rounds"] for row in rows}) >= LEAST_POINTS
+
+
 def fit_runs(rows: Sequence[Row]) -> Fit | None:
     """The fit to one learner's runs: over their horizons, or along the longest if there are few."""
     horizons = sorted({row["rounds"] for row in rows})
-    if len(horizons) < LEAST_POINTS:
+    if not has_horizons(rows):
         curves = [row["curve"] for row in rows if row["rounds"] == horizons[-1]]
         rounds = np.array(curves[0]["round"], dtype=float)
         late = rounds >= EARLIEST_SHARE * rounds[-1]
@@ -101,6 +105,8 @@ def verdict(fit: Fit, proven: float | None) -> str:
         return "average regret does not fall"
     if proven is None or fit.interval is None:
         return ""
+    if fit.seeds < LEAST_SEEDS:
+        return "too few seeds"
     if fit.interval[0] > proven:
         return "above the theorem's"
     return "below the theorem's" if fit.interval[1] < proven else "agrees"

@@ -26,6 +26,7 @@ _SETTINGS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_T
 _SETTINGS["PYTHONHASHSEED"] = "0"
 
 _children: dict[int, "Child"] = {}
+_spares: list["Child"] = []
 
 
 class Child:
@@ -88,7 +89,10 @@ def run_isolated(text: str, order: Mapping[str, Any], timeout: float) -> Record:
     request, thread = json.dumps([text, order, timeout]), threading.get_ident()
     for _ in range(ATTEMPTS):
         if thread not in _children:
-            _children[thread] = Child()
+            try:
+                _children[thread] = _spares.pop()
+            except IndexError:
+                _children[thread] = Child()
         child = _children[thread]
         if reply := child.ask(request, timeout):
             return dict(json.loads(reply))
@@ -101,9 +105,14 @@ def run_isolated(text: str, order: Mapping[str, Any], timeout: float) -> Record:
     return failure(f"the process crashed with status {child.process.returncode}", printed)
 
 
+def start_spares(count: int) -> None:
+    """Let children load their libraries while a local cluster is still starting."""
+    _spares.extend(Child() for _ in range(count))
+
+
 def dismiss_children() -> None:
     """End this process's children, busy or not."""
-    while _children:
-        child = _children.popitem()[1]
+    while _children or _spares:
+        child = _spares.pop() if _spares else _children.popitem()[1]
         child.dismissed = True
         child.kill()

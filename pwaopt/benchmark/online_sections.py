@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.benchmark.charts import Line, chart
-from pwaopt.benchmark.exponents import Fit, fit_runs, theorem, verdict
+from pwaopt.benchmark.charts import COLOURS, Line, chart
+from pwaopt.benchmark.exponents import Fit, fit_runs, has_horizons, theorem, verdict
 from pwaopt.benchmark.page import Panel, Section, Table, figure, grouped, mean
 from pwaopt.benchmark.results import Row
 
@@ -20,25 +20,40 @@ _ERRORS = ("gap", "abs_gap", "slack", "time_limit")
 
 
 def complexity(rows: Sequence[Row]) -> Section:
-    table, panels = [], []
-    for (experiment, instance), runs in grouped(rows, _BY_INSTANCE).items():
-        fits, legend = [], []
-        for name, own in grouped(runs, _contestant).items():
-            if (fit := fit_runs(own)) is None:
-                continue
-            proven = theorem(own[0])
-            interval = fit.interval and " to ".join(map(figure, fit.interval))
-            along = len({row["rounds"] for row in own}) < len(fit.rounds)
-            span = f"{fit.rounds[0]:.0f}–{fit.rounds[-1]:.0f}" + " along one horizon" * along
-            head = [experiment, instance, own[0]["class"], name, span, fit.seeds, fit.regret_rate]
-            table.append([*head, fit.exponent, interval, proven, verdict(fit, proven)])
-            fits.append((fit, proven))
-            legend.append(
-                f"{name}: {figure(fit.exponent)}" + (f" ({interval})" if interval else "")
-            )
-        if fits:
-            panels.append(Panel(f"{experiment}: {instance}", legend, partial(_draw_fits, fits)))
-    headers = ["Experiment", "Instance", "Class", "Learner", "Rounds", "Seeds", "Regret ∝ T^"]
+    """Fits along one horizon are rougher, and are shown only if there are no others."""
+    series = grouped(rows, lambda row: (*_BY_INSTANCE(row), _contestant(row)))
+    swept = {key: own for key, own in series.items() if has_horizons(own)}
+    table: list[list[Any]] = []
+    fitted: dict[str, list[tuple[str, Fit, float | None]]] = {}
+    for (experiment, instance, name), own in (swept or series).items():
+        head, fit, proven = (
+            [experiment, instance, own[0]["class"], name],
+            fit_runs(own),
+            theorem(own[0]),
+        )
+        if fit is None:
+            table.append([*head, *[None] * 5, proven, "too few points with calls and regret"])
+            continue
+        interval = fit.interval and "–".join(map(figure, fit.interval))
+        head += [f"{fit.rounds[0]:.0f}–{fit.rounds[-1]:.0f}", fit.seeds, fit.regret_rate]
+        judged = verdict(fit, proven) if swept else "along one horizon"
+        table.append([*head, fit.exponent, interval, proven, judged])
+        label = f"{name}: {figure(fit.exponent)}" + (f" ({interval})" if interval else "")
+        fitted.setdefault(f"{experiment}: {instance}", []).append((label, fit, proven))
+    panels = [
+        Panel(title, [label for label, *_ in part], partial(_draw_fits, part))
+        for title, fits in fitted.items()
+        for part in _colourable(fits)
+    ]
+    headers = [
+        "Experiment",
+        "Instance",
+        "Class",
+        "Learner",
+        "Rounds",
+        "Seeds",
+        "Regret's power of T",
+    ]
     headers += ["Exponent", "95% interval", "Theorem", "Verdict"]
     text = (
         "The oracle calls that bought an average regret of ε, fitted as (1/ε) to a power. Points "
@@ -50,9 +65,9 @@ def complexity(rows: Sequence[Row]) -> Section:
     return Section("complexity", "Oracle complexity", text, tables, panels)
 
 
-def _draw_fits(fits: Sequence[tuple[Fit, float | None]]) -> list[str]:
+def _draw_fits(fits: Sequence[tuple[str, Fit, float | None]]) -> list[str]:
     lines = []
-    for index, (fit, proven) in enumerate(fits):
+    for index, (_, fit, proven) in enumerate(fits):
         x, y = 1 / fit.epsilon, fit.calls
         lines.append(Line(x, y, index, "points"))
         reach = np.array([y.min(), y.max()])
@@ -67,22 +82,22 @@ def _draw_fits(fits: Sequence[tuple[Fit, float | None]]) -> list[str]:
 
 def regret(rows: Sequence[Row]) -> Section:
     table, panels = [], []
-    for (experiment, instance), runs in grouped(rows, _BY_INSTANCE).items():
-        longest = {name: _longest(own) for name, own in grouped(runs, _contestant).items()}
-        for name, own in longest.items():
-            head = [
-                experiment,
-                instance,
-                name,
-                own[0]["rounds"],
-                len(own),
-                own[0]["regret_against"],
-            ]
+    by_file = grouped(rows, lambda row: (row["experiment"], row["job"].source.path))
+    for (experiment, path), runs in by_file.items():
+        series = grouped(runs, lambda row: (row["instance"], _contestant(row)))
+        varied = len({instance for instance, _ in series}) > 1
+        curves = []
+        for (instance, name), every in series.items():
+            own = _longest(every)
+            rounds, against = own[0]["rounds"], own[0]["regret_against"]
             columns = ("regret", "regret_high", "oracle_calls", "oracle_proven", "seconds")
-            table.append([*head, *(mean(own, column) for column in columns)])
-        legend = [f"{name}, against {own[0]['regret_against']}" for name, own in longest.items()]
-        draw = partial(_draw_curves, list(longest.values()))
-        panels.append(Panel(f"{experiment}: {instance}", legend, draw, wide=True))
+            means = (mean(own, column) for column in columns)
+            table.append([experiment, instance, name, rounds, len(own), against, *means])
+            curves.append((f"{instance}: " * varied + f"{name}, against {against}", own))
+        title = f"{experiment}: {path.stem if varied else runs[0]['instance']}"
+        for part in _colourable(curves):
+            legend, contestants = zip(*part, strict=True)
+            panels.append(Panel(title, legend, partial(_draw_curves, contestants), wide=True))
     headers = ["Experiment", "Instance", "Learner", "Rounds", "Seeds", "Against", "Regret"]
     headers += ["At most", "Calls", "Proven calls", "Seconds"]
     text = (
@@ -186,6 +201,11 @@ def _draw_starts(pair: Sequence[Sequence[Row]]) -> list[str]:
         rounds, seconds = np.reshape(calls, (-1, 2)).T
         lines.append(Line(rounds, np.cumsum(seconds) / len(runs), index, "steps"))
     return [chart(lines, "rounds", "oracle seconds so far")]
+
+
+def _colourable(entries: list[Any]) -> list[list[Any]]:
+    """Parts small enough for each entry to have its own colour."""
+    return [entries[first : first + len(COLOURS)] for first in range(0, len(entries), len(COLOURS))]
 
 
 def _contestant(row: Row) -> str:
