@@ -200,6 +200,7 @@ _FAMILIES = (
 
 
 def _unit_rows(rows: Floats) -> Floats:
-    """The rows that have a slope, each scaled so that its largest is 1."""
-    sizes = np.abs(rows[:, :-1]).max(axis=1, keepdims=True)
-    return np.asarray(rows[sizes[:, 0] > 0] / sizes[sizes[:, 0] > 0])
+    """The rows that have a slope, scaled so that the largest is 1, unless the offset dwarfs it."""
+    rows = rows[rows[:, :-1].any(axis=1)]
+    sizes = np.maximum(np.abs(rows[:, :-1]).max(axis=1), 1e-6 * np.abs(rows[:, -1]))
+    return np.asarray(rows / sizes[:, None])

@@ -180,12 +180,16 @@ class PlanProblem:
     @cached_property
     def limit_tolerance(self) -> Floats:
         """1e-9 of the states' size and at most 1e-6, unless rounding alone is larger."""
-        sizes = np.abs(self.starts).max(axis=0, initial=0.0)
+        sizes = start = np.abs(self.starts).max(axis=0, initial=0.0)
         for plan in (self.low, self.high):
             early = self.replay(plan).states[:, : self.n_states + 1]
             sizes = np.fmax(sizes, np.abs(early).max(axis=(0, 1), initial=0.0))
         rows = np.abs(self.limits)
-        rounding = 2e-15 * rows[..., -1]
+        terms = np.zeros(self.n_states)
+        if isinstance(system := self.dynamics, VaryingSystem):
+            A, B, c = (np.abs(part).max(axis=(0, 1, 2)) for part in system.parts[:3])
+            terms = A @ start + B @ np.abs(self.u_low.clip(0) + self.u_high.clip(max=0)).max(0) + c
+        rounding = 2e-15 * rows @ with_ones(terms)
         return np.asarray(np.maximum(np.minimum(1e-9 * rows[..., :-1] @ sizes, 1e-6), rounding))
 
     @cached_property

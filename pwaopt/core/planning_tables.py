@@ -70,6 +70,7 @@ def tables_of(problem: PlanProblem) -> Tables:
     costs[..., -1] = -np.einsum("shrj,shj->shr", costs[..., :-1], targets)
     for table in (guards, dynamics, costs):
         table[..., -1] += np.einsum("sh...j,shj->sh...", table[..., u], problem.input_shifts)
+    _settle_fixed_modes(problem, guards, dynamics)
     limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)
     costs = costs[:, :, costs.any(axis=(0, 1, 3))]
     tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
@@ -78,3 +79,22 @@ def tables_of(problem: PlanProblem) -> Tables:
         for table in (*tables, problem.low.copy(), problem.high.copy(), problem.tilt.copy())
     ]
     return Tables._make([*owned, problem.power])
+
+
+def _settle_fixed_modes(problem: PlanProblem, guards: Floats, dynamics: Floats) -> None:
+    """Where no plan can change a mode, let the replay choose it, and make the guards constant.
+
+    A start on a boundary is then decided as the system itself decides it, rounding included.
+    """
+    N, H, K, m, _ = dynamics.shape
+    replayed, moved = problem.replay(problem.idle).modes, np.zeros((N, m), dtype=bool)
+    for h in range(H):
+        free = np.hstack([moved, np.tile(problem.low[h] < problem.high[h], (N, 1))])
+        fixed = ~((guards[:, h, :, :-1] != 0) & free[:, None]).any(axis=(1, 2))
+        if not fixed.any() and moved.all():
+            return
+        chosen = np.eye(K)[replayed[fixed, h]]
+        guards[fixed, h] = 0.0
+        guards[fixed, h, :, -1] = chosen - chosen[:, :1]
+        own = dynamics[np.arange(N), h, replayed[:, h], :, :-1]
+        moved = ((own != 0) & free[:, None]).any(axis=-1) | ~fixed[:, None]

@@ -14,12 +14,14 @@ from collections import Counter
 import numpy as np
 
 from pwaopt import PlanProblem, solve
+from pwaopt.core.arrays import with_ones
 from pwaopt.core.planning_reach import reach
 from pwaopt.core.planning_systems import VaryingSystem
 from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.box_bound import BoxBounds
 from pwaopt.oracles.planning.boxes import BoxSearch
+from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.run import Run
 from tests.planning.brute import brute_force
@@ -110,6 +112,16 @@ def boxes_alone(problem, seconds=0.2):
     return run.result()
 
 
+def on_a_tie(problem, plans):
+    """Whether rounding may decide a mode. The replay can then beat exact arithmetic."""
+    run, guards = problem.replay(plans), problem.dynamics.guards
+    z = with_ones(np.concatenate([run.states[..., :-1, :], run.inputs], axis=-1))[..., None]
+    scores, sizes = (guards @ z)[..., 0], (np.abs(guards) @ np.abs(z))[..., 0]
+    near = scores.max(axis=-1, keepdims=True) - scores <= 1e-15 * sizes.max(axis=-1, keepdims=True)
+    own = np.take_along_axis(guards + 0 * z.swapaxes(-1, -2), run.modes[..., None, None], axis=-2)
+    return (near & (guards != own).any(axis=-1)).any(axis=(-1, -2, -3))
+
+
 def bounded_boxes(problem, size, random):
     """For random boxes of that share of the whole: the bound, and objectives from inside."""
     tables, shape = tables_of(problem), problem.low.shape
@@ -123,7 +135,7 @@ def bounded_boxes(problem, size, random):
         run = problem.replay(plans)
         costs = run.costs.sum(axis=1) + (plans * problem.tilt).sum(axis=(1, 2))
         holds = (problem.breaches(run.states) <= 0).all(axis=(1, 2, 3))
-        yield bound, np.where(holds, costs, math.inf)
+        yield bound, np.where(holds & ~on_a_tie(problem, plans), costs, math.inf)
 
 
 def check(seed):
@@ -143,6 +155,8 @@ def check(seed):
         case = f"seed {seed}, {name}: {result.status} {objective} ≥ {bound}, truth {truth}"
         slack = 2e-6 * (1 + abs(truth)) if truth < math.inf else 0.0
         assert bound <= truth + slack, case
+        if objective < truth - slack and on_a_tie(problem, result.solution):
+            return {name: "rounding broke a tie"}
         assert objective >= truth - slack, case
         assert "discarded" not in result.message, case
         if result.solution is not None:
@@ -151,6 +165,12 @@ def check(seed):
             swing = (np.abs(plain.tilt) * (plain.high - plain.low)).sum()
             assert objective <= truth + slack + 1e-4 * (abs(truth) + 2 * swing), case
         statuses[name] = result.status
+    if result.solution is not None:
+        run = Run(problem, Options())
+        run.offer(result.solution)
+        modes = problem.replay(result.solution).modes
+        bound = decomposed_bound(tables_of(problem), modes, run, 1.0) / price
+        assert bound <= truth + slack, f"seed {seed}, decomposed: {bound}, truth {truth}"
     for bound, costs in bounded_boxes(problem, 0.5 ** (seed % 4), np.random.default_rng(seed)):
         assert bound <= costs.min() + 1e-6 * (price + abs(costs.min())), f"seed {seed}, a box"
     return statuses
@@ -171,5 +191,5 @@ if __name__ == "__main__":
             if n in ("auto", "milp") and s in ("feasible", "no_solution")
         ]:
             print(f"unproven {seed}: {unproven}", flush=True)
-    print(sorted(tally.items()))
+    print(", ".join(f"{name} {status}: {n}" for (name, status), n in sorted(tally.items())))
     sys.exit(tally["all", "failed"] > 0)

@@ -6,8 +6,12 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 from pwaopt import Oracle, PlanProblem, PWASystem, solve
+from pwaopt.core.planning_tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.environments.systems import SYSTEMS
+from pwaopt.oracles.options import Options
+from pwaopt.oracles.planning.decomposition import decomposed_bound
+from pwaopt.oracles.run import Run
 from tests.planning import fuzz
 from tests.planning.cases import EXACT, by_hand, jump, linear
 
@@ -76,6 +80,16 @@ def test_boxes_and_the_milp_agree_on_several_scenarios(changes):
     assert max(boxes.bound, whole.bound) <= min(boxes.objective, whole.objective) + 1e-6
 
 
+def test_scenarios_that_differ_little_are_proven_one_by_one():
+    problem = noisy_problem("pendulum", 4, 0.002, horizon=14, x0=[0.05, 0.8], perturbation=0.5)
+    run, best = Run(problem, Options()), solve(problem, "milp")
+    run.offer(best.solution)
+    modes = problem.replay(best.solution).modes
+    assert best.status == "optimal"
+    assert run.cutoff <= decomposed_bound(tables_of(problem), modes, run, 5) <= best.objective
+    assert solve(noisy_problem("pendulum", 40, 0.002)).status == "optimal"
+
+
 def test_tail_bounds_keep_the_optimum_of_a_long_noisy_horizon():
     problem = noisy_problem("rotation", 1, horizon=14, norm="l1")
     search, whole = solve(problem), solve(problem, "milp")
@@ -110,6 +124,15 @@ def test_an_optimum_on_a_boundary_is_replayed_on_the_right_side(tie_to_jump, met
 def test_a_start_on_a_boundary_follows_the_tie_rule(tie_to_jump, cost, method, solver):
     result = solve(PlanProblem(jump(5, tie_to_jump), [0.0], 1, input_cost=0), method, solver)
     assert (result.status, result.objective) == ("optimal", pytest.approx(cost, abs=1e-9))
+
+
+@exact
+@pytest.mark.parametrize("speed", [9.235, 12.855, 16.93, 22.92, 23.315, 32.47])
+def test_a_start_on_a_decimal_boundary_takes_the_systems_own_mode(speed, method, solver):
+    problem = benchmark_problem("gear_car", x0=[0, speed], horizon=1)
+    result, plans = solve(problem, method, solver), np.linspace(-1, 1, 2001)[:, None, None]
+    assert (result.status, result.message) == ("optimal", "")
+    assert result.objective == pytest.approx(problem.replay(plans).costs.min(), rel=1e-5)
 
 
 @exact

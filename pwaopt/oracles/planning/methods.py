@@ -12,6 +12,7 @@ from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_reach import reach
 from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
+from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.planning.infeasible import explain
 from pwaopt.oracles.planning.paths import BestPlan, search_paths, tail_bounds
 from pwaopt.oracles.planning.polish import Polisher
@@ -19,12 +20,13 @@ from pwaopt.oracles.planning.relaxation import Relaxation, fits
 from pwaopt.oracles.planning.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.sampling import Score
 from pwaopt.oracles.planning.start import Start
-from pwaopt.oracles.run import Run
+from pwaopt.oracles.run import WORK_LIMIT, Run
 
 # With at most this many scenarios, branching on modes finds plans sooner than sampling does.
 _FEW_SCENARIOS = 3
-# Boxes beat the MILP up to this many coordinates, or beyond this many scenario steps.
-_FEW_COORDINATES = 12
+# Boxes beat the MILP with few coordinates, and stand no chance with many.
+_FEW_COORDINATES, _MANY_COORDINATES = 12, 40
+# Beyond this many steps over all scenarios, the MILP stands none either.
 _MANY_STEPS = 300
 # Work for a first look at the modes, and for a thorough one.
 _GLANCE, _THOROUGH = 0.03, 3.0
@@ -117,11 +119,19 @@ class _Affine:
             tails = tail_bounds(self.tables, boxes, precision, run, 1.0) if N == 1 else None
             if self._paths(_THOROUGH if N == 1 else 10 * _GLANCE, prove=True, tails=tails):
                 return
+        if N > 1 and run.solution is not None:
+            modes = self.problem.replay(run.solution).modes
+            budget = 0.7 * (run.seconds_left or WORK_LIMIT)
+            run.prove(min(decomposed_bound(self.tables, modes, run, budget), run.objective))
+            if run.closed:
+                return
         if H * d <= _FEW_COORDINATES:
             BoxSearch(self.tables, boxes, self.polisher).run()
-        elif N * H <= _MANY_STEPS:
+        elif N * H <= _MANY_STEPS or N <= _FEW_SCENARIOS:
             self._milp()
-        elif not BoxSearch(self.tables, boxes, self.polisher).run(patience=0.5):
+        elif H * d > _MANY_COORDINATES or not BoxSearch(self.tables, boxes, self.polisher).run(
+            patience=0.5
+        ):
             self._sample_on()
 
     def _paths(self, budget: float, *, prove: bool, tails: Floats | None = None) -> bool:

@@ -65,12 +65,13 @@ class Units:
         costs /= self.scale ** (1 / tables.power)
         centres = np.hstack([self.x_centre[:-1], self.u_centre])[:, None]
         units = np.hstack([self.x_unit[:-1], self.u_unit])[:, None]
+        x_low, x_high = _padded(self.states(boxes.x_low), self.states(boxes.x_high))
         self.boxes = boxes._replace(
-            x_low=self.states(boxes.x_low),
-            x_high=self.states(boxes.x_high),
+            x_low=x_low,
+            x_high=x_high,
             u_low=self.inputs(boxes.u_low),
             u_high=self.inputs(boxes.u_high),
-            regions=_divided(boxes.regions - centres, units),
+            regions=_padded(*_divided(boxes.regions - centres, units)),
         )
         self.tables = tables._replace(
             guards=rewritten(tables.guards, before),
@@ -91,6 +92,12 @@ class Units:
 
     def inputs(self, u: Floats) -> Floats:
         return _divided(u - self.u_centre, self.u_unit)
+
+
+def _padded(low: Floats, high: Floats) -> Floats:
+    """Presolve takes a range as narrow as its tolerance for a point, and may pick the wrong one."""
+    pad = 1e-4 * (low < high)
+    return np.array([low - pad, high + pad])
 
 
 def _divided(values: Floats, units: Floats) -> Floats:
@@ -121,6 +128,8 @@ def solve_milp(tables: Tables, polisher: Polisher) -> None:
                 run.message = BADLY_SCALED
             elif bound < math.inf or run.solution is None:
                 run.prove(bound)
+            else:
+                run.message = "the solver called a feasible model infeasible, so there is no proof"
             return
 
 

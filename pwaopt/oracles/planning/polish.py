@@ -76,7 +76,9 @@ class Polisher:
         def inside(margins: Floats) -> Floats | None:
             shifted = program._replace(offsets=program.offsets + margins)
             found = relaxation.solve(shifted, precision, finish=True)
-            return found.plan if found.bound < math.inf and found.breach <= 1e-12 else None
+            if found.bound == math.inf or found.breach > 1e-12:
+                return None
+            return None if found.breach > 0 and relaxation.is_hollow(program) else found.plan
 
         # The promised room; less, for tiny inputs; more, for guards that rounding blurs.
         width = self._width

@@ -33,6 +33,7 @@ class Optimum(NamedTuple):
     bound: float
     plan: Floats
     breach: float
+    multipliers: Floats
 
 
 def fits(tables: Tables) -> bool:
@@ -87,22 +88,30 @@ class Relaxation:
         """Minimise the decided steps' costs, and the whole linear term."""
         used, t = len(program.slopes), self._resting.copy()
         constant = self._constant + float(self._tilt[used:] @ t[used:])
-        bound, breach, _ = self._minimise(
-            program, self._tilt[:used], cutoff - constant, precision, finish, t
+        y, box = np.empty(len(program.kinds)), (self._low[:used], self._high[:used])
+        objective = self.tables.power, self._tilt[:used]
+        bound, breach, iterations = minimise(
+            *program[:4], *objective, *box, cutoff - constant, precision, finish, t[:used], y
         )
+        self._count(program, iterations)
         plan = (self._origin + self._unit * t).reshape(self.tables.low.shape)
         plan = np.minimum(np.maximum(plan, self.tables.low), self.tables.high)
-        return Optimum(bound + constant, plan, breach)
+        return Optimum(bound + constant, plan, breach, y)
+
+    def slope(self, program: Program, multipliers: Floats) -> Floats:
+        """The slope, in the plan, of the rows weighted by their multipliers."""
+        slope, used = np.zeros(len(self._unit)), len(program.slopes)
+        slope[:used] = program.slopes @ multipliers
+        return self._per_unit(slope).reshape(self.tables.low.shape)
 
     def margins(self, program: Program, room: Floats) -> Floats:
         """How far each guard moves when each input moves by its `room`. Zero for other rows."""
-        steps = np.divide(room.ravel(), self._unit, out=np.zeros(room.size), where=self._unit > 0)
+        steps = self._per_unit(room.ravel())
         moves = steps[: len(program.slopes)] @ np.abs(program.slopes) + 4 * program.rounding
         return np.asarray(moves * (program.kinds >= GUARD))
 
     def has_room(self, program: Program, plan: Floats, room: Floats) -> bool:
-        shift = plan.ravel() - self._origin
-        t = np.divide(shift, self._unit, out=np.zeros(plan.size), where=self._unit > 0)
+        t = self._per_unit(plan.ravel() - self._origin)
         values = t[: len(program.slopes)] @ program.slopes + program.offsets
         return bool((values + self.margins(program, room) < 0)[program.kinds >= GUARD].all())
 
@@ -128,22 +137,8 @@ class Relaxation:
         self._count(deep, iterations)
         return -thinnest <= bound < math.inf
 
-    def _minimise(
-        self,
-        program: Program,
-        tilt: Floats,
-        cutoff: float,
-        precision: float,
-        finish: bool,
-        t: Floats,
-    ) -> tuple[float, float, int]:
-        used, y = len(tilt), np.empty(len(program.kinds))
-        box = self._low[:used], self._high[:used]
-        outcome = minimise(
-            *program[:4], self.tables.power, tilt, *box, cutoff, precision, finish, t[:used], y
-        )
-        self._count(program, outcome[2])
-        return outcome
+    def _per_unit(self, values: Floats) -> Floats:
+        return np.divide(values, self._unit, out=np.zeros(len(values)), where=self._unit > 0)
 
     def _count(self, program: Program, iterations: int) -> None:
         n, rows = program.slopes.shape
