@@ -29,7 +29,9 @@ def read_bytes(path: Location) -> bytes:
 def read_text(path: Location, encoding: str | None = None) -> str:
     allowed = [encoding] if encoding else ENCODINGS
     content = read_bytes(path)
-    text = from_bytes(content, cp_isolation=allowed, threshold=9, preemptive_behaviour=False).best()
+    readings = from_bytes(content, cp_isolation=allowed, threshold=99, preemptive_behaviour=False)
+    # Nearly any bytes are valid in a Windows code page, so that reading comes last.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None:
         raise InputError(f"cannot read {path}: it is not {encoding or 'UTF-8 or Windows'} text")
     return str(text)

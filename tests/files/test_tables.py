@@ -165,5 +165,10 @@ def test_rows_are_dropped_only_on_request_and_only_for_used_columns(table):
     assert read.frame(["row", "y"], drop_missing=True).to_numpy().tolist() == [[1, 2], [3, 4]]
 
 
+def test_utf_8_is_never_taken_for_a_windows_code_page(table):
+    text = "day,note,y\n" + "2024-01-01,first try - it's fine,−3.25\n" * 3 + "2024-01-02,warm,1.5\n"
+    assert table(text).numbers(["y"]).sum() == -8.25
+
+
 def test_another_encoding_can_be_named(table):
     assert table("год;y\n1;2\n".encode("cp1251"), encoding="cp1251").names == ["год", "y"]
