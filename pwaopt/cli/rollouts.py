@@ -49,7 +49,9 @@ class Rollout(NamedTuple):
             lines = axes.plot(paths, color=f"C{column}", alpha=max(0.2, 1 / paths.shape[1]))
             lines[0].set_label(f" {name}")  # matplotlib hides a label that starts with "_"
             if self.measured is not None:
-                axes.plot(self.measured[:, column], ":", color=f"C{column}", label=f" {name}, measured")
+                axes.plot(
+                    self.measured[:, column], ":", color=f"C{column}", label=f" {name}, measured"
+                )
         axes.set_xlabel("step")
         axes.legend(frameon=False)
 
@@ -63,7 +65,9 @@ def open_model(source: str) -> tuple[PWASystem | ARXModel, Floats | None]:
     if isinstance(held, PWAFunction) and held.pieces.shape[1] <= held.n_features:
         held = as_system(held)
     if not isinstance(model := getattr(held, "system", held), PWASystem | ARXModel):
-        raise InputError(f"{source} holds no dynamical system; the built-in ones are {', '.join(SYSTEMS)}")
+        raise InputError(
+            f"{source} holds no dynamical system; the built-in ones are {', '.join(SYSTEMS)}"
+        )
     return model, np.atleast_2d(held.x0)[0] if hasattr(held, "x0") else None
 
 
@@ -72,12 +76,18 @@ def numbers(text: str | None, option: str) -> Any:
     if text is None:
         return None
     try:
-        return json.loads(text) if text.lstrip().startswith("[") else [float(n) for n in text.split(",")]
+        return (
+            json.loads(text)
+            if text.lstrip().startswith("[")
+            else [float(n) for n in text.split(",")]
+        )
     except ValueError:
         raise InputError(f"{option} must be numbers between commas, or a JSON array") from None
 
 
-def of_system(system: PWASystem, x0: Any, table: Table | None, steps: int | None, **options: Any) -> Rollout:
+def of_system(
+    system: PWASystem, x0: Any, table: Table | None, steps: int | None, **options: Any
+) -> Rollout:
     names = column_names(None, system.n_inputs, "u")
     inputs: Any = DEFAULT_STEPS if steps is None else steps
     if table is not None:
@@ -89,7 +99,9 @@ def of_system(system: PWASystem, x0: Any, table: Table | None, steps: int | None
     return Rollout(column_names(None, system.n_states, "x"), paths.states, others, figures)
 
 
-def of_arx(model: ARXModel, table: Table | None, steps: int | None, noise: Noise, samples: int, seed: int) -> Rollout:
+def of_arx(
+    model: ARXModel, table: Table | None, steps: int | None, noise: Noise, samples: int, seed: int
+) -> Rollout:
     """A free run from the first rows of `table`, scored against the rest."""
     if table is None:
         raise InputError("a lag model needs --inputs, a table with its columns to start from")

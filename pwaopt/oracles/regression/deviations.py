@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
+from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import RESOLUTION
 from pwaopt.oracles.jit import kernel
 from pwaopt.oracles.regression.dense import heapify, pop
@@ -104,4 +104,36 @@ def least_deviations(
         for j in range(width):
             miss -= rows[i, j] * theta[j]
         bound += signs[i] * weights[i] * miss
+    return bound
+
+
+@kernel
+def settled_deviations(
+    table: Floats, weights: Floats, owners: Ints, states: Ints, modes_of: Ints, pieces: Floats
+) -> float:
+    """A lower bound on the absolute loss of the rows that a search has settled.
+
+    Row i belongs to group `owners[i]`, whose possible modes are as in `Choices`. `pieces` carries
+    each fit from one call to the next.
+    """
+    modes, outputs, width = pieces.shape
+    rows, targets = np.empty((len(table), width)), np.empty((outputs, len(table)))
+    own_weights, linear, bound = np.empty(len(table)), np.zeros(width), 0.0
+    for k in range(modes):
+        count = 0
+        for i in range(len(table)):
+            state = states[owners[i]]
+            if (modes_of[state] if len(modes_of) else state) == 1 << k:
+                for j in range(width):
+                    rows[count, j] = table[i, j]
+                for output in range(outputs):
+                    targets[output, count] = table[i, width + output]
+                own_weights[count], count = weights[i], count + 1
+        for output in range(outputs):
+            theta = pieces[k, output]
+            for j in range(width):
+                theta[j] = theta[j] if abs(theta[j]) < 100 else 0.0
+            bound += max(
+                0.0, least_deviations(rows[:count], targets[output], own_weights, linear, theta)
+            )
     return bound

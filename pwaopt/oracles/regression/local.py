@@ -26,7 +26,8 @@ class LocalSearch:
         if self.is_tournament:
             self.rows = replace(self.rows, winners=winners(self.problem))
 
-    def search(self, warm: PWAFunction | None = None, patience: int = 6) -> None:
+    def search(self, warm: PWAFunction | None = None, patience: int = 0) -> None:
+        patience = patience or (6 if self.design.n_rows < 400 else 12)
         problem, rows = self.problem, self.argmax_rows
         if problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1:
             start = Start(rows, problem.n_modes, self.candidates.rng, self.run.exhausted)

@@ -7,11 +7,13 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
+from pwaopt.core.partition import matches
 from pwaopt.oracles.regression.line_search import Band, search_lines, size_charge
 from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
 
 _NO_LABELS = np.empty(0, dtype=np.int64)
-_BINS = 12
+# A mode is cut at these shares of its rows. The outer ones find small groups of outliers.
+_SHARES = np.array([1, 3, 8, 16, 27, 39, 50, 61, 73, 84, 92, 97, 99]) / 100
 
 
 class Fit(NamedTuple):
@@ -82,6 +84,10 @@ class Rows:
         """The line search's charge for modes that are too small."""
         return sum(size_charge(size, self.min_rows) for size in fit.sizes.tolist())
 
+    def is_exact(self, fit: Fit) -> bool:
+        """Whether the loss is no more than the Gram matrices' ridge explains."""
+        return fit.loss <= 1e-9 * len(self) + 1e-5
+
     def rank(self, fit: Fit) -> float:
         return fit.loss + self.shortfall(fit)
 
@@ -148,36 +154,40 @@ class Rows:
         rows, labels = self.subset(near), fit.labels[near]
         scores = self.soften(fit, min(0.5, count * terms / len(self))).scores.copy()
         pieces, ones = fit.pieces.copy(), np.ones(size)
-        for _ in range(3):
-            penalty = 0.01 / (np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9)
-            maximise(rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 12)
+        # The softest gate that keeps the labels heeds most rows, and so predicts best.
+        for softness in (3.0, 0.7, 0.1, 0.01):
+            penalty = softness / (
+                np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9
+            )
+            maximise(rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 8)
             if ((rows.gates @ scores.T).argmax(axis=1) == labels).all():
                 same = ((self.gates @ scores.T).argmax(axis=1) == fit.labels).all()
                 return scores if same else fit.scores
         return fit.scores
 
-    def split(self, fit: Fit, mode: int, tries: Floats, strength: float) -> Fit:
-        """Cut a mode in two, across the best of the directions `tries`."""
+    def best_cut(self, fit: Fit, mode: int, tries: Floats) -> tuple[float, Floats]:
+        """The most that cutting a mode across one of the directions `tries` gains, and that cut."""
         rows = self.subset(np.flatnonzero(fit.labels == mode))
+        if not len(rows):
+            return 0.0, np.zeros(self.gates.shape[1])
+        tries = np.vstack([tries, rows._telling_directions(fit.pieces[mode], len(tries) // 3)])
         heights = tries @ rows.gates[:, :-1].T
-        places = np.arange(1, _BINS) * len(rows) // _BINS
+        places = (_SHARES * len(rows)).astype(int)
         cuts = np.sort(heights, axis=1)[:, places]
-        grams = np.stack(
-            [
-                rows._grams(cut.searchsorted(height, "right"), _BINS)
-                for cut, height in zip(cuts, heights, strict=True)
-            ]
-        ).cumsum(axis=1)
+        bins = (cut.searchsorted(row, "right") for cut, row in zip(cuts, heights, strict=True))
+        grams = np.stack([rows._grams(labels, len(places) + 1) for labels in bins]).cumsum(axis=1)
         halves = np.stack([grams[:, :-1], grams[:, -1:] - grams[:, :-1]])
-        losses = (
-            self._regress(halves.reshape(-1, *grams.shape[2:]))[1].reshape(2, *cuts.shape).sum(0)
-        )
-        losses[:, np.minimum(places, len(rows) - places) < self.min_rows] += fit.losses[mode]
-        best, place = np.unravel_index(losses.argmin(), losses.shape)
+        losses = self._regress(halves.reshape(-1, *grams.shape[2:]))[1]
+        gains = fit.losses[mode] - losses.reshape(2, *cuts.shape).sum(axis=0)
+        gains[:, np.minimum(places, len(rows) - places) < self.min_rows] -= fit.losses[mode]
+        best, place = np.unravel_index(gains.argmax(), gains.shape)
         cut, height = cuts[best, place], heights[best]
         below = height[height < cut]
         cut = (cut + below.max()) / 2 if len(below) else cut + 1e-6
-        boundary = np.append(tries[best], -cut) * strength / (height.std() + 1e-9)
+        return float(gains[best, place]), np.append(tries[best], -cut) / (height.std() + 1e-9)
+
+    def split(self, fit: Fit, mode: int, tries: Floats) -> Fit:
+        boundary = self.best_cut(fit, mode, tries)[1]
         scores = np.vstack([fit.scores, fit.scores[mode] + boundary])
         scores[mode] -= boundary
         return self.fit(scores)
@@ -185,15 +195,27 @@ class Rows:
     def without(self, fit: Fit, mode: int) -> Fit:
         return self.fit(np.delete(fit.scores, mode, axis=0))
 
-    def merged(self, fit: Fit) -> Fit:
-        """Join the two modes whose rows one piece fits best."""
-        first, second = np.triu_indices(len(fit.scores), 1)
+    def cheapest_merge(self, fit: Fit) -> tuple[float, list[int]]:
+        """The least loss that joining two modes adds, and those two."""
+        first, second = np.array(matches(len(fit.scores))).T
         joined = self._regress(fit.grams[first] + fit.grams[second])[1]
-        best = (joined - fit.losses[first] - fit.losses[second]).argmin()
-        pair = [first[best], second[best]]
+        costs = joined - fit.losses[first] - fit.losses[second]
+        return float(costs.min()), [first[costs.argmin()], second[costs.argmin()]]
+
+    def merged(self, fit: Fit) -> Fit:
+        pair = self.cheapest_merge(fit)[1]
         scores = fit.scores.copy()
         scores[pair[0]] = np.average(scores[pair], axis=0, weights=fit.sizes[pair] + 1e-9)
         return self.fit(np.delete(scores, pair[1], axis=0))
+
+    def _telling_directions(self, piece: Floats, count: int) -> Floats:
+        """Where the residuals grow, then where they bend most (principal Hessian directions)."""
+        residuals = self.table[:, self.width :] - self.table[:, : self.width] @ piece.T
+        residual = self.weights * residuals[:, np.square(residuals).sum(axis=0).argmax()]
+        centred = self.gates[:, :-1] - self.gates[:, :-1].mean(axis=0)
+        bends, axes = np.linalg.eigh((centred.T * residual) @ centred)
+        found = np.vstack([residual**2 @ centred, axes.T[np.argsort(-abs(bends))[:2]]])
+        return found[np.roll(np.arange(len(found)), len(self))[:count]]
 
     def _grams(self, labels: Ints, count: int) -> Floats:
         grams = np.zeros((count, self.table.shape[1], self.table.shape[1]))

@@ -29,9 +29,11 @@ class Search:
         self.problem, self.design, self.run = candidates.problem, candidates.design, candidates.run
         self.local = LocalSearch(candidates)
         squared = self.problem.loss == "squared"
-        plain = squared and candidates.pieces.free and candidates.has_plain_boundaries
-        plain = plain and convex is None
-        rules = tree.Rules(squared, not plain, self.problem.interchangeable, self.problem.min_rows)
+        self.is_plain = (
+            candidates.pieces.free and candidates.has_plain_boundaries and convex is None
+        )
+        pause = not (squared and self.is_plain)
+        rules = tree.Rules(squared, pause, self.problem.interchangeable, self.problem.min_rows)
         self.walk = Walk(self.design, rules)
         self.floor = candidates.floor
         # The least bound among leaves, which leave the tree whether or not they were attained.
@@ -83,11 +85,19 @@ class Search:
         return False
 
     def _node(self) -> None:
-        labels = self.walk.labels
-        self.walk.bound = max(self.walk.bound, self._scaled(self._bound(labels, effort=40)))
+        walk = self.walk
+        if self.is_plain:
+            walk.bound = max(walk.bound, walk.absolute_loss())
+        else:
+            walk.bound = max(walk.bound, self._scaled(self._bound(walk.labels, effort=40)))
 
     def _leaf(self) -> None:
-        walk, labels = self.walk, self.walk.labels
+        walk = self.walk
+        if self.is_plain and not walk.rules.squared:
+            self._node()
+            if walk.bound >= self._scaled(self.run.cutoff):
+                return
+        labels = walk.labels
         bound = max(self._bound(labels, effort=3000), self.floor + self.design.unit * walk.bound)
         if bound < self.run.cutoff and labels.min(initial=0) >= 0:
             self._offer(labels)

@@ -1,6 +1,7 @@
 """The local search for argmax regions: grow, then split and merge, on samples of rising size."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
@@ -8,118 +9,132 @@ from pwaopt.core.arrays import Floats
 from pwaopt.oracles.regression.regions import Fit, Rows
 
 _ROWS_PER_PARAMETER = 40
-_SOFT_PENALTY = 0.03
-_SHARP_PENALTY = 1e-6
+_FIRST_SAMPLE, _SECOND_SAMPLE = 500, 6000
+_SOFT_PENALTY, _SHARP_PENALTY = 0.03, 1e-6
 _STEPS = 6
 
 
 class Start:
+    """Moves are `soft` when they follow a mixture's likelihood, and else follow the hard loss."""
+
     def __init__(
         self, rows: Rows, n_modes: int, rng: np.random.Generator, stopped: Callable[[], bool]
     ) -> None:
         self.rows, self.n_modes, self.rng, self.stopped = rows, n_modes, rng, stopped
-        parameters = n_modes * max(rows.gates.shape[1], rows.width)
-        size = max(500, _ROWS_PER_PARAMETER * parameters)
+        size = _ROWS_PER_PARAMETER * n_modes * max(rows.gates.shape[1], rows.width)
         self.levels = [rows]
-        while len(self.levels[0]) > 2 * size:
-            above = self.levels[0]
-            chosen = rng.choice(
-                len(above), max(size, len(above) // 5), replace=False, shuffle=False
-            )
-            self.levels.insert(0, above.subset(chosen))
-        self.sample = self.levels[0]
-        self.exact = (
-            1e-9 * len(self.sample) + 1e-5
-        )  # below this, a loss is the Gram matrices' ridge
+        while len(above := self.levels[0]) > 1.9 * max(size, _FIRST_SAMPLE):
+            smaller = max(size, _FIRST_SAMPLE, len(above) // 4)
+            self.levels.insert(0, above.subset(rng.choice(len(above), smaller, replace=False)))
 
     def cold(self, patience: int) -> Fit:
-        """Try moves until `patience` in a row have failed."""
-        one = self.sample.fit(np.zeros((1, self.rows.gates.shape[1])))
-        best = self._finish(self._grow(one))
-        failures = attempts = 0
-        while failures < patience and attempts < 5 * patience and self._may_improve(best):
-            attempts += 1
-            moves = (self._split_and_merge, self._drop_and_split, self._restart)
-            trial = self._finish(moves[attempts % 3](best, attempts % 2 == 1 or attempts < 3))
-            failures = (
-                0 if self.sample.rank(trial) < 0.98 * self.sample.rank(best) else failures + 1
-            )
-            best = min(best, trial, key=self.sample.rank)
-        return self._climb(best)
+        """Try moves until the residuals look like noise, or `patience` in a row have failed."""
+        first = self.levels[0]
+        fit = self._finish(first, self._grow(first, first.fit(np.zeros((1, first.gates.shape[1])))))
+        fit = self._wander(first, fit, patience)
+        wider = [rows for rows in self.levels[1:] if len(rows) <= _SECOND_SAMPLE] or self.levels[
+            1:2
+        ]
+        for rows in self.levels[1:]:
+            fit = self._sharpen(rows, rows.fit(fit.scores))
+            if rows is wider[-1]:
+                fit = self._wander(rows, self._polish(rows, fit, 1), patience)
+        return self._polish(self.rows, fit, 30)
 
     def warm(self, scores: Floats) -> Fit:
         """Adapt earlier regions to these rows, and put their idle modes to use."""
         fit = self.rows.fit(scores)
+        levels = self.levels[-1:]
         if 0 < (fit.sizes > 0).sum() < self.n_modes:
-            grown = self._grow(self.sample.soften(self.sample.fit(scores[fit.sizes > 0]), 0.3))
-            return self._climb(self._finish(grown))
-        return self._sharpen(self.rows, fit, polish=True)
+            first, levels = self.levels[0], self.levels
+            fit = self._grow(first, first.soften(first.fit(scores[fit.sizes > 0]), 0.3))
+        for rows in levels:
+            fit = self._sharpen(rows, fit if len(fit.labels) == len(rows) else rows.fit(fit.scores))
+        return self._polish(self.rows, fit, 30)
 
-    def _may_improve(self, fit: Fit) -> bool:
-        return fit.loss > self.exact and len(fit.scores) > 1 and not self.stopped()
+    def _wander(self, rows: Rows, best: Fit, patience: int) -> Fit:
+        moves = (self._split_and_merge, self._drop_and_split, self._restart)
+        failures = 0
+        for attempt in count():
+            if failures == patience or attempt == 5 * patience or self.stopped():
+                break
+            if failures == 0 and self._is_done(rows, best):
+                break
+            trial = self._finish(
+                rows, moves[attempt % 3](rows, best, attempt % 2 == 0 or attempt < 3)
+            )
+            failures = 0 if rows.rank(trial) < 0.99 * rows.rank(best) else failures + 1
+            best = min(best, trial, key=rows.rank)
+        return best
 
-    def _grow(self, fit: Fit, *, soft: bool = True, greedy: bool = True) -> Fit:
-        while len(fit.scores) < self.n_modes and fit.loss > self.exact and not self.stopped():
-            fit = self._split(fit, soft=soft, greedy=greedy)
+    def _is_done(self, rows: Rows, fit: Fit) -> bool:
+        """Whether every mode is needed, and splitting one gains no more than it would on noise."""
+        if len(fit.scores) == 1 or rows.is_exact(fit):
+            return not rows.shortfall(fit)
+        outputs = fit.pieces.shape[1]
+        chance = (20 + 2 * rows.width * outputs) * fit.loss / len(rows) / outputs
+        if (
+            chance > 0.07 * fit.loss
+            or rows.shortfall(fit)
+            or rows.cheapest_merge(fit)[0] < 2 * chance
+        ):
+            return False
+        modes = np.argsort(-fit.losses / fit.sizes.clip(1))
+        return all(rows.best_cut(fit, k, self._directions(rows, 3, 6))[0] < chance for k in modes)
+
+    def _directions(self, rows: Rows, random: int, axes: int) -> Floats:
+        tries = self.rng.normal(size=(random, rows.gates.shape[1] - 1))
+        return np.vstack([tries, rows.axes[self.rng.permutation(len(rows.axes))[:axes]]])
+
+    def _grow(self, rows: Rows, fit: Fit, *, soft: bool = True, greedy: bool = True) -> Fit:
+        while len(fit.scores) < self.n_modes and not rows.is_exact(fit) and not self.stopped():
+            fit = self._split(rows, fit, soft=soft, greedy=greedy)
         return fit
 
-    def _split(self, fit: Fit, *, soft: bool, greedy: bool) -> Fit:
-        terms = fit.scores.shape[1] - 1
-        need = fit.losses**2 * (fit.sizes >= max(2 * self.sample.min_rows, 2))
+    def _split(self, rows: Rows, fit: Fit, *, soft: bool, greedy: bool) -> Fit:
+        need = fit.losses**2 * (fit.sizes >= max(2 * rows.min_rows, 2))
         if not need.any():
             need = np.bincount(fit.labels).astype(float)
-        mode = need.argmax() if greedy else self.rng.choice(len(need), p=need / need.sum())
-        tries = self.rng.normal(size=(4 if greedy else 2, terms))
-        axes = self.rows.axes[self.rng.permutation(len(self.rows.axes))[: 12 if greedy else 3]]
-        fit = self.sample.split(fit, int(mode), np.vstack([tries, axes]), 1.0)
-        return self._settle(fit, soft)
+        mode = int(need.argmax() if greedy else self.rng.choice(len(need), p=need / need.sum()))
+        tries = self._directions(rows, 4, 12) if greedy else self._directions(rows, 2, 3)
+        return self._settle(rows, rows.split(fit, mode, tries), soft)
 
-    def _settle(self, fit: Fit, soft: bool) -> Fit:
-        if soft:
-            return self.sample.relax(fit, _SOFT_PENALTY, _STEPS)
-        return self.sample.polish(fit, self.rng, 2)
+    def _settle(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
+        return rows.relax(fit, _SOFT_PENALTY, _STEPS) if soft else rows.polish(fit, self.rng, 2)
 
-    def _split_and_merge(self, fit: Fit, soft: bool) -> Fit:
-        more = self._split(self.sample.soften(fit, 0.3), soft=soft, greedy=False)
-        fewer = [self.sample.without(more, mode) for mode in range(len(more.scores))]
-        return self._settle(min(*fewer, self.sample.merged(more), key=self.sample.rank), soft)
+    def _split_and_merge(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
+        more = self._split(rows, rows.soften(fit, 0.3), soft=soft, greedy=False)
+        fewer = [rows.without(more, mode) for mode in range(len(more.scores))]
+        return self._settle(rows, min(*fewer, rows.merged(more), key=rows.rank), soft)
 
-    def _drop_and_split(self, fit: Fit, soft: bool) -> Fit:
-        fit = self.sample.soften(fit, 0.3)
-        if self.rng.random() < 0.5:
-            fewer = self.sample.merged(fit)
-        else:
-            fewer = self.sample.without(fit, int(self.rng.integers(len(fit.scores))))
-        return self._grow(self._settle(fewer, soft), soft=soft, greedy=False)
+    def _drop_and_split(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
+        fit = rows.soften(fit, 0.3)
+        if len(fit.scores) > 1 and self.rng.random() < 0.5:
+            fit = rows.merged(fit)
+        elif len(fit.scores) > 1:
+            fit = rows.without(fit, int(self.rng.integers(len(fit.scores))))
+        return self._grow(rows, self._settle(rows, fit, soft), soft=soft, greedy=False)
 
-    def _restart(self, _: Fit, soft: bool) -> Fit:
-        sites = self.sample.gates[self.rng.integers(len(self.sample), size=self.n_modes)]
+    def _restart(self, rows: Rows, _: Fit, soft: bool) -> Fit:
+        sites = rows.gates[self.rng.integers(len(rows), size=self.n_modes)]
         sites[:, -1] = -np.square(sites[:, :-1]).sum(axis=1) / 2
-        return self._settle(self._settle(self.sample.fit(sites), True), soft)
+        return self._settle(rows, self._settle(rows, rows.fit(sites), True), soft)
 
-    def _finish(self, fit: Fit) -> Fit:
-        return self._sharpen(self.sample, fit, polish=True, rounds=1)
+    def _finish(self, rows: Rows, fit: Fit) -> Fit:
+        return self._polish(rows, self._sharpen(rows, fit), 1)
 
-    def _climb(self, fit: Fit) -> Fit:
-        for rows in self.levels[1:]:
-            fit = self._sharpen(rows, rows.fit(fit.scores), polish=False)
-        return self._polish(self.rows, fit, 20)
-
-    def _sharpen(self, rows: Rows, fit: Fit, *, polish: bool, rounds: int = 20) -> Fit:
+    def _sharpen(self, rows: Rows, fit: Fit) -> Fit:
         if len(fit.scores) == 1 or self.stopped():
             return fit
         unsure = min(0.2, 10 * fit.scores.size / len(rows))
-        relaxed = rows.relax(rows.soften(fit, unsure), _SHARP_PENALTY, _STEPS)
-        fit = min(fit, relaxed, key=rows.rank)
-        return self._polish(rows, fit, rounds) if polish else fit
+        return min(fit, rows.relax(rows.soften(fit, unsure), _SHARP_PENALTY, _STEPS), key=rows.rank)
 
     def _polish(self, rows: Rows, fit: Fit, rounds: int) -> Fit:
         for _ in range(rounds if len(fit.scores) > 1 else 0):
             if self.stopped():
                 break
             before, trial = rows.rank(fit), rows.polish(fit, self.rng, 3)
-            after = rows.rank(trial)
-            fit = trial if after <= before else fit
-            if after > before * (1 - 1e-3):
+            fit = trial if rows.rank(trial) <= before else fit
+            if rows.rank(trial) > before * (1 - 1e-3):
                 break
         return fit

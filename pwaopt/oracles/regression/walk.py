@@ -6,6 +6,7 @@ from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
 from pwaopt.oracles.regression import cones, node, tree
 from pwaopt.oracles.regression.choices import MAX_SEARCHED_TOURNAMENT, choices_of
+from pwaopt.oracles.regression.deviations import settled_deviations
 from pwaopt.oracles.regression.groups import group_rows
 from pwaopt.oracles.regression.simplex import first_tableau
 
@@ -27,7 +28,8 @@ def can_walk(design: Design) -> bool:
 class Walk:
     def __init__(self, design: Design, rules: tree.Rules) -> None:
         problem = design.problem
-        self.rules = rules
+        self.design, self.rules = design, rules
+        self._pieces = np.zeros(problem.parameter_shapes[0])
         self.choices = choices_of(problem)
         self.groups = group_rows(design, shuffle=True)
         points = design.gates.take(self.groups.leaders, axis=0)
@@ -84,6 +86,13 @@ class Walk:
         state = (self.tree, self.path, self.program, self.groups, self.choices, self.scratch)
         return tree.advance(*state, self.rules, threshold, cutoff, int(work * _EFFORT_PER_SECOND))
 
+    def absolute_loss(self) -> float:
+        """A lower bound on the settled rows' absolute loss, with free pieces."""
+        design, owners = self.design, self.groups.of_row
+        self.charge(1.5e-5 + 2e-8 * design.table.size)
+        state = (owners, self.path.states, self.choices.modes, self._pieces)
+        return settled_deviations(design.table, design.weights, *state)
+
     def charge(self, work: float) -> None:
         self.path.trail[-1, 1] += int(work * _EFFORT_PER_SECOND)
 
@@ -98,11 +107,11 @@ class Walk:
     @property
     def bound(self) -> float:
         """The present node's bound."""
-        return float(self.tree.bounds[self._marks[-1, node.NODE]])
+        return float(self.tree.bounds[self._node])
 
     @bound.setter
     def bound(self, value: float) -> None:
-        self.tree.bounds[self._marks[-1, node.NODE]] = value
+        self.tree.bounds[self._node] = value
 
     @property
     def least_bound(self) -> float:
@@ -138,3 +147,7 @@ class Walk:
     @property
     def _marks(self) -> Ints:
         return self.path.marks[: self.tree.counters[tree.DEPTH] + 1]
+
+    @property
+    def _node(self) -> int:
+        return int(self.path.marks[self.tree.counters[tree.DEPTH], node.NODE])
