@@ -57,7 +57,7 @@ def cube_toss(folder: Path) -> Stream:
     """The next vertical velocity from the height and the vertical velocity."""
     table = pd.read_csv(folder / "cube_toss.csv")
     X, Y = Lags.of(1).table([toss[["vz", "z"]] for _, toss in table.groupby("toss")])
-    return X, Y[:, 0], X[:, 0], 2
+    return X, Y[:, 0], X[:, 0], 4
 
 
 def recursive_least_squares(X: Floats, y: Floats, forgetting: float) -> Floats:

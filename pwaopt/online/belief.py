@@ -117,11 +117,12 @@ def predict(beliefs: Beliefs, x: Floats, span: Floats, answers: Floats, work: Fl
 
     The mode is -1 if the model's arithmetic has broken down.
     Far from the data a piece is mostly noise, so there the answer is drawn back towards `span`,
-    the range of the targets, the further the higher the row's leverage.
+    the range of the targets and model 0's prior mean, the further the higher the row's leverage.
     """
     count, p, m = beliefs.pieces.shape[1], beliefs.pieces.shape[3], answers.shape[1] - 2
     row, blank = work[count + 5, : beliefs.rows.shape[2]], work[count + 6, : 3 * count + 1]
     moments, chances = work[: count + 1], work[count + 1, :count]
+    priors = work[count + 2]
     for i in range(len(blank)):
         blank[i] = 0.0
     for j in range(len(answers)):
@@ -153,7 +154,9 @@ def predict(beliefs: Beliefs, x: Floats, span: Floats, answers: Floats, work: Fl
             unit = 1 / frame[target, len(x) + o]
             blend = (blend - row[target]) * unit
             slack = 3 * unit * max(leverage - 1, 0.0) * math.sqrt(noise[o] / noise[-1])
-            inside = min(max(blend, span[0, o]), span[1, o])
+            if j == 0:
+                priors[o] = -row[target] * unit
+            inside = min(max(blend, min(span[0, o], priors[o])), max(span[1, o], priors[o]))
             answers[j, o] = min(max(inside, blend - slack), blend + slack)
         if not (total > 0 and np.isfinite(leverage + answers[j, 0])):
             answers[j, m] = -1.0

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
+from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.function import PWAFunction
 from pwaopt.online.belief import Beliefs, absorb, predict
 from pwaopt.online.measures import best_matching
@@ -36,6 +36,8 @@ class Committee:
     standing: Floats
     credit: Floats
     span: Floats  # the least and the largest target
+    asleep: Ints  # the columns that have been constant
+    woken: int = 0
     refreshed: int = 0
 
     def __post_init__(self) -> None:
@@ -49,7 +51,7 @@ class Committee:
     def empty(cls, modes: int, features: int, outputs: int, columns: Columns) -> Self:
         beliefs = empty_beliefs(SEATS, modes, features, outputs, columns)
         span = np.outer([np.inf, -np.inf], np.ones(outputs))
-        return cls(beliefs, columns, np.zeros(SEATS + 2), np.zeros(SEATS), span)
+        return cls(beliefs, columns, np.zeros(SEATS + 2), np.zeros(SEATS), span, np.arange(0))
 
     def predict(self, x: Floats) -> Floats:
         """The blend, then the leading seat's mode. The next call overwrites the answer."""
@@ -60,15 +62,20 @@ class Committee:
         _learn(self.beliefs, x, y, self.span, self.standing, self.credit, self._answers, self._work)
         return self._answer
 
-    def stale(self, rounds: int) -> bool:
-        """Whether the affine models' units and priors date from too short a history."""
-        return rounds > 1.3 * self.refreshed
+    def stale(self, rounds: int, x: Floats) -> bool:
+        """Whether the affine models' units and priors date from too short a history.
+
+        The count starts again when a column that has been constant first moves.
+        """
+        if len(self.asleep) and (x[self.asleep] != self.beliefs.centre[0, self.asleep]).any():
+            self.woken = rounds - 1
+        return rounds - self.woken > 1.3 * (self.refreshed - self.woken)
 
     def refresh(self, X: Floats, Y: Floats) -> None:
         seat(self.beliefs, 0, self.columns, X, Y, None, self._work)
-        if len(X) < 100 * X.shape[1] or not self.beliefs.counters[1, 0]:
+        if len(X) - self.woken < 100 * X.shape[1] or not self.beliefs.counters[1, 0]:
             seat(self.beliefs, 1, self.columns, X, Y, None, self._work)
-        self.refreshed = len(X)
+        self.refreshed, self.asleep = len(X), np.flatnonzero((X[0] == X).all(axis=0))
 
     def admit(self, X: Floats, Y: Floats, answer: PWAFunction) -> None:
         """Seat the oracle's answer in place of the worst model, level with the best."""

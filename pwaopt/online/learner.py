@@ -28,8 +28,9 @@ DEFAULT_HORIZON = 1000
 UPDATABLE = {"split_on", "regress_on", "min_size"}
 # The practical preset asks for one more mode for each so many rows per parameter of a piece.
 ROWS_PER_PARAMETER = 1.5
-# Until the history has this many rows per parameter, local optima are common and calls are cheap.
-YOUNG = 4
+# Until the history has this many rows per parameter, local optima are common and calls are cheap,
+# so every third call is cold.
+YOUNG = 20
 
 
 class Predictor(Protocol):
@@ -130,7 +131,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
             )
         outcome = (loss, prediction, answer[-1])
         self._record(revealed, loss)
-        if isinstance(self.predictor, Committee) and self.predictor.stale(len(self.history)):
+        if isinstance(self.predictor, Committee) and self.predictor.stale(len(self.history), x):
             self.predictor.refresh(*self.history.columns)
         self._turn()
         return outcome
@@ -151,7 +152,8 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
                 return
             problem = replace(problem, n_modes=modes) if modes < self.n_modes else problem
             start = self.model if self.solution is not None else None
-            cold = cold or self.rounds < YOUNG * parameters * self.n_modes
+            young = self.rounds < YOUNG * parameters * self.n_modes
+            cold = cold or (young and len(self.call_rounds) % 3 == 0)
         if (result := self._consult(problem, start, cold=cold)) and result.solution is not None:
             self.predictor.admit(X, Y, result.solution)
 

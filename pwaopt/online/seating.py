@@ -47,11 +47,14 @@ def seat(
 ) -> None:
     """Start model j from `regions`, or without them as one affine model.
 
-    The pieces' prior is centred on the affine fit, and an affine model's on the mean.
+    The pieces' prior is centred on the affine fit, and an affine model's on the mean or, for a
+    target that a regressor carries over, on that regressor.
     """
     n, d = X.shape
     scores = np.zeros((n, 1)) if regions is None else regions.scores(X)
     labels, modes = scores.argmax(axis=1), scores.shape[1]
+    carried = _carried(X, Y, columns.regress_on)
+    Y = Y - X @ carried.T
     b.centre[j] = centre = _mean(X)
     X = X - centre
     to_regressors, to_terms = (_whitening(X, centre, chosen) for chosen in reversed(columns))
@@ -61,7 +64,7 @@ def seat(
     if modes > 1:
         trend += np.linalg.solve(Z.T @ Z + 1e-9 * np.eye(p), Z.T @ (Y - trend[:, -1])).T
     targets = Y - Z @ trend.T
-    scale = _spread(targets, Y[0])
+    scale = _spread(targets, Y[0] + carried @ centre)
     targets /= scale
 
     frame = b.frame[j]
@@ -69,6 +72,7 @@ def seat(
     frame[: p - 1, :d], frame[p : p + g - 1, :d] = to_regressors, to_terms
     frame[[p - 1, p + g - 1], -1] = 1
     frame[p + g :] = -trend @ frame[:p] / scale[:, None]
+    frame[p + g :, [*range(d), -1]] -= np.column_stack([carried, carried @ centre]) / scale[:, None]
     frame[p + g :, d:-1] = np.diag(1 / scale)
     _fit_pieces(b.pieces[j, :modes], b.noise[j, :modes], Z, targets, labels)
     b.counters[j, :3] = modes, 0, 0
@@ -108,6 +112,17 @@ def function_at(b: Beliefs, j: int, columns: Columns) -> PWAFunction:
 
 def mode_labels(b: Beliefs, j: int) -> Ints:
     return b.counters[j, 3 : 3 + b.counters[j, 0]]
+
+
+def _carried(X: Floats, Y: Floats, regress_on: tuple[int, ...]) -> Floats:
+    """For each target, a 1 at the regressor that nearly equals it, such as its own last value."""
+    X, Y = X[:: 1 + len(X) // 200], Y[:: 1 + len(X) // 200]
+    carried = np.zeros((Y.shape[1], X.shape[1]))
+    for output, target in enumerate(Y.T if regress_on else ()):
+        distances = np.mean((X[:, regress_on] - target[:, None]) ** 2, axis=0)
+        if distances.min() <= target.var() / 4:
+            carried[output, regress_on[distances.argmin()]] = 1
+    return carried
 
 
 def _mean(rows: Floats) -> Floats:
