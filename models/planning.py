@@ -70,7 +70,8 @@ class PlanningModel:
         for (s, h, k), variable in model.mode.items():
             variable.set_value(int(modes[s, h] == k))
         for (s, h, k, i), variable in model.part.items():
-            variable.set_value(self._z(s, h, h)[i].value * int(modes[s, h] == k))
+            value = self._z(s, h, h)[i].value * int(modes[s, h] == k)
+            variable.set_value(value, skip_validation=True)
         for variable, row in self._costs:
             variable.set_value(abs(pyo.value(row)))
 

@@ -73,11 +73,14 @@ class Units:
             u_high=self.inputs(boxes.u_high),
             regions=_padded(*_divided(boxes.regions - centres, units)),
         )
+        # A limit that is only just attainable must survive the rounding of these new units.
+        limits = rewritten(tables.limits[None], after)[0]
+        limits[..., -1] -= 1e-8 * np.abs(limits[..., :-1]).sum(axis=-1)
         self.tables = tables._replace(
             guards=rewritten(tables.guards, before),
             dynamics=dynamics,
             costs=costs,
-            limits=rewritten(tables.limits[None], after)[0],
+            limits=limits,
             tilt=tilt / self.scale,
         )
         # An error in a cost goes straight into the bound, so costs are held to more.
