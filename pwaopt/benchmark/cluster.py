@@ -35,8 +35,11 @@ def connected(scheduler: str | None, workers: int) -> Iterator[Client]:
     with ExitStack() as stack:
         address = stack.enter_context(_local(workers)) if scheduler is None else scheduler
         from distributed import Client
+        from distributed.comm import get_address_host_port
 
         try:
+            if scheduler is not None:
+                get_address_host_port(scheduler)  # a client hangs on an unknown scheme
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None

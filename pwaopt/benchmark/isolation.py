@@ -6,6 +6,7 @@ each of a worker's threads keeps its child from run to run, so libraries load on
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,6 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-
-import psutil
 
 from pwaopt.benchmark.jobs import Record, failure
 
@@ -46,6 +45,7 @@ class Child:
     def ask(self, request: str, timeout: float) -> str:
         """The reply; empty if the child died or was killed for taking too long."""
         assert self.process.stdin is not None
+        self.timed_out = False
         self.log.truncate(0)
         try:
             print(request, file=self.process.stdin, flush=True)
@@ -55,11 +55,11 @@ class Child:
 
     def kill(self) -> None:
         """End the child and any solver that it started."""
-        if self.process.poll() is None:
-            with suppress(psutil.Error):
-                for descendant in psutil.Process(self.process.pid).children(recursive=True):
-                    descendant.kill()
-            self.process.kill()
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                if hasattr(os, "killpg"):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+                self.process.kill()
         self.process.wait()
 
     def close(self) -> str:

@@ -4,14 +4,18 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import psutil
 import pytest
 
+from pwaopt.benchmark import cluster
+from pwaopt.benchmark.execute import execute
+from pwaopt.benchmark.sources import build
 from tests.benchmark.helpers import AFFINE, LIBRARY, ROOT, VEE, table, variant
 from tests.cli.shell import pwaopt
 
@@ -34,12 +38,13 @@ def gone(pid):
 
 
 @pytest.fixture
-def start(tmp_path, installed):
+def start(tmp_path, installed, monkeypatch):
     """Starts `python -m ...` in an empty folder, with the plug-ins, and ends it afterwards."""
     (empty := tmp_path / "empty").mkdir()
     (tmp_path / "calls").touch()
     paths = os.pathsep.join([str(installed), str(ROOT)])
-    environment = os.environ | {"PYTHONPATH": paths, "GATE": str(tmp_path)}
+    monkeypatch.setenv("GATE", str(tmp_path))
+    environment = os.environ | {"PYTHONPATH": paths}
     started = []
 
     def launch(*arguments):
@@ -70,13 +75,13 @@ def test_faults_become_rows_and_the_rest_go_on(tmp_path, installed):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
-def test_killing_the_command_loses_no_finished_run(tmp_path, start, monkeypatch, blow):
+def test_killing_the_command_loses_no_finished_run(tmp_path, start, blow):
     out = tmp_path / "out"
     arguments = ["bench", VEE, "--method", "gated", "--seeds", 4, "--workers", 1, "--out", out]
     command = start("pwaopt", *arguments)
     wait_for(lambda: len(gate_calls(tmp_path)) == 3 and len(list(out.glob("runs/[!.]*.json"))) == 2)
     sockets = psutil.Process(command.pid).net_connections()
-    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
     command.send_signal(blow)
     assert command.wait(60) == (130 if blow == signal.SIGINT else -blow)
     wait_for(lambda: gone(gate_calls(tmp_path)[-1][0]))
@@ -84,7 +89,6 @@ def test_killing_the_command_loses_no_finished_run(tmp_path, start, monkeypatch,
         assert len(table(out / "results.csv")) == 2
         return
     (tmp_path / "open").touch()
-    monkeypatch.setenv("GATE", str(tmp_path))
     counts = pwaopt(*arguments, "--json").json
     assert (counts["ran"], counts["reused"], len(gate_calls(tmp_path))) == (2, 2, 5)
     assert pwaopt(*arguments, "--json").json["ran"] == 0
@@ -121,27 +125,24 @@ def test_a_real_cluster_survives_a_killed_worker_and_gives_the_local_results(tmp
     (tmp_path / "open").touch()
     assert command.wait(120) == 0
 
-    with gate_open(tmp_path):
-        counts = pwaopt("bench", moved / "s.toml", "--workers", 1, "--out", moved, "--json").json
+    counts = pwaopt("bench", moved / "s.toml", "--workers", 1, "--out", moved, "--json").json
     assert counts["ran"] == 9
     for name in ("results.csv", "calls.csv", "curves.csv"):
         assert table(out / name, timings=False) == table(moved / name, timings=False)
 
 
-@contextmanager
-def gate_open(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GATE", str(folder))
-        yield
+@pytest.mark.parametrize("scheme", ["tcp", "tpc"])
+def test_a_scheduler_that_is_not_there_is_one_line(tmp_path, monkeypatch, scheme):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"{scheme}://127.0.0.1:{closed.getsockname()[1]}"
+        assert (
+            "cannot reach" in pwaopt("bench", VEE, "--scheduler", address, "--out", tmp_path).error
+        )
 
 
 def test_only_changed_damaged_and_failed_runs_are_repeated(tmp_path, monkeypatch):
-    from contextlib import nullcontext
-
-    from pwaopt.benchmark import cluster
-    from pwaopt.benchmark.execute import execute
-    from pwaopt.benchmark.sources import build
-
     def here(client, jobs):
         return ((job, execute(build(job.source.text), job.order)) for job in jobs)
 

@@ -57,6 +57,7 @@ def command(
     from pwaopt.core.arrays import check_choice
     from pwaopt.files.store import validated
 
+    _check_amounts(time_limit, gap, seeds, timeout)
     if scheduler and workers:
         raise InputError("--workers is for a local cluster: with --scheduler, start workers there")
     settings = _experiment(learner, method, solver, time_limit, gap, rounds, seeds)
@@ -89,6 +90,19 @@ def command(
     _finish(outcome, suite.name, len(jobs), out, json)
 
 
+def _check_amounts(
+    time_limit: float | None, gap: float | None, seeds: int | None, timeout: float | None
+) -> None:
+    from pwaopt.core.arrays import check_amount, check_count
+
+    check_amount(time_limit or 0, "--time-limit")
+    check_amount(gap or 0, "--gap")
+    if seeds is not None:
+        check_count(seeds, "--seeds")
+    if timeout is not None:
+        check_amount(timeout, "--timeout", positive=True)
+
+
 def _experiment(
     learners: list[str] | None,
     methods: list[str] | None,
@@ -103,6 +117,8 @@ def _experiment(
     def each(given: list[str] | None) -> list[Any]:
         return list(dict.fromkeys(options.names(",".join(given or [])) or []))
 
+    if not all(count.isdecimal() and int(count) for count in each(rounds)):
+        raise InputError(f"--rounds takes whole numbers above 0, not {','.join(each(rounds))!r}")
     oracles = [
         {"method": method, "solver": solver, "time_limit": time_limit, "gap": gap}
         for method in each(methods) or [None]
@@ -111,7 +127,7 @@ def _experiment(
     fields = {
         "learners": each(learners),
         "oracles": [oracle for oracle in oracles if set(oracle.values()) != {None}],
-        "horizons": [int(count) if count.isdecimal() else count for count in each(rounds)],
+        "horizons": list(map(int, each(rounds))),
         "seeds": seeds,
     }
     return {name: value for name, value in fields.items() if value not in (None, [])}
