@@ -16,6 +16,8 @@ from pwaopt.environments.planning import Noise, benchmark_problem, noisy_problem
 from pwaopt.environments.planning_rounds import PlanEnvironment
 from pwaopt.environments.systems import SYSTEMS
 from pwaopt.online.control import closed_loop
+from pwaopt.online.planning import OnlinePlanning
+from pwaopt.online.run import OnlineRun, run_online
 
 Rows = Iterator[list[Any]]
 TEXTBOOK_SECONDS = 10.0
@@ -113,16 +115,12 @@ def control(options: argparse.Namespace) -> None:
     print_table(["system", "noise", "steps", "proven", "median ms", "longest ms"], rows())
 
 
-def _online(environment: str) -> Any:
-    from pwaopt.online.planning import OnlinePlanning
-
+def _online(environment: str) -> OnlinePlanning:
     problem = benchmark_problem("rotation", horizon=4, norm="l1", x_bounds=None)
     return OnlinePlanning(PlanEnvironment(problem, Noise(0.1, 0.1, 0.1), environment))
 
 
 def online(environment: str, options: argparse.Namespace) -> None:
-    from pwaopt.online.run import run_online
-
     warm_up()
     seconds, report = timed(run_online, _online(environment), rounds=5000, seed=options.first_seed)
     figures = report.figures()
@@ -134,29 +132,30 @@ def online(environment: str, options: argparse.Namespace) -> None:
     )
 
 
-def exponent(environment: str, options: argparse.Namespace) -> None:
-    """The slope of log regret on log rounds, from the interval's upper end, over separate runs."""
-    from pwaopt.online.run import OnlineRun
+def regret_slope(environment: str, seed: int) -> float:
+    """The slope of log regret on log rounds in one run, from the interval's upper end."""
+    horizons, regrets = [156, 312, 625, 1250, 2500, 5000], []
+    run = OnlineRun(_online(environment), rounds=horizons[-1], seed=seed)
+    for done, revealed in enumerate(run.stream(), 1):
+        run.play(revealed)
+        if done in horizons:
+            best = Oracle(gap=3e-4)(run.learner.hindsight(), run.learner.solution)
+            regrets.append(run.ledger.columns[0].sum() - best.bound)
+    slope = float(stats.linregress(np.log(horizons), np.log(regrets)).slope)
+    print(f"seed {seed}: regret {np.round(regrets, 1)}, exponent {slope:.3f}", flush=True)
+    return slope
 
-    horizons, slopes = [156, 312, 625, 1250, 2500, 5000], []
-    for seed in range(options.first_seed, options.first_seed + 5):
-        run, regrets = OnlineRun(_online(environment), rounds=horizons[-1], seed=seed), []
-        for done, revealed in enumerate(run.stream(), 1):
-            run.play(revealed)
-            if done in horizons:
-                best = Oracle(gap=3e-4)(run.learner.hindsight(), run.learner.solution)
-                regrets.append(run.ledger.columns[0].sum() - best.bound)
-        slopes.append(stats.linregress(np.log(horizons), np.log(regrets)).slope)
-        print(f"seed {seed}: regret {np.round(regrets, 1)}, exponent {slopes[-1]:.3f}", flush=True)
-    if len(slopes) > 1:
-        low, high = stats.ttest_1samp(slopes, 0).confidence_interval()
-        print(f"exponent {np.mean(slopes):.2f}, 95% interval [{low:.2f}, {high:.2f}]")
+
+def exponent(environment: str, options: argparse.Namespace) -> None:
+    slopes = [regret_slope(environment, options.first_seed + seed) for seed in range(4)]
+    low, high = stats.ttest_1samp(slopes, 0).confidence_interval()
+    print(f"exponent {np.mean(slopes):.2f}, 95% interval [{low:.2f}, {high:.2f}]")
 
 
 if __name__ == "__main__":
     sections: dict[str, Callable[[argparse.Namespace], None]] = {
         "scenarios": partial(scenarios, [(30, 6), (100, 6), (1000, 4)], 5, 60),
-        "horizon-8": partial(scenarios, [(30, 8)], 3, 60),
+        "horizon-8": partial(scenarios, [(30, 8)], 1, 60),
         "scenarios-textbook": scenarios_textbook,
         "long-highs": partial(long_horizon, "highs"),
         "long-ortools": partial(long_horizon, "ortools"),
@@ -166,6 +165,5 @@ if __name__ == "__main__":
         "online": partial(online, "steady"),
         "online-drifting": partial(online, "drifting"),
         "exponent": partial(exponent, "steady"),
-        "exponent-drifting": partial(exponent, "drifting"),
     }
     main(sections, __doc__)

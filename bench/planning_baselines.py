@@ -54,11 +54,10 @@ def textbook_model(problem: PlanProblem) -> Any:
                 model.rows.add(miss <= dot(most[:, i], on))
         for row in tables.costs[s, h]:
             cost, value = model.cost.add(), dot(row, [*after, *u, 1])
-            if tables.power == 2:
-                model.rows.add(cost == value)
-            else:
-                model.rows.add(cost >= value)
-                model.rows.add(cost >= -value)
+            # For squares too: SCIP is several times slower when this is an equation.
+            model.rows.add(cost >= value)
+            model.rows.add(cost >= -value)
+            cost.setlb(0.0)
     model.objective = pyo.Objective(expr=sum(cost**tables.power for cost in model.cost.values()))
     return model
 
