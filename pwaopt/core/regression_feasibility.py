@@ -63,7 +63,8 @@ def _boundaries_hold(problem: ERMProblem, partition: Partition) -> bool:
     if not problem.unit_boundaries:
         return True
     weights = partition.weights
-    if partition.origin.any() or (abs(abs(weights).max(axis=1) - 1) > TOLERANCE).any():
+    # Vectors that nearly coincide can make any regions, so their norms get no leeway.
+    if partition.origin.any() or (abs(abs(weights).max(axis=1) - 1) > 1e-13).any():
         return False
     return not problem.separation or all(
         abs(weights[k, :-1] - weights[l, :-1]).max(initial=0) >= problem.separation - TOLERANCE

@@ -90,8 +90,8 @@ def tournament_labellings(Z, modes, rule=None):
         yield tuple(map(winner, zip(*sides, strict=True))), sides
 
 
-def sphere_minimum(rows, cost, separation=None):
-    """min cost·w over rows @ w ≥ 0, each vector on the max-norm sphere, and slopes apart."""
+def sphere_minimum(rows, leads, cost, separation=None):
+    """min cost·w over rows @ w ≥ leads, each vector on the max-norm sphere, slopes apart."""
     count, terms = cost.shape
     unit = np.eye(cost.size).reshape(count, terms, -1)
     ways = [
@@ -99,10 +99,16 @@ def sphere_minimum(rows, cost, separation=None):
         for k, l in (itertools.combinations(range(count), 2) if separation else ())
     ]
     faces = [[sign * unit[k, j] for j in range(terms) for sign in (-1, 1)] for k in range(count)]
-    floors = np.concatenate([np.zeros(len(rows)), np.ones(count), [separation] * len(ways)])
+    floors = np.concatenate([leads, np.ones(count), [separation] * len(ways)])
     best = math.inf
     for extra in itertools.product(*faces, *ways):
-        answer = linprog(cost.ravel(), -np.vstack([rows, *extra]), -floors, bounds=(-1, 1))
+        answer = linprog(
+            cost.ravel(),
+            -np.vstack([rows, *extra]),
+            -floors,
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": 1e-10},
+        )
         best = min(best, answer.fun if answer.status == 0 else math.inf)
     return best
 
@@ -159,7 +165,8 @@ class _Enumeration:
                 cost = self._joint(np.array(labels))
             if tilt.any() or self.get("separation"):
                 rows = argmax_rows(self.Z, labels, self.modes)
-                cost += sphere_minimum(rows, tilt, self.get("separation"))
+                leads = [1e-6 * (l < k) for k in labels for l in range(self.modes) if l != k]
+                cost += sphere_minimum(rows, leads, tilt, self.get("separation"))
             best = min(best, cost)
         return best
 
@@ -179,7 +186,7 @@ class _Enumeration:
         if not hasattr(self.term, "boundaries"):
             return 0.0
         rows = self.Z * (1 - 2 * np.array(sides))[:, None]
-        return sphere_minimum(rows, self.term.boundaries[match : match + 1])
+        return sphere_minimum(rows, np.zeros(len(rows)), self.term.boundaries[match : match + 1])
 
     def _piece(self, members, k):
         rows, anchors = [i for i in members if i < self.n], [i for i in members if i >= self.n]

@@ -1,27 +1,16 @@
 """Boundaries that make given choices, under a margin, unit norms, separation or a perturbation."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
-from pwaopt.core.partition import Partition, matches
+from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.spaces import BoundarySpace
 from pwaopt.oracles.regression.choices import choices_of
-from pwaopt.oracles.regression.simplex import minimise
-
-# A returned boundary stays this far from the rows, relative to their size.
-_CLEARANCE = 1e-10
-
-
-class _Program(NamedTuple):
-    rows: Floats
-    floors: Floats
-    box: Floats
+from pwaopt.oracles.regression.sphere import Sides, Sphere
 
 
 class Boundaries:
@@ -34,102 +23,68 @@ class Boundaries:
         self.cost = np.zeros((self.choices.scores.shape[1], len(self.space.upper)))
         if isinstance(self.problem.perturbation, Linear):
             self.cost = self.problem.perturbation.boundaries
-        self.programs = 0
+        self.sphere = Sphere(self.problem.separation or 0.0)
+        self._recent: dict[int, tuple[bytes | None, float, Floats | None]] = {}
 
     def bound(self, rows: Ints, chosen: Ints, effort: int) -> float:
         """A lower bound on the perturbation's boundary term; infinite if no boundaries fit."""
-        if self.problem.unit_boundaries:
-            return self._on_sphere(rows, chosen, 0.0, effort)[0]
-        return math.inf if self._widest(rows, chosen)[0] < -1e-9 else 0.0
+        if not self.problem.unit_boundaries:
+            return math.inf if self.room(rows, chosen) < -1e-9 else 0.0
+        sides, path = self._sides(rows, chosen), np.column_stack([rows, chosen])
+        # One more choice changes nothing if the best weights so far already make it.
+        earlier, bound, weights = self._recent.get(len(rows) - 1, (None, 0.0, None))
+        if (
+            earlier != path[:-1].tobytes()
+            or weights is None
+            or not (sides.rows @ weights.ravel() > sides.floors).all()
+        ):
+            bound, weights = self._on_sphere(sides, effort)
+        if not self.problem.margin:
+            self._recent[len(rows)] = (path.tobytes(), bound, weights)
+        return bound
 
     def partition(self, rows: Ints, chosen: Ints) -> Partition | None:
         """The best boundaries that were found. `evaluate` has the last word on them."""
-        if self.problem.unit_boundaries:
-            weights = self._on_sphere(rows, chosen, _CLEARANCE, 3000)[1]
-        else:
-            weights = self._widest(rows, chosen)[1]
-        return None if weights is None else self.design.partition(weights @ self.space.basis.T)
+        sides = self._sides(rows, chosen)
+        weights = (
+            self._on_sphere(sides, 3000) if self.problem.unit_boundaries else sides.widest()
+        )[1]
+        if weights is None:
+            return None
+        return self.design.partition(weights.reshape(self.cost.shape) @ self.space.basis.T)
 
     def room(self, rows: Ints, chosen: Ints) -> float:
         """How far beyond the margin boundaries can stay from these rows."""
-        return self._widest(rows, chosen)[0]
+        return self._sides(rows, chosen).widest()[0]
 
-    def _program(self, rows: Ints, chosen: Ints, clearance: float) -> _Program:
+    def _sides(self, rows: Ints, chosen: Ints) -> Sides:
         place, match = np.nonzero(self.choices.signs[chosen])
-        mixes = self.choices.signs[chosen[place], match, None] * self.choices.scores[match]
+        signs = self.choices.signs[chosen[place], match]
         points = self.space.rows[rows[place]]
         sizes = abs(points).max(axis=1)
+        mixes = signs[:, None] * self.choices.scores[match]
         matrix = mixes[:, :, None] * (points / sizes[:, None])[:, None, :]
-        floors = np.maximum(self.space.margins[rows[place]] / sizes, clearance)
+        floors = self.space.margins[rows[place]] / sizes
         upper = np.tile(self.space.upper, len(self.cost))
-        return _Program(matrix.reshape(len(place), len(upper)), floors, np.array([-upper, upper]))
+        # Ties go to the lowest mode, so only a higher one must lead.
+        strict = (floors == 0) & ((signs < 0) | (self.problem.partition != "argmax"))
+        return Sides(
+            matrix.reshape(len(place), len(upper)), floors, strict, np.array([-upper, upper])
+        )
 
-    def _widest(self, rows: Ints, chosen: Ints) -> tuple[float, Floats]:
-        """An upper bound on the room beyond the margin, and weights that have the most."""
-        matrix, floors, box = self._program(rows, chosen, 0.0)
-        matrix = np.column_stack([matrix, -np.ones(len(matrix))])
-        box = np.column_stack([box, [-1 - floors.max(initial=0), 1]])
-        bound, vertex = minimise(matrix, floors, -np.eye(box.shape[1])[-1], box)
-        self.programs += 1
-        return -bound, vertex[:-1].reshape(self.cost.shape)
-
-    def _on_sphere(
-        self, rows: Ints, chosen: Ints, clearance: float, effort: int
-    ) -> tuple[float, Floats | None]:
-        program = self._program(rows, chosen, clearance)
+    def _on_sphere(self, sides: Sides, effort: int) -> tuple[float, Floats | None]:
         if self.problem.partition == "argmax":
-            return self._branch(program, self.cost, effort)
+            return self.sphere.minimise(sides, self.cost, effort)
         total, vectors = 0.0, []
         for match, own in enumerate(np.arange(self.cost.size).reshape(self.cost.shape)):
-            used = program.rows[:, own].any(axis=1)
-            part = _Program(
-                program.rows[used][:, own], program.floors[used], program.box[:, own].copy()
+            used = sides.rows[:, own].any(axis=1)
+            part = Sides(
+                sides.rows[used][:, own],
+                sides.floors[used],
+                sides.strict[used],
+                sides.box[:, own].copy(),
             )
-            bound, vector = self._branch(part, self.cost[match : match + 1], effort)
+            bound, vector = self.sphere.minimise(part, self.cost[match : match + 1], effort)
             total += bound
             vectors += [] if vector is None else [vector]
-        found = len(vectors) == len(self.cost)
-        return total, np.array(vectors).reshape(self.cost.shape) if found else None
-
-    def _branch(self, root: _Program, cost: Floats, effort: int) -> tuple[float, Floats | None]:
-        """Branch and bound over the faces of the sphere and the ways to be separated."""
-        scale = abs(cost).sum() or 1.0
-        costs = cost.ravel() / scale
-        best, weights, least = 1.0 + 1e-6, None, math.inf
-
-        def solved(program: _Program) -> tuple[float, Floats, _Program]:
-            self.programs += 1
-            return *minimise(program.rows, program.floors, costs, program.box, 2.0), program
-
-        stack, last = [solved(root)], self.programs + effort
-        while stack and self.programs < last:
-            bound, vertex, program = stack.pop()
-            feasible = (program.rows @ vertex >= program.floors - 1e-12).all()
-            children = []
-            if feasible and bound < best - 1e-8:
-                children = list(self._repairs(program, vertex.reshape(cost.shape)))
-                if not children:
-                    best, weights = float(costs @ vertex), vertex.reshape(cost.shape)
-            if not children and bound <= 1.0 + 1e-6:
-                least = min(least, bound)
-            stack += sorted(map(solved, children), key=lambda child: -child[0])
-        return scale * min([least, *(bound for bound, _, _ in stack)]), weights
-
-    def _repairs(self, program: _Program, weights: Floats) -> Iterator[_Program]:
-        """The ways to meet the first condition that `weights` breaks."""
-        count, terms = weights.shape
-        unit = np.eye(weights.size).reshape(count, terms, -1)
-        apart = self.problem.separation or 0.0
-        for k, l in matches(count) if apart else ():
-            if abs(weights[k, :-1] - weights[l, :-1]).max(initial=0) < apart - 1e-9:
-                differences = unit[k, :-1] - unit[l, :-1]
-                for row in (*differences, *-differences):
-                    rows = np.vstack([program.rows, row])
-                    yield _Program(rows, np.append(program.floors, apart), program.box)
-                return
-        for k in np.flatnonzero(abs(weights).max(axis=1) < 1 - 1e-9)[:1]:
-            for entry in range(k * terms, (k + 1) * terms):
-                for end in (-1.0, 1.0):
-                    box = program.box.copy()
-                    box[:, entry] = end
-                    yield program._replace(box=box)
+        return total, np.array(vectors) if len(vectors) == len(self.cost) else None

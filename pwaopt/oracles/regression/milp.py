@@ -70,8 +70,10 @@ def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
         convex = _values(model.convex).round() == 1
         run.offer(function_from_pieces(design, _values(model.theta), _labels(model), convex))
     elif answer.has_solution:
-        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T)
-        run.offer(design.function(partition, _values(model.theta)))
+        weights = _values(model.w) @ frame.boundaries.basis.T
+        if design.problem.unit_boundaries:
+            weights /= abs(weights).max(axis=1, keepdims=True)
+        run.offer(design.function(design.partition(weights), _values(model.theta)))
 
 
 def fit_by_solver(design: Design, run: Run[PWAFunction], labels: Ints) -> Floats | None:

@@ -89,7 +89,7 @@ class Search:
         if self.is_plain:
             walk.bound = max(walk.bound, walk.absolute_loss())
         else:
-            walk.bound = max(walk.bound, self._scaled(self._bound(walk.labels, effort=40)))
+            walk.bound = max(walk.bound, self._scaled(self._bound(walk.labels, effort=150)))
 
     def _leaf(self) -> None:
         walk = self.walk
@@ -130,9 +130,9 @@ class Search:
         boundaries = candidates.boundaries
         if (least := bound - abs(boundaries.cost).sum()) >= self.run.cutoff:
             return float(least)
-        before = boundaries.programs
+        before = boundaries.sphere.programs
         bound += boundaries.bound(*self._decided(labels), effort)
-        walk.charge(3e-5 * (boundaries.programs - before))
+        walk.charge(5e-5 + 3e-5 * (boundaries.sphere.programs - before))
         return bound
 
     def _decided(self, labels: Ints) -> tuple[Ints, Ints]:

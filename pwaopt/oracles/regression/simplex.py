@@ -16,14 +16,17 @@ from pwaopt.oracles.jit import kernel
 NORMAL, OVERLAPS, MULTIPLIERS, VERTEX, BASIS = range(-5, 0)
 
 
+@kernel
 def first_tableau(cost: Floats, box: Floats) -> Floats:
     """The best corner of the box. Distinct tiny multipliers keep the simplex from cycling."""
     size = len(cost)
-    at_top = cost < 0
-    nudges = 1e-14 * (1 + np.sqrt(np.arange(size) / size))
-    edges = np.diag(np.where(at_top, -1.0, 1.0))
-    corner = np.where(at_top, box[1], box[0])
-    return np.vstack([edges, np.zeros((2, size)), abs(cost) + nudges, corner, -np.ones(size)])
+    tableau = np.zeros((size + 5, size))
+    for j in range(size):
+        at_top = cost[j] < 0
+        tableau[j, j] = -1.0 if at_top else 1.0
+        tableau[MULTIPLIERS, j] = abs(cost[j]) + 1e-14 * (1 + np.sqrt(j / size))
+        tableau[VERTEX, j], tableau[BASIS, j] = box[int(at_top), j], -1.0
+    return tableau
 
 
 @kernel
@@ -36,7 +39,7 @@ def dual_simplex(
     normal, overlaps = tableau[NORMAL], tableau[OVERLAPS]
     entering, push = -1, 0.0
     for _ in range(60 * size + 200):
-        value, entering, face, breach = 0.0, -1, -1, 1e-14
+        value, entering, face, breach = 0.0, -1, -1, 1e-13
         for j in range(size):
             value += cost[j] * vertex[j]
             outside = max(box[0, j] - vertex[j], vertex[j] - box[1, j])
@@ -65,6 +68,8 @@ def dual_simplex(
         for e in range(size):
             if overlaps[e] > pivot and multipliers[e] <= limit * overlaps[e]:
                 leaving, pivot = e, overlaps[e]
+        if leaving < 0 and breach < 1e-10:
+            break
         # With no edge to leave by, the dual is unbounded: go far along its ray.
         step = multipliers[leaving] / pivot if leaving >= 0 else 1e12
         for e in range(size):
@@ -101,4 +106,4 @@ def minimise(
     """A lower bound and the last vertex, from a cold start."""
     tableau = first_tableau(cost, box)
     bound = dual_simplex(np.ascontiguousarray(rows), floors, cost, box, tableau, enough)
-    return bound, tableau[VERTEX].clip(*box)
+    return bound, np.minimum(np.maximum(tableau[VERTEX], box[0]), box[1])
