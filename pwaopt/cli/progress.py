@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import sys
 import time
@@ -32,10 +33,10 @@ class Live:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def __call__(self, state: Progress) -> None:
-        self.show(
-            f"{state.seconds:.1f} s  incumbent {state.objective:.7g}  bound {state.bound:.7g}"
-            f"  gap {100 * state.gap:.3g}%  nodes {state.nodes}"
-        )
+        figures = {"incumbent": state.objective, "bound": state.bound}
+        known = [f"{name} {value:.7g}" for name, value in figures.items() if math.isfinite(value)]
+        known += [f"gap {100 * state.gap:.3g}%"] * math.isfinite(state.gap)
+        self.show("  ".join([f"{state.seconds:.1f} s", *known, f"nodes {state.nodes}"]))
 
     def show(self, line: str) -> None:
         if time.monotonic() < self._due:

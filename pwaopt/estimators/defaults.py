@@ -17,8 +17,7 @@ from pwaopt.core.regression_checks import MAX_TERMS
 from pwaopt.estimators.encoding import Column, term_names, term_positions
 
 ROWS_PER_COEFFICIENT = 3
-# A search over many candidates has more chances to overfit.
-ROWS_PER_COEFFICIENT_WHEN_CHOOSING = 5
+MOST_ROWS_PER_COEFFICIENT = 5
 # A column is nearly a copy of earlier ones if they leave less than this share of its spread.
 NEAR_COPY = 1e-3
 EXACT_COPY = 1e-10
@@ -28,12 +27,9 @@ _COLUMN_MAPS = ("slope_bounds", "monotone")
 
 
 def stated_problem(
-    rows: Floats, y: Any, columns: Sequence[Column], n_modes: int | None, options: Mapping[str, Any]
+    rows: Floats, y: Any, columns: Sequence[Column], n_modes: int, options: Mapping[str, Any]
 ) -> tuple[ERMProblem, list[str]]:
-    """The problem on the encoded `rows`, and notes on the columns that its pieces leave out.
-
-    `n_modes` is None if it is still to be chosen.
-    """
+    """The problem on the encoded `rows`, and notes on the columns that its pieces leave out."""
     known = {field.name for field in fields(ERMProblem)} - {"X", "y", "feature_names"}
     if unknown := options.keys() - known:
         raise InputError(f"unknown option {min(unknown)!r}")
@@ -64,15 +60,19 @@ def stated_problem(
         width = len(stated.get("regress_on", () if stated.get("loss") == "zero_one" else names))
         pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
         stated["min_size"] = 1 if pinned else least_rows(len(rows), width + 1, n_modes)
-    return ERMProblem(rows, y, n_modes or 2, feature_names=names, **stated), notes
+    return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
 
 
-def least_rows(rows: int, coefficients: int, n_modes: int | None) -> int:
+def least_rows(rows: int, coefficients: int, n_modes: int, each: int = ROWS_PER_COEFFICIENT) -> int:
     """A few rows for each coefficient or, on a small table, what leaves the modes some room."""
-    wanted = ROWS_PER_COEFFICIENT if n_modes else ROWS_PER_COEFFICIENT_WHEN_CHOOSING
-    modes = n_modes or 2
-    affordable = max(coefficients + 1, rows // (4 * modes))
-    return max(1, min(wanted * coefficients, affordable, rows // (modes + 1)))
+    affordable = max(coefficients + 1, rows // (4 * n_modes))
+    return max(1, min(each * coefficients, affordable, rows // (n_modes + 1)))
+
+
+def least_rows_in_search(problem: ERMProblem, terms: int) -> int:
+    """The more terms its boundaries have, the better a mode can pick rows that happen to fit."""
+    each = min(1 + terms, MOST_ROWS_PER_COEFFICIENT)
+    return least_rows(len(problem.X), len(problem.regress_columns) + 1, 2, each)
 
 
 def redundant_columns(rows: Floats, targets: Floats) -> list[int]:

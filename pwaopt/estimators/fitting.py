@@ -77,13 +77,14 @@ def fit(
     rows = encode(columns, X)
     choosing = isinstance(n_modes, str) and n_modes == "auto"
     count = None if choosing else check_count(n_modes, "n_modes (unless 'auto')")
-    problem, notes = stated_problem(rows, y, columns, count, options)
+    problem, notes = stated_problem(rows, y, columns, count or 2, options)
     splits = _splits(problem, columns) if search_split else [problem.split_columns]
 
     table: list[dict[str, Any]] = []
     result = None
     if choosing or search_split:
-        selection = Selection(problem, solving, criterion, folds)
+        resized = choosing and options.get("min_size") is None and not problem.continuous
+        selection = Selection(problem, solving, criterion, folds, resized)
         counts = range(count, count + 1) if count else _counts(problem, max_modes)
         narrowable = not search_split and options.get("split_on") is None and problem.split_columns
         selection.search(splits, counts, _splits(problem, columns) if narrowable else ())
@@ -146,4 +147,4 @@ def _splits(problem: ERMProblem, columns: Sequence[Column]) -> list[Split]:
 def _counts(problem: ERMProblem, max_modes: int) -> range:
     check_count(max_modes, "max_modes", most=MAX_MODES)
     allowed = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
-    return range(1, min(max_modes, allowed, len(problem.X) // problem.min_rows) + 1)
+    return range(1, min(max_modes, allowed) + 1)

@@ -13,6 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
 from pwaopt.core.result import Result
+from pwaopt.estimators.defaults import least_rows_in_search
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -27,6 +28,8 @@ TILT_CHARGE = 1.5
 # With this many rows for each of their parameters, boundaries can afford all columns.
 AMPLE_ROWS = 100
 MAX_SPLIT_COLUMNS = 8
+# Losses fall gradually if the last useful mode left more than this share.
+GRADUAL = 0.75
 
 Split = tuple[int, ...]
 
@@ -91,12 +94,16 @@ def bic(problem: ERMProblem, objective: float, modes: int) -> float:
 
 @dataclass
 class Selection:
-    """Tries counts of modes in rising order, each from the last one's regions."""
+    """Tries counts of modes in rising order, each from the last one's regions.
+
+    If `resized`, a mode's least size follows the number of split columns.
+    """
 
     problem: ERMProblem
     options: Options
     criterion: str = "bic"
     folds: int = 5
+    resized: bool = False
     tried: dict[tuple[Split, int], Candidate] = field(default_factory=dict)
     interrupted: bool = False
 
@@ -132,10 +139,11 @@ class Selection:
         """Try each of `splits`, and then perhaps regions on a few of the `inputs`."""
         try:
             for split in splits:
-                self._climb(split, counts)
+                self._climb(split, counts, persistent=len(splits) == 1)
             parameters = (self.best.problem.n_modes - 1) * (self.problem.n_terms + 1)
             if len(inputs) > 1 and len(self.problem.X) < AMPLE_ROWS * parameters:
                 self._add_inputs(list(inputs), counts)
+                self._climb(self.best.problem.split_columns, counts, persistent=True)
         except _OutOfTime:
             pass
         except KeyboardInterrupt:
@@ -158,14 +166,23 @@ class Selection:
             chosen, least = wider[winner], scores[winner]
             left.remove(winner)
 
-    def _climb(self, split: Split, counts: range) -> float:
-        """The best score of this split."""
+    def _climb(self, split: Split, counts: range, *, persistent: bool = False) -> float:
+        """The best score of this split.
+
+        Where losses fall gradually, a count that fails says little. A `persistent` climb then
+        tries it afresh, and goes on for twice as long.
+        """
         best = counts[0]
         for count in counts:
             candidate = self._try(split, count, warm=True)
+            gradual = persistent and self._is_gradual(split, best)
+            if gradual and candidate.score >= self.tried[split, best].score and not self._held_out:
+                candidate = self._try(split, count, warm=False)
             best = count if candidate.score < self.tried[split, best].score else best
             exact = candidate.result.objective <= EXACT * self.problem.constant_loss
-            if count - best >= PATIENCE[self.criterion] or (exact and best == count):
+            full = (count + 1) * candidate.problem.min_rows > len(self.problem.X)
+            patience = PATIENCE[self.criterion] * (1 + gradual)
+            if count - best >= patience or full or (exact and best == count):
                 break
         # A count can win only because the one below it was fitted badly: try that one afresh.
         while best - 1 > 1 and best - 1 in counts and not self._held_out:
@@ -176,8 +193,15 @@ class Selection:
             best -= 1
         return self.tried[split, best].score
 
+    def _is_gradual(self, split: Split, count: int) -> bool:
+        if (before := self.tried.get((split, count - 1))) is None:
+            return False
+        return self.tried[split, count].result.objective > GRADUAL * before.result.objective
+
     def _try(self, split: Split, count: int, *, warm: bool) -> Candidate:
         problem = replace(self.problem, n_modes=count, split_on=split)
+        if self.resized:
+            problem = replace(problem, min_size=least_rows_in_search(problem, problem.n_terms))
         before = self.tried.get((split, count - 1)) if warm else None
         result = self._solve(problem, before and before.result)
         score, losses = math.inf, None

@@ -210,7 +210,7 @@ def test_an_exported_program_is_read_by_a_solver(tmp_path, suffix, loss):
     x = np.arange(8.0)
     instance, program = tmp_path / "i.json", tmp_path / f"p.{suffix}"
     save(ERMProblem(x, abs(x - 3.5) + 0.3 * np.sin(5 * x), loss=loss), instance)
-    assert pwaopt("export", instance, program).status == 0
+    assert pwaopt("export", instance, "--out", program).status == 0
     highs = highspy.Highs()
     highs.silent()
     assert highs.readModel(str(program)) != highspy.HighsStatus.kError

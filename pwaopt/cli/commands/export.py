@@ -16,6 +16,8 @@ def command(
     out: Annotated[Path | None, Option(metavar="FILE", help="The same as FILE.")] = None,
 ) -> None:
     """Write an instance's mixed-integer program as MPS or LP."""
+    import pyomo.environ  # noqa: F401 (registers the writers)
+
     from pwaopt.cli.instances import open_problem
     from pwaopt.oracles.solve import pyomo_model
 
