@@ -57,7 +57,7 @@ def textbook_model(problem: PlanProblem) -> Any:
             # For squares too: SCIP is several times slower when this is an equation.
             model.rows.add(cost >= value)
             model.rows.add(cost >= -value)
-            cost.setlb(0.0)
+            cost.setlb(0.0 if tables.power == 2 else None)
     model.objective = pyo.Objective(expr=sum(cost**tables.power for cost in model.cost.values()))
     return model
 
