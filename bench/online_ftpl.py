@@ -15,15 +15,20 @@ from pwaopt.core.planted import planted
 from pwaopt.online.regret import hindsight_regret
 from pwaopt.online.run import OnlineRun
 
-BOUND = 4.0
+# The theorem for an argmax partition assumes a margin.
+CLASS: dict[str, Any] = {"coef_bound": 4.0, "separation": 0.1}
 HORIZONS = [500 * 2**doubling for doubling in range(7)]
 
 
 def _proven_run(seed: int) -> tuple[float, LazyFTPL]:
     data = planted(10_000, 2, 2, seed)
-    LazyFTPL(2, coef_bound=BOUND, epoch=200).learn_many(data.x[:401], data.y[:401])
-    learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle("auto", gap=0.01))
+    LazyFTPL(2, epoch=200, **CLASS).learn_many(data.x[:401], data.y[:401])
+    learner = LazyFTPL(2, oracle=Oracle("auto", gap=0.01), **CLASS)
     return timed(learner.learn_many, data.x, data.y)[0], learner
+
+
+def _calls(learner: LazyFTPL) -> tuple[int, int]:
+    return learner.oracle.calls, sum(call.status == "optimal" for call in learner.oracle.log)
 
 
 def speed(options: argparse.Namespace) -> None:
@@ -31,12 +36,7 @@ def speed(options: argparse.Namespace) -> None:
 
     def row(seed: int) -> list[Any]:
         seconds, learner = _proven_run(seed)
-        return [
-            seed,
-            seconds,
-            learner.oracle.calls,
-            sum(c.status == "optimal" for c in learner.oracle.log),
-        ]
+        return [seed, seconds, *_calls(learner)]
 
     seeds = range(options.first_seed, options.first_seed + 3)
     print_table(["seed", "seconds", "calls", "proven"], map(row, seeds))
@@ -44,7 +44,10 @@ def speed(options: argparse.Namespace) -> None:
 
 def against_textbook(options: argparse.Namespace) -> None:
     """The same learner with the textbook oracle, for as long as `auto` took for 10,000 rounds."""
-    budget, data = _proven_run(options.first_seed)[0], planted(10_000, 2, 2, options.first_seed)
+    (budget, ours), data = (
+        _proven_run(options.first_seed),
+        planted(10_000, 2, 2, options.first_seed),
+    )
 
     def row(solver: str) -> list[Any]:
         deadline = time.process_time() + budget
@@ -54,23 +57,25 @@ def against_textbook(options: argparse.Namespace) -> None:
                 problem, solver=solver, gap=0.01, time_limit=max(deadline - time.process_time(), 0)
             )
 
-        learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle(oracle, gap=0.01))
+        learner = LazyFTPL(2, oracle=Oracle(oracle, gap=0.01), **CLASS)
         for x, y in zip(data.x, data.y, strict=True):
             learner.predict_one(x)
             if time.process_time() >= deadline:
                 break
             learner.learn_one(x, y)
-        return [f"textbook, {solver}", budget, learner.rounds]
+        return [f"textbook, {solver}", budget, learner.rounds, *_calls(learner)]
 
     print_table(
-        ["oracle", "seconds", "rounds"], [["auto", budget, 10_000], *map(row, ("highs", "ortools"))]
+        ["oracle", "seconds", "rounds", "calls", "proven"],
+        [["auto", budget, ours.rounds, *_calls(ours)], *map(row, ("highs", "ortools"))],
     )
 
 
 def regrets(seed: int) -> list[float]:
     """The upper end of the regret at each horizon, along one run: the default needs no horizon."""
     data = planted(HORIZONS[-1], 2, 2, seed)
-    learner = LazyFTPL(2, coef_bound=BOUND, oracle=Oracle("auto", gap=0, abs_gap=1.0), seed=seed)
+    oracle = Oracle("auto", gap=0, abs_gap=1.0)
+    learner = LazyFTPL(2, oracle=oracle, seed=seed, **CLASS)
     losses, found = np.empty(0), []
     for horizon in HORIZONS:
         part = slice(learner.rounds, horizon)

@@ -23,6 +23,7 @@ Model = TypeVar("Model", PWASystem, ARXModel)
 
 # A state-space model is a PWARX model of the states with one lag.
 STATE_LAGS = Lags((1,), (1,))
+STARTS = 4  # of the tuning for a free run
 
 
 class Score(NamedTuple):
@@ -66,7 +67,7 @@ def identify(
     system = as_system(function)
     if tune == "free_run":
         start = replace(as_arx(system), function=function)
-        system = as_system(_refined(start, states, inputs).function)
+        system = as_system(_refined(start, states, inputs, n_modes, options).function)
     return Identified(
         system, result, score(system, states, inputs), transitions(system, states, inputs)
     )
@@ -90,7 +91,7 @@ def identify_arx(
     function, result = _fit(*chosen.table(y, u), n_modes, chosen.names(*names), options)
     model = ARXModel(function, chosen, *names)
     if tune == "free_run":
-        model = _refined(model, y, u)
+        model = _refined(model, y, u, n_modes, options)
     return Identified(model, result, score(model, y, u), transitions(model, y, u))
 
 
@@ -145,10 +146,21 @@ def _check_tuning(tune: str, options: dict[str, Any]) -> None:
             raise InputError(f"tuning for a free run cannot keep to {field.name}")
 
 
-def _refined(model: ARXModel, y: Any, u: Any) -> ARXModel:
+def _refined(model: ARXModel, y: Any, u: Any, n_modes: int, options: dict[str, Any]) -> ARXModel:
     from pwaopt.estimators.lags_refinement import refined
 
-    return refined(model, y, u)
+    # The best one-step fit is often not the best start, so the local search gives a few more.
+    table, starts = model.rows(y, u), [model]
+    for offset in range(1, STARTS):
+        other = options | {
+            "method": "local",
+            "seed": options.get("seed", 0) + offset,
+            "warm_start": None,
+        }
+        function = _fit(*table, n_modes, model.function.feature_names or (), other)[0]
+        if not any(np.array_equal(function.pieces, start.function.pieces) for start in starts):
+            starts.append(replace(model, function=function))
+    return refined(starts, y, u)
 
 
 def _fit(

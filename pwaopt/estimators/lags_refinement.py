@@ -5,6 +5,7 @@ The free-run error is not smooth in the boundaries, so they are blurred and then
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,11 +23,17 @@ from pwaopt.oracles.jit import kernel
 BLURS = (0.3, 0.1, 0.03, 0.01, 0.0)
 STEPS = 25  # of Gauss-Newton in each stage
 PULL = 0.03  # towards the one-step fit, against the free run's error at the start of a stage
+ESCAPE = 20.0  # a run this many deviations from the mean output has diverged
 MAX_WORK = 2e9  # rows × parameters²
 
 
-def refined(model: ARXModel, y: Any, u: Any = None) -> ARXModel:
-    """A model of the same shape with no larger free-run error on this data. A local search."""
+def refined(starts: Sequence[ARXModel], y: Any, u: Any = None) -> ARXModel:
+    """The least free-run error that a local search finds from any start, with a preference for
+    models that stay bounded under other inputs."""
+    return min((_search(start, y, u) for start in starts), key=lambda found: found[0])[1]
+
+
+def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXModel]:
     function, (X, Y) = model.function, model.rows(y, u)
     ages = np.concatenate([np.arange(len(rows) - model.lags.depth) for rows, _ in paired(y, u)])
     centre, level, scale = X.mean(axis=0), Y.mean(axis=0), float(Y.std(axis=0).max()) or 1.0
@@ -55,14 +62,28 @@ def refined(model: ARXModel, y: Any, u: Any = None) -> ARXModel:
     def residuals(change: Floats, blur: float, pull: float) -> Floats:
         return np.concatenate([errors(change, blur), pull * change])
 
+    def rank(change: Floats) -> tuple[bool, float]:
+        paths = (
+            _free_run(*moved(change), rows, centre, lags, ages, 0.0, level, 100 * scale)
+            for rows in trials
+        )
+        escapes = any(np.abs(path - level).max() > ESCAPE * scale for path in paths)
+        return escapes, float(np.linalg.norm(errors(change, 0.0)))
+
+    # The same inputs, shifted in time, a little larger, and also mirrored.
+    trials, driven = [X.copy() for _ in range(4)], slice(len(lags) * Y.shape[1], None)
+    for count, rows in enumerate(trials, 1):
+        shifted = np.roll(X - centre, count * len(X) // 5, axis=0)
+        rows[:, driven] = (centre + 1.2 * (-1) ** count * shifted)[:, driven]
+
     change = best = np.zeros(size)
     for blur in BLURS:
         pull = PULL * min(float(np.linalg.norm(errors(change, blur))), 0.2 * math.sqrt(Y.size))
         change = least_squares(
             residuals, change, args=(blur, pull), max_nfev=STEPS, x_scale="jac"
         ).x
-        best = min(best, change, key=lambda trial: float(np.linalg.norm(errors(trial, 0.0))))
-    return replace(model, function=_function(function, *moved(best), centre))
+        best = min(best, change, key=rank)
+    return rank(best), replace(model, function=_function(function, *moved(best), centre))
 
 
 def _about(maps: Floats, centre: Floats) -> Floats:

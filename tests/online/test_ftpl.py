@@ -161,3 +161,19 @@ def test_bad_rows_and_missing_constants():
         LazyFTPL(2, loss="zero_one").learn_one([0], 0)
     with pytest.raises(InputError, match="set separation"):
         LazyFTPL(3, coef_bound=1, theory=Constants(100, 1)).predict_one([0])
+
+
+def test_prices_are_learned_under_a_users_own_loss():
+    def lost_revenue(price, most):
+        return -price * (1 - price / most)
+
+    income = np.random.default_rng(0).uniform(1, 3, 24)
+    most = np.where(income < 2, 3.0, 8.0)
+    oracle = Oracle("local")
+    learner = LazyFTPL(
+        2, oracle=oracle, loss=lost_revenue, regress_on=[], coef_bound=10, epoch=12, eta=0.01
+    )
+    prices = learner.learn_many(income, most)
+    assert learner.failures == 0
+    assert np.median(np.abs(prices - most / 2)[12:]) < 0.1
+    assert learner.losses_of(learner.model)[12:] == pytest.approx(lost_revenue(prices, most)[12:])
