@@ -54,7 +54,7 @@ def status_lines(result: Result[Any]) -> list[str]:
         if math.isfinite(result.bound):
             figures += f", bound {result.bound:.9g}, gap {round(100 * result.gap, 7):.3g}%"
     lines = [f"Status: {_VERDICTS[result.status]}{figures} ({result.seconds:.2f} s)"]
-    if result.restricted_bound is not None and result.status != "optimal":
+    if result.restricted_bound not in (None, -math.inf) and result.status != "optimal":
         limits = ", ".join(f"{name} {value:.3g}" for name, value in result.limits.items())
         lines.append(f"Inside the limits ({limits}) the bound is {result.restricted_bound:.9g}.")
     return [line for line in (*lines, _STOPS.get(result.stop), result.message) if line]

@@ -20,10 +20,13 @@ class Errors(NamedTuple):
     freedom: int
 
 
-def standard_errors(problem: ERMProblem, function: PWAFunction, *, robust: bool) -> Errors:
+def standard_errors(
+    problem: ERMProblem, function: PWAFunction, origin: Floats, *, robust: bool
+) -> Errors:
     """Least squares has the classical errors or HC3; absolute loss, a kernel sandwich.
 
-    Continuity is not imposed: a free knot takes up the restriction that it would add.
+    The intercept is the value at `origin`. Continuity is not imposed: a free knot takes up the
+    restriction that it would add.
     """
     used = problem.weights > 0
     rows, weights = problem.X[used], problem.weights[used]
@@ -35,7 +38,7 @@ def standard_errors(problem: ERMProblem, function: PWAFunction, *, robust: bool)
     scaled = with_ones((regressors - centre) / spread)
     # coefficients = to_user @ (coefficients on the scaled columns)
     to_user = np.diag(np.append(1 / spread, 1.0))
-    to_user[-1, :-1] = -centre / spread
+    to_user[-1, :-1] = (origin - centre) / spread
 
     unknown = np.arange(function.n_modes * len(to_user)).reshape(function.n_modes, -1)
     unknown[:, problem.shared_slopes] = unknown[0, problem.shared_slopes]

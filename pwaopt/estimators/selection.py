@@ -245,7 +245,8 @@ class Selection:
 
     def _folds(self) -> Iterator[Bools]:
         rows = len(self.problem.X)
-        check_count(self.folds, "folds", least=2, most=max(rows, 2))
+        if rows < check_count(self.folds, "folds", least=2):
+            raise InputError(f"too few rows for the folds: {self.folds} needed, {rows} present")
         fold = np.arange(rows) * self.folds // rows
         if self.criterion == "cv":
             fold = np.random.default_rng(self.options.seed).permutation(fold)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import t as student
 
 from pwaopt.core.errors import InputError
+from pwaopt.core.function import at_zero
 from pwaopt.core.regression import ERMProblem
 from pwaopt.estimators.covariance import standard_errors
 from pwaopt.estimators.formulas import aligned, axes_of, problem_line
@@ -72,13 +73,18 @@ def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: f
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     function = model.function
-    errors, freedom = standard_errors(problem, function, robust=robust)
+    # A date counts days from the start of the data, as it does in the formulas.
+    axes = [axes_of(model)[j] for j in function.regress_on]
+    origin = np.array([axis.start if axis.is_date else 0.0 for axis in axes])
+    units = np.array([*(axis.unit for axis in axes), 1.0])
+    pieces = at_zero(function.pieces, function.origin - origin)
+    errors, freedom = standard_errors(problem, function, origin, robust=robust)
     intercept_first = np.roll(np.arange(errors.shape[2]), 1)
-    estimates, errors = (a[..., intercept_first].ravel() for a in (function.coefficients, errors))
+    estimates, errors = ((units * a)[..., intercept_first].ravel() for a in (pieces, errors))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = estimates / errors
     reach = student.ppf((1 + level) / 2, freedom) * errors
-    terms = ["intercept", *(model.terms[j] for j in function.regress_on)]
+    terms = ["intercept", *(axis.symbol if axis.is_date else axis.name for axis in axes)]
     index = [range(function.n_modes), model.targets, terms]
     coefficients = pd.DataFrame(
         {
@@ -109,12 +115,10 @@ def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: f
 def _notes(problem: ERMProblem, model: FittedModel, *, robust: bool, open_ended: bool) -> list[str]:
     kind = "allow for unequal noise" if robust else "assume equal noise in all rows"
     limited = problem.ridge or np.isfinite([problem.lower, problem.upper]).any()
-    dated = any(column.kind == "date" for column in model.columns)
     notes = {
         f"Standard errors are conditional on the regions, and {kind}.": True,
         "They take no account of bounds on coefficients or of a ridge penalty.": limited,
         "An error of nan marks a coefficient that the mode's rows do not determine.": open_ended,
-        "Here a date counts seconds since 1970.": dated and problem.regress_columns,
         "Oblique or curved boundaries have no threshold, and so no interval.": (
             model.n_modes > 1 and not model.thresholds
         ),

@@ -151,6 +151,7 @@ def test_a_plot_takes_names_as_text(plane, csv, tmp_path, split):
         (["--min-size", "200"], "200 needed, 100 present"),
         (["--split-on", "flow"], "is the target"),
         (["--slope", "year>0"], "--slope must be like"),
+        (["--increasing", "year"], "add --continuous"),
         (["--lags", "two"], "--lags must be"),
         (["--plot", "picture.txt"], "must end in"),
         (["--out", "instances/nile.csv"], "also an input"),

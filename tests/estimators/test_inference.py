@@ -109,3 +109,12 @@ def test_an_exact_fit_needs_no_more_modes():
     assert fitted.summary().thresholds.iloc[0].tolist() == pytest.approx([9.5, 9, 10])
     with pytest.raises(InputError, match="level"):
         fitted.summary(level=95)
+
+
+def test_a_summary_counts_dates_in_days():
+    days = np.arange(60.0)
+    y = abs(days - 20) + np.random.default_rng(0).normal(size=60)
+    dated = fit(pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60)}), y).summary()
+    plain = fit(days, y).summary()
+    assert dated.coefficients.to_numpy() == pytest.approx(plain.coefficients.to_numpy())
+    assert "days(day - 2024-01-01)" in repr(dated)

@@ -136,13 +136,21 @@ def command(
         dataset = datasets.plain_dataset(table, targets, chosen, weights, drop_missing=drop_missing)
 
     columns = list(dataset.X.columns)
+    slopes = _slope_options(columns, increasing, decreasing, slope or [])
+    ordered = set(slopes["monotone"] or ())
+    ordered &= set(columns if dataset.options["split_on"] is None else dataset.options["split_on"])
+    if ordered and not (continuous or convex or concave):
+        raise InputError(
+            f"the fit could jump back in {min(ordered)!r}: add --continuous, "
+            "or limit only its slopes with --slope"
+        )
     with Live() as live:
         fitted = fit(
             dataset.X,
             dataset.y,
             int(modes) if modes.isdecimal() else modes,
             **dataset.options,
-            **_slope_options(columns, increasing, decreasing, slope or []),
+            **slopes,
             shared=_spelt(shared, columns),
             min_size=int(min_size) if min_size is not None and min_size.is_integer() else min_size,
             criterion=criterion,
