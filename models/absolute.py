@@ -1,4 +1,4 @@
-"""Absolute values in an objective, rewritten with linear constraints."""
+"""Absolute values, stated with linear constraints and a binary for the sign."""
 
 from typing import Any
 
@@ -8,24 +8,28 @@ from pyomo.core.expr import AbsExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor
 
 
-def without_absolutes(model: Any, expression: Any) -> Any:
-    """Replace each |e| by p + n, where e = p − n and a binary keeps one of them at zero."""
-    model.part = pyo.VarList(domain=pyo.NonNegativeReals)
-    model.positive = pyo.VarList(domain=pyo.Binary)
-    model.absolute = pyo.ConstraintList()
+def absolute(model: Any, value: Any, low: float, high: float) -> Any:
+    """|value|, for a value in [low, high]:  ±value ≤ size ≤ ±value + M·(on the other side)"""
+    if low >= 0 or high <= 0:
+        return value if low >= 0 else -value
+    if not hasattr(model, "absolutes"):
+        model.magnitude, model.side = pyo.VarList(), pyo.VarList(domain=pyo.Binary)
+        model.absolutes = pyo.ConstraintList()
+    size, positive = model.magnitude.add(), model.side.add()
+    size.bounds = (0.0, max(-low, high))
+    model.absolutes.add(size >= value)
+    model.absolutes.add(size >= -value)
+    model.absolutes.add(size <= value - 2 * low * (1 - positive))
+    model.absolutes.add(size <= -value + 2 * high * positive)
+    return size
 
+
+def without_absolutes(model: Any, expression: Any) -> Any:
     class Rewriter(ExpressionReplacementVisitor):  # type: ignore[misc]
         def exitNode(self, node: Any, data: Any) -> Any:
             node = super().exitNode(node, data)
             if not isinstance(node, AbsExpression):
                 return node
-            low, high = compute_bounds_on_expr(node.arg(0))
-            above, below, positive = model.part.add(), model.part.add(), model.positive.add()
-            above.setub(max(high, 0))
-            below.setub(max(-low, 0))
-            model.absolute.add(node.arg(0) == above - below)
-            model.absolute.add(above <= above.ub * positive)
-            model.absolute.add(below <= below.ub * (1 - positive))
-            return above + below
+            return absolute(model, node.arg(0), *compute_bounds_on_expr(node.arg(0)))
 
     return Rewriter().walk_expression(expression)

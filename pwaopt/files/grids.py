@@ -68,7 +68,9 @@ def sheet_grids(content: bytes, sheet: str | None) -> Iterator[tuple[str, pd.Dat
         if sheet is not None:
             check_choice(sheet, "sheet", book.sheet_names)
         for name in book.sheet_names if sheet is None else [sheet]:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             cells = [[_spelt(cell) for cell in row] for row in rows]
             yield name, _trimmed(pd.DataFrame(cells, index=range(1, len(rows) + 1), dtype=TEXT))
     except CalamineError as error:

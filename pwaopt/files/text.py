@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import Location
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 MAX_BYTES = 2**31 - 1
 
 
@@ -27,14 +26,14 @@ def read_bytes(path: Location) -> bytes:
 
 
 def read_text(path: Location, encoding: str | None = None) -> str:
-    allowed = [encoding] if encoding else ENCODINGS
+    """The text of a file: by its byte-order mark, as UTF-8 or as Windows text, unless named."""
     content = read_bytes(path)
-    readings = from_bytes(content, cp_isolation=allowed, threshold=99, preemptive_behaviour=False)
-    # Nearly any bytes are valid in a Windows code page, so that reading comes last.
-    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if text is None:
-        raise InputError(f"cannot read {path}: it is not {encoding or 'UTF-8 or Windows'} text")
-    return str(text)
+    if encoding is None:
+        return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"cannot read {path} as {encoding} text: {error}") from None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pwaopt.core.partition import matches
 from pwaopt.oracles.regression.line_search import Band, search_lines, size_charge
 from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
 
+_DIVERGED = 1e50
 _NO_LABELS = np.empty(0, dtype=np.int64)
 # A mode is cut at these shares of its rows. The outer ones find small groups of outliers.
 _SHARES = np.array([1, 3, 8, 16, 27, 39, 50, 61, 73, 84, 92, 97, 99]) / 100
@@ -94,11 +95,10 @@ class Rows:
     def soften(self, fit: Fit, unsure: float) -> Fit:
         """Rescale the scores so that a softmax gate is unsure of about this share of the rows."""
         leads = np.sort(fit.leads[:: max(1, len(self) // 4000)])
-        scale = 3 / max(
-            leads[int(unsure * (len(leads) - 1))], 1e-4 * leads[len(leads) // 2], 1e-300
-        )
-        if not 0 < scale < 1e200:
+        least = 1e-4 * leads[len(leads) // 2] + 1e-9 * abs(fit.scores).max()
+        if not 0 < least < np.inf:
             return fit
+        scale = 3 / max(leads[int(unsure * (len(leads) - 1))], least)
         return fit._replace(scores=scale * fit.scores, leads=scale * fit.leads)
 
     def relax(self, fit: Fit, penalty: float, steps: int) -> Fit:
@@ -107,7 +107,7 @@ class Rows:
         variances = np.full(len(scores), fit.loss / len(self) / pieces.shape[1] + 1e-12)
         data = (self.gates, self.table, self.weights, _NO_LABELS)
         maximise(*data, scores, pieces, variances, penalty, steps)
-        return self.fit(scores) if np.isfinite(scores).all() else fit
+        return self.fit(scores) if abs(scores).max() < _DIVERGED else fit
 
     def polish(
         self,
@@ -160,6 +160,8 @@ class Rows:
                 np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9
             )
             maximise(rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 8)
+            if not abs(scores).max() < _DIVERGED:
+                break
             if ((rows.gates @ scores.T).argmax(axis=1) == labels).all():
                 same = ((self.gates @ scores.T).argmax(axis=1) == fit.labels).all()
                 return scores if same else fit.scores
