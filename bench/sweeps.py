@@ -17,7 +17,7 @@ from bench.harness import main, print_table
 
 ROOT = Path(__file__).parent.parent
 SHORT = [ROOT / "instances/regression/vee.json"]
-LONG = [ROOT / "instances/online/affine.json", "--method", "local", "--rounds", 4000]
+LONG = [ROOT / "instances/online/affine.json", "--method", "local", "--rounds", 5500]
 
 
 def sweep(*arguments: Any) -> tuple[float, list[float]]:
@@ -50,7 +50,7 @@ def workers(options: argparse.Namespace) -> None:
     def rows() -> Iterator[tuple[Any, ...]]:
         alone = None
         for count in (1, 2):
-            seconds, own = sweep(*LONG, "--seeds", 30, "--workers", count)
+            seconds, own = sweep(*LONG, "--seeds", 28, "--workers", count)
             alone = alone or seconds
             yield count, len(own), sum(own) / len(own), seconds, alone / seconds
 

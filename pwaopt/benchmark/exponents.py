@@ -109,4 +109,6 @@ def verdict(fit: Fit, proven: float | None) -> str:
         return "too few seeds"
     if fit.interval[0] > proven:
         return "above the theorem's"
+    if fit.interval[1] == math.inf:
+        return "inconclusive"
     return "below the theorem's" if fit.interval[1] < proven else "agrees"
