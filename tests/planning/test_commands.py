@@ -7,6 +7,7 @@ import pytest
 
 from pwaopt import InputError, PlanProblem, PolynomialSystem, load, save, solve
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
+from pwaopt.environments.systems import SYSTEMS
 from pwaopt.files.store import read
 from tests.cli.shell import pwaopt
 from tests.planning.cases import jump, linear
@@ -21,8 +22,9 @@ def edited(folder, source=ROTATION, **changes):
     return path
 
 
-@pytest.mark.parametrize("path", sorted(INSTANCES.glob("planning/*.json")), ids=lambda p: p.stem)
-def test_instances_reach_their_best_known_values(path):
+@pytest.mark.parametrize("name", [*SYSTEMS, "rotation_scenarios"])
+def test_instances_reach_their_best_known_values(name):
+    path = INSTANCES / "planning" / f"{name}.json"
     answer, known = pwaopt("solve", path, "--gap", 0.01, "--json").json, read(path).best_known
     assert answer["status"] == "optimal"
     assert answer["bound"] <= known.objective + 1e-9
