@@ -15,6 +15,7 @@ from pyomo.core.expr import numeric_expr as nodes
 from pwaopt.core.errors import SolverError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_systems import Formula, VaryingSystem, polynomials
+from pwaopt.models.absolute import absolute
 from pwaopt.models.planning import dot, require
 
 # The most that `model.room`, a share of a guard's range, may be fixed at.
@@ -34,10 +35,7 @@ class _Builder:
         model.solution = pyo.Var(list(bounds), bounds=bounds)
         model.room = pyo.Var(bounds=(0, MAX_ROOM))
         model.room.fix(0.0)
-        model.term, model.mode, model.side = (
-            pyo.VarList(),
-            *(pyo.VarList(domain=pyo.Binary) for _ in range(2)),
-        )
+        model.term, model.mode = pyo.VarList(), pyo.VarList(domain=pyo.Binary)
         for name in _FAMILIES:
             model.add_component(name, pyo.ConstraintList())
         self._products: dict[tuple[str, ...], Any] = {}
@@ -180,16 +178,7 @@ class _Builder:
         return self._products[key]
 
     def _absolute(self, value: Any) -> Any:
-        """term = |value|:  ±value ≤ term ≤ ±value + M·(on the other side)"""
-        low, high = _range(value)
-        if low >= 0 or high <= 0:
-            return value if low >= 0 else -value
-        size, positive = self._variable(0.0, max(-low, high)), self.model.side.add()
-        self.model.absolutes.add(size >= value)
-        self.model.absolutes.add(size >= -value)
-        self.model.absolutes.add(size <= value - 2 * low * (1 - positive))
-        self.model.absolutes.add(size <= -value + 2 * high * positive)
-        return size
+        return absolute(self.model, value, *_range(value))
 
     def _named(self, value: Any, *bounds: float, force: bool = False) -> Any:
         """term = value"""
@@ -207,7 +196,7 @@ class _Builder:
 
 _FAMILIES = (
     *("one_mode", "region", "dynamics", "state_limits", "costs"),
-    *("products", "absolutes", "definitions"),
+    *("products", "definitions"),
 )
 _NOT_POLYNOMIAL = "SCIP takes only sums, products, whole powers and abs"
 

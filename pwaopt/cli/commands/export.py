@@ -17,6 +17,7 @@ def command(
 ) -> None:
     """Write an instance's mixed-integer program as MPS or LP."""
     import pyomo.environ  # noqa: F401 (registers the writers)
+    from pyomo.opt import ProblemFormat
 
     from pwaopt.cli.instances import open_problem
     from pwaopt.oracles.solve import pyomo_model
@@ -28,7 +29,7 @@ def command(
     model = pyomo_model(open_problem(instance)[1])
     with replacing(target) as draft:
         try:
-            form = target.suffix.lower()[1:]
+            form = ProblemFormat.mps if target.suffix.lower() == ".mps" else ProblemFormat.cpxlp
             model.write(str(draft), format=form, io_options={"symbolic_solver_labels": True})
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{target.suffix} cannot hold this program: {error}") from None

@@ -1,6 +1,7 @@
 """`pwaopt simulate`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +39,9 @@ def command(
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Roll a model forward, and print its trajectories as CSV."""
     import numpy as np
@@ -52,8 +56,9 @@ def command(
     check_plot(plot)
     system, start = rollouts.open_model(model)
     sampler = Noise(noise, noise_kind)
+    read = partial(read_table, sheet=sheet, decimal=decimal, encoding=encoding)
     if isinstance(system, PWASystem):
-        table = None if inputs is None else read_table(inputs)
+        table = None if inputs is None else read(inputs)
         feedback = rollouts.numbers(gains, "--gains")
         if lyapunov is not None:
             system = stabilised(system, rollouts.numbers(lyapunov, "--lyapunov"), feedback)
@@ -64,7 +69,7 @@ def command(
     elif x0 or gains or lyapunov:
         raise InputError("--x0, --gains and --lyapunov are for state-space models")
     else:
-        table = None if inputs is None else read_table(inputs, system.output_names)
+        table = None if inputs is None else read(inputs, system.output_names)
         rollout = rollouts.of_arx(system, table, steps, sampler, samples, seed)
         for kind, figures in rollout.figures.items():
             name = kind.replace("_", " ").capitalize()
