@@ -35,7 +35,7 @@ def connected(scheduler: str | None, workers: int) -> Iterator[Client]:
     with ExitStack() as stack:
         address = stack.enter_context(_local(workers)) if scheduler is None else scheduler
         from distributed import Client
-        from distributed.comm import get_address_host_port
+        from distributed.comm.addressing import get_address_host_port
 
         try:
             if scheduler is not None:
