@@ -107,7 +107,12 @@ def local_peers(size: Size, count: int, options: argparse.Namespace) -> None:
             runs.setdefault(name, []).append(
                 [run["seconds"], run["loss"] / data.loss, run["error"] / NOISE**2]
             )
-    rows = ([size, name, *np.median(values, axis=0)] for name, values in runs.items())
+    tables = {name: np.array(values) for name, values in runs.items()}
+    # PARC often stops in a poor optimum, so it is also compared where it does not.
+    if (found_it := tables["PARC, tuned"][:, 1] <= 1.05).any():
+        for name in ("local", "PARC, tuned"):
+            tables[f"{name}, on {found_it.sum()} seeds that PARC solves"] = tables[name][found_it]
+    rows = ([size, name, *np.median(values, axis=0)] for name, values in tables.items())
     print_table(["size", "tool", "median s", "loss / planted", "test error / noise variance"], rows)
 
 
