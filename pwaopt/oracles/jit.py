@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from pwaopt.oracles.clock import CLOCK
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _log = logging.getLogger("pwaopt")
@@ -39,17 +41,18 @@ def inner(function: Function) -> Function:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run after installing is slow."""
+    """Says once why the first run after installing is slow, and keeps that off the clock."""
 
     said = False
 
     def on_start(self, happening: Any) -> None:
+        CLOCK.pause()
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("pwaopt"):
             self.said = True
             _log.info("Compiling the search kernels. This happens once after installing.")
 
     def on_end(self, happening: Any) -> None:
-        pass
+        CLOCK.resume()
 
 
 event.register("numba:compile", _CompileNotice())

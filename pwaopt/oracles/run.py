@@ -1,11 +1,11 @@
 """One solve in progress: its incumbent, bounds and budget, and the final check."""
 
 import math
-import time
 from collections.abc import Mapping
 from typing import Generic
 
 from pwaopt.core.result import Problem, Progress, Result, Solution, Status, Stop
+from pwaopt.oracles.clock import CLOCK
 from pwaopt.oracles.options import Options
 from pwaopt.solvers.session import Answer, Limits, Session
 
@@ -35,7 +35,7 @@ class Run(Generic[Solution]):
         self.work = 0.0
         self.warm_started = False
         self._scale = 0.0
-        self._began = time.perf_counter()
+        self._began = CLOCK.now()
 
     def offer(self, solution: Solution) -> float:
         """Evaluate `solution`, keep it if it is the best so far, and return its objective."""
@@ -48,12 +48,12 @@ class Run(Generic[Solution]):
 
     def prove(self, bound: float) -> None:
         """Record a lower bound for the problem as stated. Infinity proves it infeasible."""
-        self.bound = max(self.bound, bound)
+        self.bound = max(self.bound, float(bound))
         self.report()
 
     def prove_inside(self, bound: float, limits: Mapping[str, float]) -> None:
         """Record a lower bound that holds only inside limits which the user did not state."""
-        self.restricted_bound, self.limits = bound, limits
+        self.restricted_bound, self.limits = float(bound), limits
 
     @property
     def tolerance(self) -> float:
@@ -70,7 +70,7 @@ class Run(Generic[Solution]):
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self._began
+        return CLOCK.now() - self._began
 
     @property
     def seconds_left(self) -> float | None:

@@ -1,5 +1,8 @@
 """What `solve` promises besides the optimum: limits, starts, statuses and hard input."""
 
+from types import SimpleNamespace
+
+import numba
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -7,6 +10,7 @@ import pytest
 from pwaopt import ERMProblem, InputError, pyomo_model, solve, solve_model
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.planted import planted
+from pwaopt.oracles.clock import Clock
 
 METHODS = ["auto", "milp", "local"]
 X_V = np.arange(12.0)
@@ -158,6 +162,15 @@ def test_a_warm_start_survives_a_time_limit_of_zero(method):
     assert result.warm_started
     assert result.objective <= data.loss * (1 + 1e-12)
     assert solve(problem, method, time_limit=0).solution is not None
+
+
+def test_compiling_does_not_count_against_a_time_limit(monkeypatch):
+    ticks = iter([0.0, 5.0, 20.0, 21.0])
+    monkeypatch.setattr("pwaopt.oracles.clock.time", SimpleNamespace(perf_counter=ticks.__next__))
+    monkeypatch.setattr("pwaopt.oracles.jit.CLOCK", clock := Clock())
+    began = clock.now()
+    assert numba.njit(lambda x: len(range(x)))(1) == 1
+    assert clock.now() - began == 6.0
 
 
 @pytest.mark.parametrize("size", [(1000, 2, 3), (5000, 4, 4)])
