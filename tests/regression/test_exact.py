@@ -23,6 +23,11 @@ def test_auto_proves_the_enumerated_optimum(kind):
         assert fuzz.check(seed, kind) == ("optimal", True), seed
 
 
+@pytest.mark.parametrize("seed", [1617, 2912, 3260, 3272])
+def test_absolute_loss_is_proven_on_tiny_bent_fits(seed):
+    assert fuzz.check(seed) == ("optimal", True)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_local_is_never_lower_and_claims_nothing(kind):
     for seed in range(100, 104):

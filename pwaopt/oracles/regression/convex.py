@@ -109,20 +109,17 @@ def _penalised_deviations(fitting: Fitting) -> tuple[float, Floats]:
     mass = weights @ abs(rows) + abs(linear) + 1
     is_bound = np.count_nonzero(normals, axis=1) == 1
     lengths = np.linalg.norm(normals / mass, axis=1).clip(1e-300)
-    for factor in (1e2, 1e4, 1e6):
-        # A bound's multiplier cannot exceed its column's mass. A join's can, where rows are close.
-        steep = np.where(is_bound, 1.0, factor) / lengths
-        theta = np.zeros(len(linear))
-        bound = least_deviations(
-            np.vstack([rows, normals]),
-            np.append(targets, floors),
-            np.append(weights, steep),
-            linear - steep @ normals,
-            theta,
-        )
-        bound += steep @ floors - 1e-15 * steep @ (abs(floors) + abs(normals) @ abs(theta))
-        if (normals @ theta >= floors - 1e-9).all():
-            break
+    # A bound's multiplier cannot exceed its column's mass, but a join's can.
+    steep = np.where(is_bound, 1.0, 100.0) / lengths
+    theta = np.zeros(len(linear))
+    bound = least_deviations(
+        np.vstack([rows, normals]),
+        np.append(targets, floors),
+        np.append(weights, steep),
+        linear - steep @ normals,
+        theta,
+    )
+    bound += steep @ floors - 1e-15 * steep @ (abs(floors) + abs(normals) @ abs(theta))
     return float(bound if linear.any() else max(bound, 0.0)), theta
 
 

@@ -58,14 +58,15 @@ def least_deviations(
             keys[left], items[left] = residuals[i] / rates[i], i
             left += signs[i] * rates[i] * weights[i] > 0
         heapify(keys, items, left)
-        step, entering = 0.0, -1
-        while gain > 0:
+        # A ray can end exactly flat, so a gain that is only rounding must count as none.
+        step, entering, flat = 0.0, -1, 0.05 * RESOLUTION * mass * gain / steepest
+        while gain > flat:
             if not left:
                 return -np.inf
             step, entering = keys[0], pop(keys, items, left)
             left -= 1
             gain -= 2 * weights[entering] * abs(rates[entering])
-            sign = -signs[entering] if gain > 0 else 0.0
+            sign = -signs[entering] if gain > flat else 0.0
             for j in range(width):
                 pull[j] += (sign - signs[entering]) * weights[entering] * rows[entering, j]
             signs[entering] = sign

@@ -104,7 +104,8 @@ class Knots:
         else:
             bounds[bounds < math.inf] = 0.0
         if not self.line_is_exact:
-            widest = np.where(widest >= 0, boxes.argmin(axis=1), -1)
+            is_leaf = 2 * boxes.min(axis=1) >= len(self.line.factors)
+            widest = np.where(is_leaf, -1, boxes.argmin(axis=1))
         pending = np.flatnonzero((bounds < cutoff) & ((widest < 0) | (not self.line_is_exact)))
         for i in pending[np.argsort(bounds[pending], kind="stable")]:
             if bounds[i] < run.cutoff and not run.exhausted():
