@@ -57,9 +57,8 @@ def memory(options: argparse.Namespace) -> None:
     """Run it alone: the peak is the whole process's."""
     for inputs, modes in ((2, 2), (1, 4)):
         solve(ERMProblem(*draw("correlated", 1_000_000, inputs, options.first_seed), modes))
-    print(
-        f"peak at a million rows: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"peak at a million rows: {peak:.0f} MB")
 
 
 if __name__ == "__main__":

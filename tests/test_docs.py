@@ -45,5 +45,5 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)[)#]", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -10,6 +10,7 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import matches
 from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.choices import winners
+from pwaopt.oracles.regression.one_column import midway
 from pwaopt.oracles.regression.regions import Fit, Rows
 from pwaopt.oracles.regression.start import Start
 
@@ -95,7 +96,11 @@ class LocalSearch:
         )
 
     def offer(self, scores: Floats, fit: Fit | None = None) -> None:
-        candidates = self.candidates
+        candidates, problem = self.candidates, self.problem
+        is_line = problem.n_terms == 1 and problem.interchangeable and not problem.perturbation
+        if candidates.has_plain_boundaries and is_line:
+            candidates.offer(midway(self.design, (fit or self.rows.fit(scores)).labels))
+            return
         if candidates.has_plain_boundaries and len(scores) > 1 - self.is_tournament:
             scores = self.rows.centre(fit or self.rows.fit(scores))
         partition = self.design.partition(scores @ self.design.whitening.T)

@@ -27,6 +27,13 @@ def intervals(design: Design, knots: Floats) -> Partition:
     return design.partition(np.column_stack([slopes, np.append(0.0, -knots.cumsum())]))
 
 
+def midway(design: Design, labels: Ints) -> Partition:
+    """The intervals that these labels form, with each knot in the middle of its gap."""
+    modes = (design.terms[labels == k, 0] for k in np.flatnonzero(np.bincount(labels)))
+    low, high = np.array(sorted((own.min(), own.max()) for own in modes)).T
+    return intervals(design, (high[:-1] + low[1:]) / 2)
+
+
 class OneColumn:
     def __init__(self, candidates: Candidates) -> None:
         self.candidates, self.design, self.run = candidates, candidates.design, candidates.run
