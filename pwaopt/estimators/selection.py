@@ -174,10 +174,10 @@ class Selection:
         """
         best = counts[0]
         for count in counts:
-            candidate = self._try(split, count, warm=True)
+            candidate = self._try(split, count, start=count - 1)
             gradual = persistent and self._is_gradual(split, best)
             if gradual and candidate.score >= self.tried[split, best].score and not self._held_out:
-                candidate = self._try(split, count, warm=False)
+                candidate = self._try(split, count, start=None)
             best = count if candidate.score < self.tried[split, best].score else best
             exact = candidate.result.objective <= EXACT * self.problem.constant_loss
             full = (count + 1) * candidate.problem.min_rows > len(self.problem.X)
@@ -188,7 +188,12 @@ class Selection:
         while best - 1 > 1 and best - 1 in counts and not self._held_out:
             if self.tried[split, best - 1].result.status == "optimal":
                 break
-            if self._try(split, best - 1, warm=False).score >= self.tried[split, best].score:
+            # A drop that stays clear when the winner gives up a mode needs no fresh search.
+            if not self._is_gradual(split, best):
+                self._try(split, best - 1, start=best)
+            if self._is_gradual(split, best):
+                self._try(split, best - 1, start=None)
+            if self.tried[split, best - 1].score >= self.tried[split, best].score:
                 break
             best -= 1
         return self.tried[split, best].score
@@ -198,11 +203,12 @@ class Selection:
             return False
         return self.tried[split, count].result.objective > GRADUAL * before.result.objective
 
-    def _try(self, split: Split, count: int, *, warm: bool) -> Candidate:
+    def _try(self, split: Split, count: int, *, start: int | None) -> Candidate:
+        """Fit `count` modes, from the regions found for `start` modes."""
         problem = replace(self.problem, n_modes=count, split_on=split)
         if self.resized:
             problem = replace(problem, min_size=least_rows_in_search(problem, problem.n_terms))
-        before = self.tried.get((split, count - 1)) if warm else None
+        before = None if start is None else self.tried.get((split, start))
         result = self._solve(problem, before and before.result)
         score, losses = math.inf, None
         if result.solution is not None and not self._held_out:

@@ -164,6 +164,14 @@ def test_a_warm_start_survives_a_time_limit_of_zero(method):
     assert solve(problem, method, time_limit=0).solution is not None
 
 
+def test_a_warm_start_with_a_spare_mode_is_merged_down():
+    data = planted(1000, 2, 3, seed=0)
+    generous = solve(ERMProblem(data.x, data.y, 4), "local")
+    result = solve(ERMProblem(data.x, data.y, 3), "local", warm_start=generous)
+    assert result.warm_started
+    assert (result.solution.n_modes, result.objective <= 1.01 * data.loss) == (3, True)
+
+
 def test_compiling_does_not_count_against_a_time_limit(monkeypatch):
     ticks = iter([0.0, 5.0, 20.0, 21.0])
     monkeypatch.setattr("pwaopt.oracles.clock.time", SimpleNamespace(perf_counter=ticks.__next__))

@@ -126,5 +126,5 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
     if not isinstance(start, PWAFunction) or start.n_features != problem.X.shape[1]:
         return None
     if start.partition.kind == "argmax":
-        return start if start.n_modes <= problem.n_modes else None
+        return start
     return start if (problem.partition, problem.n_modes) == ("tournament", start.n_modes) else None

@@ -42,9 +42,14 @@ class Start:
         return self._polish(self.rows, fit, 30)
 
     def warm(self, scores: Floats) -> Fit:
-        """Adapt earlier regions to these rows, and put their idle modes to use."""
+        """Adapt earlier regions to these rows, to fewer modes, or to more."""
         fit = self.rows.fit(scores)
-        levels = self.levels[-1:]
+        while len(fit.scores) > self.n_modes:
+            # Two modes with one piece mean that fewer will do, but perhaps in another layout.
+            if self.rows.cheapest_merge(fit)[0] < fit.loss:
+                return self.cold(patience=6)
+            fit = self._one_fewer(self.rows, fit)
+        scores, levels = fit.scores, self.levels[-1:]
         if 0 < (fit.sizes > 0).sum() < self.n_modes:
             first, levels = self.levels[0], self.levels
             fit = self._grow(first, first.soften(first.fit(scores[fit.sizes > 0]), 0.3))
@@ -104,8 +109,11 @@ class Start:
 
     def _split_and_merge(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
         more = self._split(rows, rows.soften(fit, 0.3), soft=soft, greedy=False)
-        fewer = [rows.without(more, mode) for mode in range(len(more.scores))]
-        return self._settle(rows, min(*fewer, rows.merged(more), key=rows.rank), soft)
+        return self._settle(rows, self._one_fewer(rows, more), soft)
+
+    def _one_fewer(self, rows: Rows, fit: Fit) -> Fit:
+        fewer = [rows.without(fit, mode) for mode in range(len(fit.scores))]
+        return min(*fewer, rows.merged(fit), key=rows.rank)
 
     def _drop_and_split(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
         fit = rows.soften(fit, 0.3)
