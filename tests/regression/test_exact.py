@@ -155,3 +155,18 @@ def test_two_modes_on_a_crowded_grid_match_every_line(seed):
     result = solve(ERMProblem(0.1 * X + 0.3, y, 2), gap=0)
     assert result.status == "optimal"
     assert result.objective == pytest.approx(best, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_optimum_on_a_grid_survives_a_change_of_coordinates(seed, monkeypatch):
+    """Beyond brute force: degenerate cones in three and four inputs, with no help from a start."""
+    rng = np.random.default_rng(seed)
+    inputs, modes = [(3, 2), (4, 2), (2, 3)][seed % 3]
+    X, y = rng.integers(0, 3, (40, inputs)), rng.normal(size=40)
+    first = solve(ERMProblem(X, y, modes, regress_on=[]), gap=1e-7)
+    monkeypatch.setattr("pwaopt.oracles.regression.start.Start._grow", lambda _, rows, fit: fit)
+    monkeypatch.setattr("pwaopt.oracles.regression.start.Start._is_done", lambda *_: True)
+    order, mixed = rng.permutation(40), X @ rng.normal(size=(inputs, inputs)) + 0.3
+    second = solve(ERMProblem(mixed[order], y[order], modes, regress_on=[]), gap=1e-7)
+    assert first.status == second.status == "optimal"
+    assert second.objective == pytest.approx(first.objective, rel=1e-6)
