@@ -77,6 +77,7 @@ class _Search:
     def _settle(self, continuous: Program) -> Termination:
         """Solve a continuous program by adding tangents; keep only those that bind at the end."""
         known = len(self.terms)
+        last: Floats | None = None
         for _ in range(_MAX_ROUNDS):
             answer, x = self._relax(continuous, None)
             if continuous is self.program:
@@ -88,8 +89,11 @@ class _Search:
             if x is None or answer.termination != "optimal":
                 return answer.termination
             self._record(x[: len(continuous.cost)])
-            if self._within(answer.bound, 0.05) or not self._cut(x, 2e-9):
+            # A solver that returns the same point again is ignoring cuts within its tolerance.
+            is_stuck = last is not None and np.allclose(x, last, rtol=0, atol=1e-12)
+            if is_stuck or self._within(answer.bound, 0.05) or not self._cut(x, 2e-9):
                 break
+            last = x
         else:
             return "node_limit"
         s, t = self._squares(x)

@@ -103,6 +103,14 @@ def test_a_proof_inside_an_unstated_box_is_only_restricted():
     assert result.restricted_bound == pytest.approx(result.objective, rel=1e-4)
 
 
+def test_a_solver_named_through_pyomo_finishes_a_squared_fit():
+    """Its tolerance is looser than the built-in solvers', so it ignores the smallest tangents."""
+    problem = ERMProblem(*planted(14, 1, 2, seed=0)[:2])
+    result = solve(problem, "milp", "appsi_highs", time_limit=30)
+    assert result.status == "restricted"
+    assert result.objective == pytest.approx(solve(problem).objective)
+
+
 def test_a_steep_piece_outside_the_box_is_never_called_optimal():
     problem = ERMProblem([0, 0.001, 1, 2, 3, 4], [0, 1, 1, 2, 3, 4], 2, loss="absolute")
     result = solve_model(pyomo_model(problem))
