@@ -7,6 +7,11 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import matches
 
 
+def bend_of(shape: bool | str) -> int:
+    """1 for convex, -1 for concave, and 0 where joins may bend either way."""
+    return {"convex": 1, "concave": -1}.get(str(shape), 0)
+
+
 def envelope(weights: Floats) -> tuple[list[int], Floats]:
     """On one column: the modes that win somewhere, from left to right, and where each hands on."""
     slopes, heights = weights.T
@@ -28,7 +33,7 @@ def is_continuous(function: PWAFunction, rows: Floats, shape: bool | str, slack:
     """
     scores = function.partition.scores(rows)
     values = [function.values(rows, np.full(len(rows), k)) for k in range(function.n_modes)]
-    bend = {"convex": 1, "concave": -1}.get(str(shape), 0)
+    bend = bend_of(shape)
     for k, l in matches(function.n_modes):
         lead, difference = scores[:, k] - scores[:, l], values[k] - values[l]
         multiple = np.linalg.lstsq(lead[:, None], difference)[0]

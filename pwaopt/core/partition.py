@@ -1,5 +1,6 @@
 """Rules that send a point to a mode."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -36,6 +37,11 @@ def lift(points: Floats, degree: int) -> Floats:
 def matches(n_modes: int) -> list[tuple[int, int]]:
     """The pairs k < l, in the order of a tournament's weights."""
     return list(combinations(range(n_modes), 2))
+
+
+def players(n_matches: int) -> int:
+    """The number of modes in a tournament of this many matches."""
+    return (1 + math.isqrt(1 + 8 * n_matches)) // 2
 
 
 def outcome_wins(outcome: int, n_modes: int) -> np.ndarray:
@@ -79,7 +85,7 @@ class Partition:
     @property
     def n_modes(self) -> int:
         count = len(self.weights)
-        return count if self.kind == "argmax" else round((1 + (1 + 8 * count) ** 0.5) / 2)
+        return count if self.kind == "argmax" else players(count)
 
     def scores(self, rows: Floats) -> Floats:
         terms = lift(rows[:, self.columns] - self.origin, self.degree)

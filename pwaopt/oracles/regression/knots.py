@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from pwaopt.core.arrays import Bools, Floats, Ints
+from pwaopt.core.continuity import bend_of
 from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.factors import factors_of
 from pwaopt.oracles.regression.groups import Groups, group_rows
@@ -36,7 +37,7 @@ class Knots:
         problem = design.problem
         groups = group_rows(design, shuffle=False)
         self.leaders, self.group_of = groups.leaders, groups.of_row
-        self.bend = {"convex": 1, "concave": -1}.get(str(problem.continuous), 0)
+        self.bend = bend_of(problem.continuous)
         self.line, self.floor = self._line(groups)
         self.line_bounds = problem.loss == "squared" and design.width == 2 and design.weights.all()
         self.line_is_exact = self.line_bounds and candidates.pieces.free

@@ -7,7 +7,7 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
-from pwaopt.core.partition import matches
+from pwaopt.core.partition import matches, players
 from pwaopt.oracles.regression.line_search import Band, search_lines, size_charge
 from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
 
@@ -73,7 +73,7 @@ class Rows:
         if len(self.winners):
             values = self.gates @ scores.T
             labels = self.winners[(values < 0) @ (1 << np.arange(len(scores)))]
-            leads, modes = abs(values).min(axis=1), round((1 + (1 + 8 * modes) ** 0.5) / 2)
+            leads, modes = abs(values).min(axis=1), players(modes)
         else:
             labels, leads = np.empty(len(self), dtype=np.int64), np.empty(len(self))
             assign(self.gates, scores, labels, leads)
