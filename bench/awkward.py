@@ -5,13 +5,10 @@ import resource
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from bench.awkward_data import SHAPES, draw
 from bench.harness import main, print_table, timed
 from pwaopt import ERMProblem, solve
-from pwaopt.core.arrays import Floats
 
-SHAPES = ("correlated", "heavy tails", "unequal modes", "weak signal", "no structure")
 SIZES = (200, 5000, 50_000)
 FITS: dict[str, tuple[int, str, dict[str, Any]]] = {
     "auto": (2, "auto", {}),
@@ -21,22 +18,6 @@ FITS: dict[str, tuple[int, str, dict[str, Any]]] = {
     "one-column": (1, "auto", {}),
     "knots": (1, "auto", {"continuous": True}),
 }
-
-
-def draw(shape: str, rows: int, inputs: int, seed: int) -> tuple[Floats, Floats]:
-    """Two modes, split along the sum of the inputs."""
-    rng = np.random.default_rng([seed, rows, inputs])
-    x = (
-        rng.standard_t(2, (rows, inputs))
-        if shape == "heavy tails"
-        else rng.normal(size=(rows, inputs))
-    )
-    if shape == "correlated":
-        x[:, 1:] = x[:, :1] + 0.05 * x[:, 1:]
-    score = x.sum(axis=1)
-    upper = score > np.quantile(score, 0.97 if shape == "unequal modes" else 0.5)
-    jump = {"weak signal": 0.1, "no structure": 0.0}.get(shape, 1.0)
-    return x, x[:, 0] + jump * upper * (1 - 2 * x[:, -1]) + 0.1 * rng.normal(size=rows)
 
 
 def sweep(name: str, options: argparse.Namespace) -> None:

@@ -12,11 +12,12 @@ from scipy import stats
 from bench.harness import main, print_table, timed
 from bench.planning_baselines import cross_entropy, textbook
 from pwaopt import Oracle, PlanProblem, solve
-from pwaopt.environments.planning import Noise, benchmark_problem, noisy_problem
+from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.environments.planning import benchmark_problem, noisy_problem
+from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import PlanEnvironment
 from pwaopt.environments.systems import SYSTEMS
 from pwaopt.online.control import closed_loop
-from pwaopt.online.planning import OnlinePlanning
 from pwaopt.online.run import OnlineRun, run_online
 
 Rows = Iterator[list[Any]]
@@ -106,7 +107,7 @@ def large(method: str, options: argparse.Namespace) -> None:
 def control(options: argparse.Namespace) -> None:
     def rows() -> Rows:
         for name, deviation in [("pendulum", 0.0), ("pendulum", 0.002), ("gear_car", 0.1)]:
-            noise, seed = Noise(state=deviation), options.first_seed
+            noise, seed = ScenarioNoise(state=deviation), options.first_seed
             run = closed_loop(benchmark_problem(name), 200, noise=noise, seed=seed)
             times = 1000 * np.median(run.seconds), 1000 * run.seconds.max()
             yield [name, deviation, len(run.inputs), run.figures()["proven_steps"], *times]
@@ -117,7 +118,7 @@ def control(options: argparse.Namespace) -> None:
 
 def _online(environment: str) -> OnlinePlanning:
     problem = benchmark_problem("rotation", horizon=4, norm="l1", x_bounds=None)
-    return OnlinePlanning(PlanEnvironment(problem, Noise(0.1, 0.1, 0.1), environment))
+    return OnlinePlanning(PlanEnvironment(problem, ScenarioNoise(0.1, 0.1, 0.1), environment))
 
 
 def online(environment: str, options: argparse.Namespace) -> None:

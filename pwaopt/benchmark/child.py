@@ -18,9 +18,9 @@ from numba.core.event import install_timer
 from pwaopt.benchmark.execute import execute
 from pwaopt.benchmark.jobs import Record, failure
 from pwaopt.benchmark.machine import machine
-from pwaopt.benchmark.plugins import BUILT_IN
 from pwaopt.benchmark.sources import build
 from pwaopt.benchmark.warmup import warm_up
+from pwaopt.oracles.plugins import BUILT_IN
 
 # The parent ends a run that hangs. Should the parent be gone, this much later the run ends itself.
 GRACE = 10.0

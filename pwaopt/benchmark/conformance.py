@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pwaopt.benchmark.execute import execute
-from pwaopt.benchmark.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name, load
 from pwaopt.benchmark.scorer import evaluated, score
 from pwaopt.core.perturbations import Linear
+from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.core.planted import planted
 from pwaopt.core.regression import ERMProblem
 from pwaopt.environments.base import PredictionInstance
 from pwaopt.environments.catalogue import environment
-from pwaopt.environments.planning import Noise, noisy_problem
+from pwaopt.environments.planning import noisy_problem
+from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import PlanEnvironment
-from pwaopt.online.planning import OnlinePlanning
 from pwaopt.oracles.options import Options
+from pwaopt.oracles.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name, load
 from pwaopt.oracles.solve import solve
 
 ROUNDS = 60
@@ -142,4 +143,6 @@ def _instances() -> dict[str, Any]:
         "two outputs": environment("closed_loop", {"system": "rotation"}),
     }
     cases: dict[str, Any] = {k: PredictionInstance(v, 2, bounds=box) for k, v in sources.items()}
-    return cases | {"planning": OnlinePlanning(PlanEnvironment(_plans(1), Noise(0.1, 0.1, 0.1)))}
+    return cases | {
+        "planning": OnlinePlanning(PlanEnvironment(_plans(1), ScenarioNoise(0.1, 0.1, 0.1)))
+    }

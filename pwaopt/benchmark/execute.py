@@ -13,7 +13,6 @@ import numpy as np
 from pwaopt.benchmark.audit import AuditedOracle
 from pwaopt.benchmark.guests import Guest
 from pwaopt.benchmark.jobs import Record
-from pwaopt.benchmark.plugins import BUILT_IN, LEARNER_GROUP, load
 from pwaopt.benchmark.scorer import ROUNDING
 from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
@@ -22,7 +21,7 @@ from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.regression import RegressionTask
 from pwaopt.online.regret import Regret, hindsight_regret
 from pwaopt.online.run import OnlineRun
-from pwaopt.oracles.options import METHODS
+from pwaopt.oracles.plugins import BUILT_IN, LEARNER_GROUP, load
 
 CURVE_POINTS = 24
 
@@ -144,15 +143,12 @@ def _scored_losses(run: OnlineRun, plans: list[Any]) -> tuple[Floats, list[str]]
 
 def _regret(run: OnlineRun, losses: Floats, chosen: Any, flags: list[str]) -> Regret:
     """As `pwaopt learn` measures it, unless an oracle is `chosen` for the best in hindsight."""
-    learner, own = run.learner, run.learner.oracle
-    if chosen is None and not (isinstance(learner, Guest) and learner.plays):
-        true = run.instance.true_losses(learner)
-        if true is not None:
-            excess = float(losses.sum() - true.sum())
-            return Regret(excess, excess, "truth", np.cumsum(losses - true))
-    settings = {"method": own.method if own.method in METHODS else "auto"}
-    settings |= {key: own.options[key] for key in ("solver", "time_limit") if key in own.options}
-    judge = AuditedOracle(**(settings if chosen is None else oracle_settings(chosen, {})))
+    learner = run.learner
+    commits = isinstance(learner, Guest) and learner.plays
+    if chosen is None and not commits and (regret := run.regret_against_truth(losses)):
+        return regret
+    settings = run.hindsight_options() if chosen is None else oracle_settings(chosen, {})
+    judge = AuditedOracle(**settings)
     regret = hindsight_regret(learner, losses, judge)
     if regret.low == -math.inf:
         raise SolverError("found no solution in hindsight, so the regret is unknown")

@@ -8,7 +8,6 @@ import numpy as np
 from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.result import Problem
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.regression import RegressionTask
@@ -25,7 +24,7 @@ class Guest(EpochLearner[Any]):
 
     def __init__(self, learner: Any, task: Task[Any], oracle: Oracle) -> None:
         super().__init__(oracle, Fixed(1))
-        self.learner, self.task = learner, task
+        self.learner, self._task = learner, task
         self.plays = hasattr(learner, "play") and hasattr(learner, "step")
         if not (self.plays or (hasattr(learner, "predict_one") and hasattr(learner, "learn_one"))):
             raise InputError("a learner needs play and step, or predict_one and learn_one")
@@ -53,12 +52,6 @@ class Guest(EpochLearner[Any]):
         self.epoch_start = getattr(self.learner, "epoch_start", 0)
         self.epoch_end = getattr(self.learner, "epoch_end", 0)
         return outcome
-
-    def hindsight(self) -> Problem[Any]:
-        return self.task.problem(self.history)
-
-    def losses_of(self, solution: Any) -> Floats:
-        return self.task.losses(solution, self.history)
 
     def _renew(self) -> None:
         """The learner keeps its own epochs."""

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from pwaopt import __version__
-from pwaopt.benchmark.plugins import LEARNER_GROUP, ORACLE_GROUP, provider
 from pwaopt.benchmark.sources import Source
+from pwaopt.oracles.plugins import LEARNER_GROUP, ORACLE_GROUP, provider
 
 # What a worker sends back: "row", "calls", "curve" and "machine". See `execute`.
 Record = dict[str, Any]

@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
 
 from pwaopt.benchmark.jobs import Choice, Job
-from pwaopt.benchmark.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name
 from pwaopt.benchmark.sources import Source, build, describe, instance_paths, open_source
 from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Count, Index, Number, Schema
@@ -20,6 +19,7 @@ from pwaopt.files.store import validated
 from pwaopt.files.text import naming, read_text
 from pwaopt.online.run import MAX_ROUNDS, OnlineRun
 from pwaopt.oracles.oracle import Oracle
+from pwaopt.oracles.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name
 from pwaopt.solvers.registry import check_solver
 
 MAX_RUNS = 100_000

@@ -34,17 +34,21 @@ _STOPS = {
 
 def say(*lines: str) -> None:
     """Print results on standard output."""
-    print(_plain("\n".join(lines)), flush=True)
+    print(_printable("\n".join(lines)), flush=True)
 
 
 def note(line: str) -> None:
     """Print on standard error, over the progress line if there is one."""
-    print(("\r\x1b[K" if sys.stderr.isatty() else "") + _plain(line), file=sys.stderr, flush=True)
+    print(
+        ("\r\x1b[K" if sys.stderr.isatty() else "") + _printable(line), file=sys.stderr, flush=True
+    )
 
 
 def print_json(content: Mapping[str, Any]) -> None:
     """Print strict JSON: arrays become lists, and numbers that are not finite become null."""
-    print(json.dumps(_strict(content), allow_nan=False), flush=True)
+    from pwaopt.core.arrays import plain
+
+    print(json.dumps(plain(content), allow_nan=False), flush=True)
 
 
 def status_lines(result: Result[Any]) -> list[str]:
@@ -79,15 +83,5 @@ def write_document(value: Any, out: Path | None) -> None:
         note(f"Wrote {out}")
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     return _CONTROL.sub("?", text)
-
-
-def _strict(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _strict(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,7 +1,7 @@
 """Array types, and the checks that turn user input into them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -49,6 +49,17 @@ def as_table(values: Any, name: str, columns: Sequence[str] | None = None) -> Fl
 def with_ones(rows: Floats) -> Floats:
     """x̄ = (x, 1) along the last axis."""
     return np.concatenate([rows, np.ones((*rows.shape[:-1], 1))], axis=-1)
+
+
+def plain(value: Any) -> Any:
+    """As JSON can hold it: lists of Python's own values, and None for what is not finite."""
+    if hasattr(value, "tolist") or hasattr(value, "__array__"):
+        value = value.tolist() if hasattr(value, "tolist") else np.asarray(value).tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:

@@ -1,48 +1,10 @@
-"""Planning problems on the benchmark systems, and the noise that makes scenarios of them."""
+"""Planning problems on the benchmark systems."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from pwaopt.core.arrays import Floats, check_count
-from pwaopt.core.errors import InputError
-from pwaopt.core.planning import PlanProblem, check_size
-from pwaopt.core.planning_checks import signal
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.environments.systems import benchmark
-
-
-@dataclass(frozen=True)
-class Noise:
-    """Deviations of normal noise: each one number, or one for each coordinate."""
-
-    start: Any = 0.0
-    state: Any = 0.0
-    input: Any = 0.0
-
-    def deviations(self, problem: PlanProblem) -> list[Floats]:
-        sizes = {"start": problem.n_states, "state": problem.n_states, "input": problem.n_inputs}
-        found = [signal(getattr(self, k), f"the {k} noise", (size,)) for k, size in sizes.items()]
-        if any((deviation < 0).any() for deviation in found):
-            raise InputError("a deviation of noise must not be negative")
-        return found
-
-    def draw(self, problem: PlanProblem, count: int, random: np.random.Generator) -> list[Floats]:
-        """Starts, state noises and input noises for `count` copies of the one scenario."""
-        if problem.n_scenarios != 1:
-            raise InputError(f"noise is drawn around one scenario, not {problem.n_scenarios}")
-        means = problem.starts, problem.state_shifts, problem.input_shifts
-        return [
-            mean + deviation * random.standard_normal((count, *mean.shape[1:]))
-            for mean, deviation in zip(means, self.deviations(problem), strict=True)
-        ]
-
-    def scenarios(self, problem: PlanProblem, count: int, seed: int = 0) -> PlanProblem:
-        """The problem of one plan for `count` noisy copies of its scenario."""
-        sizes = problem.dynamics.n_modes, problem.n_states, problem.n_inputs
-        check_size(check_count(count, "scenarios"), problem.horizon, *sizes)
-        x0, state, inputs = self.draw(problem, count, np.random.default_rng(seed))
-        return replace(problem, x0=x0, state_noise=state, input_noise=inputs)
 
 
 def benchmark_problem(name: str, **changes: Any) -> PlanProblem:
@@ -69,4 +31,6 @@ def noisy_problem(
     name: str, scenarios: int, noise: float = 0.1, seed: int = 0, **changes: Any
 ) -> PlanProblem:
     """As `benchmark_problem`, with the same noise on each scenario's start, states and inputs."""
-    return Noise(noise, noise, noise).scenarios(benchmark_problem(name, **changes), scenarios, seed)
+    return ScenarioNoise(noise, noise, noise).scenarios(
+        benchmark_problem(name, **changes), scenarios, seed
+    )

@@ -13,8 +13,8 @@ import numpy as np
 from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.core.planning_systems import SYSTEM_PARTS, VaryingSystem
-from pwaopt.environments.planning import Noise
 
 ENVIRONMENTS = ("steady", "switching", "drifting")
 
@@ -30,7 +30,7 @@ class PlanEnvironment:
     """
 
     problem: PlanProblem
-    noise: Noise
+    noise: ScenarioNoise
     kind: str = "steady"
     drift: float = 0.2
     period: int = 500

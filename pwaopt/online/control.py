@@ -10,9 +10,9 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints, as_floats, check_count, with_ones
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.core.planning_systems import NonlinearSystem, VaryingSystem
 from pwaopt.core.result import Result
-from pwaopt.environments.planning import Noise
 from pwaopt.oracles.oracle import Oracle
 
 MAX_STEPS = 1_000_000
@@ -91,7 +91,7 @@ def closed_loop(
     steps: int,
     *,
     plant: Any = None,
-    noise: Noise | None = None,
+    noise: ScenarioNoise | None = None,
     oracle: Oracle | None = None,
     changes: Changes | None = None,
     seed: int = 0,
@@ -105,7 +105,7 @@ def closed_loop(
     if not problem.n_scenarios:
         raise InputError("the problem has no scenario to start from")
     system = _plant(problem, plant)
-    at_start, on_state, on_input = (noise or Noise()).deviations(problem)
+    at_start, on_state, on_input = (noise or ScenarioNoise()).deviations(problem)
     random, controller = np.random.default_rng(seed), Controller(problem, oracle, changes)
     states = [random.normal(problem.starts.mean(axis=0), at_start)]
     records: list[tuple[Floats, int, float, float, bool]] = []

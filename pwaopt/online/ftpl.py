@@ -7,7 +7,6 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
-from pwaopt.core.result import Problem
 from pwaopt.online import tuning
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
@@ -77,7 +76,6 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         self.eta = None if eta is None else check_amount(eta, "eta")
         self.seed = check_count(seed, "seed", least=0)
         self._options = options
-        self._task: Task[Any] | None = None
         if task is None:
             check_options(n_modes, options)
             if self.eta != 0:
@@ -88,12 +86,6 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
             self._take(task)
             if isinstance(task, RegressionTask):
                 self.adopt(task.feature_names, task.n_features, task.n_outputs, task.n_outputs == 1)
-
-    @property
-    def task(self) -> Task[Any]:
-        if self._task is None:
-            raise InputError("the learner has seen no row yet")
-        return self._task
 
     @property
     def model(self) -> Any:
@@ -109,12 +101,6 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         outcome = self.task.play(self.play(), revealed)
         self._record(revealed, outcome[0])
         return outcome
-
-    def hindsight(self) -> Problem[Any]:
-        return self.task.problem(self.history)
-
-    def losses_of(self, solution: Any) -> Floats:
-        return self.task.losses(solution, self.history)
 
     def _renew(self) -> None:
         if self.eta != 0:

@@ -127,7 +127,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
             loss = distance * distance
         else:
             loss = float(
-                self.task.row_losses(prediction[None], y[None], answer[-1:].astype(int))[0]
+                self._regression.row_losses(prediction[None], y[None], answer[-1:].astype(int))[0]
             )
         outcome = (loss, prediction, answer[-1])
         self._record(revealed, loss)
@@ -136,15 +136,9 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         self._turn()
         return outcome
 
-    def hindsight(self) -> ERMProblem:
-        return self.task.problem(self.history)
-
-    def losses_of(self, solution: PWAFunction) -> Floats:
-        return self.task.losses(solution, self.history)
-
     def _renew(self) -> None:
         X, Y = self.history.columns
-        problem, start, cold = self.task.problem(self.history), None, self.alarmed
+        problem, start, cold = self._regression.problem(self.history), None, self.alarmed
         if self.preset == "practical":
             parameters = len(problem.regress_columns) + 1
             modes = min(self.n_modes, int(self.rounds / (ROWS_PER_PARAMETER * parameters)))
@@ -169,7 +163,8 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
                 lyapunov_matrix(lyapunov, min(outputs, features))
             pieces = np.zeros((self.n_modes, outputs, features + 1))
             predictor = HingePredictor(pieces, np.zeros_like(pieces[:, 0]), **self._paper)
-        self.task, self.predictor = task, predictor
+        self._task = self._regression = task
+        self.predictor = predictor
         self._squared = self._options.get("loss", "squared") == "squared"
 
     def check_targets(self, targets: Floats) -> None:

@@ -9,6 +9,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Result, Solution
 from pwaopt.online.history import History, Round
 from pwaopt.online.schedules import Schedule, Triggered
+from pwaopt.online.task import Task
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 
 _log = logging.getLogger("pwaopt")
@@ -46,6 +47,7 @@ class EpochLearner(ABC, Generic[Solution]):
         self.epoch_end = 0
         self.call_rounds: list[int] = []
         self.failures = 0
+        self._task: Task[Solution] | None = None
         self._evidence = 0.0
         self._epoch_loss = 0.0
         self._expected_loss = math.inf
@@ -53,6 +55,12 @@ class EpochLearner(ABC, Generic[Solution]):
     @property
     def rounds(self) -> int:
         return len(self.history)
+
+    @property
+    def task(self) -> Task[Solution]:
+        if self._task is None:
+            raise InputError("the learner has seen no row yet")
+        return self._task
 
     @property
     def alarmed(self) -> bool:
@@ -69,16 +77,12 @@ class EpochLearner(ABC, Generic[Solution]):
         """Play one round, then learn from it. The answer is the loss, then what was played."""
 
     @abstractmethod
-    def hindsight(self) -> Problem[Solution]:
-        """The problem of the best fixed solution over all rounds so far."""
-
-    @abstractmethod
-    def losses_of(self, solution: Solution) -> Any:
-        """What `solution` would have lost in each round so far."""
-
-    @abstractmethod
     def _renew(self) -> None:
         """Choose what to play in the epoch that starts now."""
+
+    def hindsight(self) -> Problem[Solution]:
+        """The problem of the best fixed solution over all rounds so far."""
+        return self.task.problem(self.history)
 
     def _record(self, revealed: Round, loss: float) -> None:
         self.history.append(revealed)

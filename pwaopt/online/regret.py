@@ -40,5 +40,5 @@ def hindsight_regret(
         bound = max(bound, 0.0)  # the local search claims no bound, but these losses have one
     if result.solution is None:
         return Regret(-math.inf, total - bound, "hindsight", np.empty(0))
-    curve = np.cumsum(losses - learner.losses_of(result.solution))
+    curve = np.cumsum(losses - learner.task.losses(result.solution, learner.history))
     return Regret(total - result.objective, total - bound, "hindsight", curve)

@@ -127,14 +127,26 @@ class OnlineRun:
             learner=learner,
         )
 
-    def _regret(self, losses: Floats, proven: bool) -> Regret:
-        if not proven and (true := self.instance.true_losses(self.learner)) is not None:
-            excess = float(losses.sum() - true.sum())
-            return Regret(excess, excess, "truth", np.cumsum(losses - true))
+    def regret_against_truth(self, losses: Floats) -> Regret | None:
+        """None unless the instance measures this learner against its true model."""
+        if (true := self.instance.true_losses(self.learner)) is None:
+            return None
+        excess = float(losses.sum() - true.sum())
+        return Regret(excess, excess, "truth", np.cumsum(losses - true))
+
+    def hindsight_options(self) -> dict[str, Any]:
+        """The learner's own method and limits, for the solve that finds the best in hindsight."""
         own = self.learner.oracle
         kept = {name: own.options[name] for name in ("solver", "time_limit") if name in own.options}
-        method = own.method if own.method in METHODS and not proven else "auto"
-        return hindsight_regret(self.learner, losses, Oracle(method, **kept))
+        return kept | {"method": own.method if own.method in METHODS else "auto"}
+
+    def _regret(self, losses: Floats, proven: bool) -> Regret:
+        if not proven and (regret := self.regret_against_truth(losses)):
+            return regret
+        options = self.hindsight_options()
+        if proven:
+            options["method"] = "auto"
+        return hindsight_regret(self.learner, losses, Oracle(**options))
 
 
 def run_online(

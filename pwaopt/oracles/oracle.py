@@ -5,17 +5,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import entry_points
 from typing import Any
 
-from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Result, Solution
 from pwaopt.oracles.options import METHODS, Options
+from pwaopt.oracles.plugins import ORACLE_GROUP, load
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solve import solve
-
-PLUGIN_GROUP = "pwaopt.oracles"
 
 OracleFunction = Callable[[Any, Any], Any]
 
@@ -109,11 +106,6 @@ class Oracle:
         return answer if holds and not is_empty_claim else checked
 
 
-def plugin_names() -> list[str]:
-    """The oracles that installed packages register. None is imported."""
-    return sorted(entry_points(group=PLUGIN_GROUP).names)
-
-
 def _builtin(
     problem: Problem[Solution], start: Solution | None, **options: Any
 ) -> Result[Solution]:
@@ -123,9 +115,4 @@ def _builtin(
 def _named(name: str, options: dict[str, Any]) -> OracleFunction:
     if name in METHODS:
         return partial(_builtin, method=name, **options)
-    check_choice(name, "oracle", [*METHODS, *plugin_names()])
-    try:
-        function: OracleFunction = entry_points(group=PLUGIN_GROUP)[name].load()
-    except Exception as error:
-        raise InputError(f"the oracle plug-in {name!r} failed to load: {error}") from error
-    return function
+    return load(ORACLE_GROUP, name)

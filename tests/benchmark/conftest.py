@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pwaopt.benchmark import plugins
+from pwaopt.oracles import plugins
 
 ORACLES = ["honest", "bare", "understates", "overclaims", "tampers", "raises", "crashes", "hangs"]
 

@@ -176,4 +176,5 @@ def test_prices_are_learned_under_a_users_own_loss():
     prices = learner.learn_many(income, most)
     assert learner.failures == 0
     assert np.median(np.abs(prices - most / 2)[12:]) < 0.1
-    assert learner.losses_of(learner.model)[12:] == pytest.approx(lost_revenue(prices, most)[12:])
+    losses = learner.task.losses(learner.model, learner.history)
+    assert losses[12:] == pytest.approx(lost_revenue(prices, most)[12:])

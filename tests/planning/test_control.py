@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from pwaopt import InputError, Oracle, PlanProblem, solve
-from pwaopt.environments.planning import Noise, benchmark_problem, noisy_problem
+from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.estimators.identification import identify
 from pwaopt.online.control import Controller, closed_loop
 from tests.planning.cases import by_hand, linear
@@ -57,7 +58,7 @@ def test_a_moving_reference_is_tracked():
 def test_scenarios_and_feedback_laws_close_the_loop_too():
     noisy = noisy_problem("rotation", 8, horizon=3)
     for problem, method in [(noisy, "auto"), (replace(noisy, feedback=(-1, 1)), "local")]:
-        run = closed_loop(problem, 6, noise=Noise(state=0.01), oracle=Oracle(method))
+        run = closed_loop(problem, 6, noise=ScenarioNoise(state=0.01), oracle=Oracle(method))
         assert np.abs(run.states[-1]).max() < 0.3
 
 

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 
 from pwaopt import InputError, LazyFTPL, PlanProblem, PolynomialSystem
-from pwaopt.environments.planning import Noise, benchmark_problem
+from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.environments.planning import benchmark_problem
+from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import ENVIRONMENTS, PlanEnvironment
-from pwaopt.online.planning import OnlinePlanning, PlanTask
+from pwaopt.online.planning import PlanTask
 from pwaopt.online.run import run_online
 from pwaopt.online.tuning import Constants
 from tests.planning.cases import linear
 
 PROBLEM = benchmark_problem("rotation", horizon=3, norm="l1", x_bounds=None)
-NOISE = Noise(0.1, 0.1, 0.1)
+NOISE = ScenarioNoise(0.1, 0.1, 0.1)
 
 
 @pytest.mark.parametrize("kind", ENVIRONMENTS)

@@ -57,7 +57,7 @@ def test_plug_ins_load_on_demand(monkeypatch):
         EntryPoint("truth", "tests.regression.test_oracle:planted_model", "pwaopt.oracles"),
         EntryPoint("broken", "no_such_module:oracle", "pwaopt.oracles"),
     ]
-    monkeypatch.setattr("pwaopt.oracles.oracle.entry_points", lambda group: EntryPoints(points))
+    monkeypatch.setattr("pwaopt.oracles.plugins._registered", lambda group: EntryPoints(points))
     assert Oracle("truth")(PROBLEM).objective == pytest.approx(DATA.loss)
     with pytest.raises(InputError, match="'broken' failed to load"):
         Oracle("broken")

@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
-    from pwaopt.environments.planning import Noise
+    from pwaopt.core.planning_noise import ScenarioNoise
     from pwaopt.files.store import load
     from pwaopt.online.control import closed_loop
     from pwaopt.oracles.oracle import Oracle
@@ -49,7 +49,7 @@ def command(
             problem,
             steps,
             plant=getattr(system, "dynamics", system),
-            noise=Noise(state=noise),
+            noise=ScenarioNoise(state=noise),
             oracle=Oracle(method, solver=solver, time_limit=time_limit, gap=gap, seed=seed),
             seed=seed,
             progress=lambda done: live.show(f"step {done} of {steps}"),

@@ -20,10 +20,11 @@ def command(
     out: options.Out = None,
 ) -> None:
     """Online planning on a benchmark system, for `pwaopt learn`."""
-    from pwaopt.environments.planning import Noise, benchmark_problem
+    from pwaopt.core.planning_noise import ScenarioNoise
+    from pwaopt.environments.planning import benchmark_problem
+    from pwaopt.environments.planning_instance import OnlinePlanning
     from pwaopt.environments.planning_rounds import PlanEnvironment
-    from pwaopt.online.planning import OnlinePlanning
 
     problem = benchmark_problem(system, horizon=horizon, norm=norm, x_bounds=None)
-    rounds_of = PlanEnvironment(problem, Noise(noise, noise, noise), environment)
+    rounds_of = PlanEnvironment(problem, ScenarioNoise(noise, noise, noise), environment)
     output.write_document(OnlinePlanning(rounds_of, rounds, f"{system}, {environment}"), out)

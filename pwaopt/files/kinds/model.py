@@ -1,12 +1,12 @@
 """A model that was fitted to a table."""
 
-import math
 from dataclasses import asdict
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
+from pwaopt.core.arrays import plain
 from pwaopt.files.kinds import function as function_kind
 from pwaopt.files.schema import Document, Index, Matrices, Schema
 
@@ -45,12 +45,11 @@ class File(Document):
 
     @classmethod
     def of(cls, model: Any, /) -> Self:
-        figures = model.result.items()
         return cls(
             targets=list(model.targets),
             columns=[ColumnSchema(**asdict(column)) for column in model.columns],
             problem=dict(model.problem),
-            result={k: None if v in (math.inf, -math.inf) else v for k, v in figures},
+            result=plain(model.result),
             function=function_kind.File.of(model.function),
             sizes=model.sizes.tolist(),
             spans=model.spans.tolist(),

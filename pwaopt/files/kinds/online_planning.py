@@ -8,7 +8,7 @@ from pwaopt.files.kinds.planning import Deviations, Stated
 from pwaopt.files.schema import Count, Number
 
 if TYPE_CHECKING:
-    from pwaopt.online.planning import OnlinePlanning
+    from pwaopt.environments.planning_instance import OnlinePlanning
 
 
 class File(Stated):
@@ -32,8 +32,8 @@ class File(Stated):
         )
 
     def build(self) -> OnlinePlanning:
+        from pwaopt.environments.planning_instance import OnlinePlanning
         from pwaopt.environments.planning_rounds import PlanEnvironment
-        from pwaopt.online.planning import OnlinePlanning
 
         varying = self.environment, self.drift, self.period
         environment = PlanEnvironment(self.problem(), self.noise.build(), *varying)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-import numpy as np
-
+from pwaopt.core.arrays import plain
 from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Count, Index, Instance, Matrices, Matrix, Number, Schema, Vector
 
 if TYPE_CHECKING:
     from pwaopt.core.planning import PlanProblem
-    from pwaopt.environments.planning import Noise
+    from pwaopt.core.planning_noise import ScenarioNoise
 
 Array = Number | Vector | Matrix | Matrices | list[Matrices] | list[list[Matrices]]
 Side = Number | list[Number | None] | list[list[Number | None]] | None
@@ -58,10 +57,10 @@ class Deviations(Schema):
     state: Number | Vector = 0.0
     input: Number | Vector = 0.0
 
-    def build(self) -> Noise:
-        from pwaopt.environments.planning import Noise
+    def build(self) -> ScenarioNoise:
+        from pwaopt.core.planning_noise import ScenarioNoise
 
-        return Noise(self.start, self.state, self.input)
+        return ScenarioNoise(self.start, self.state, self.input)
 
 
 class Sample(Deviations):
@@ -99,7 +98,7 @@ class Stated(Instance):
             raise InputError("a file cannot hold a loss that is a Python function")
         if not problem.n_scenarios:
             raise InputError("a file cannot hold a problem without scenarios")
-        fields = {name: _plain(getattr(problem, name)) for name in _arguments()}
+        fields = {name: plain(getattr(problem, name)) for name in _arguments()}
         return fields | {"system": Dynamics.of(problem)}
 
     def problem(self) -> PlanProblem:
@@ -128,12 +127,3 @@ class File(Stated):
 
 def _arguments() -> list[str]:
     return [name for name in Stated.model_fields if name not in ("system", *Instance.model_fields)]
-
-
-def _plain(value: Any) -> Any:
-    """Nested lists, with null for an absent bound."""
-    if hasattr(value, "__array__"):
-        value = np.asarray(value).tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(entry) for entry in value]
-    return None if value in (np.inf, -np.inf) else value

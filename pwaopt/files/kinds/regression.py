@@ -1,10 +1,10 @@
 """A regression instance: its rows written out, named in a table, or drawn from a recipe."""
 
-import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pwaopt.core.arrays import plain
 from pwaopt.core.errors import InputError
 from pwaopt.core.planted import TEST_ROWS, planted
 from pwaopt.core.regression import ERMProblem
@@ -76,12 +76,12 @@ class File(Instance):
     def of(cls, problem: ERMProblem, /) -> Self:
         if problem.perturbation or problem.rule or not isinstance(problem.loss, str):
             raise InputError("a problem with a perturbation, a rule or its own loss has no file")
-        content = {name: _plain(getattr(problem, name)) for name in _OPTIONS}
+        content = {name: plain(getattr(problem, name)) for name in _OPTIONS}
         for name in ("slope_bounds", "monotone"):
             if content[name] is not None:
                 names = problem.feature_names or _default_names(problem.X.shape[1])
                 pairs = getattr(problem, name).items()
-                content[name] = {j if isinstance(j, str) else names[j]: _plain(v) for j, v in pairs}
+                content[name] = {j if isinstance(j, str) else names[j]: plain(v) for j, v in pairs}
         return cls(X=problem.X.tolist(), y=problem.y.tolist(), **content)
 
     def build(self) -> ERMProblem:
@@ -113,11 +113,3 @@ _OPTIONS = File.model_fields.keys() - Instance.model_fields.keys() - {"planted",
 
 def _default_names(width: int) -> list[str]:
     return [f"x{j}" for j in range(width)]
-
-
-def _plain(value: Any) -> Any:
-    """Arrays, tuples and ranges as lists of Python's own values; an infinite bound as None."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple | range):
-        return [_plain(entry) for entry in value]
-    return None if value in (math.inf, -math.inf) else value

@@ -8,10 +8,8 @@ from typing import Any
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.oracles.options import METHODS
-from pwaopt.oracles.oracle import PLUGIN_GROUP as ORACLE_GROUP
 
-__all__ = ["BUILT_IN", "LEARNER_GROUP", "ORACLE_GROUP", "check_name", "load", "provider"]
-
+ORACLE_GROUP = "pwaopt.oracles"
 LEARNER_GROUP = "pwaopt.learners"
 BUILT_IN = {ORACLE_GROUP: METHODS, LEARNER_GROUP: ("pwa", "ftpl")}
 _ROLES = {ORACLE_GROUP: "oracle", LEARNER_GROUP: "learner"}
