@@ -18,6 +18,7 @@ _OPTIONS = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "forceinline": True,
 }
 
 
