@@ -13,6 +13,7 @@ from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.run import Run
 from tests.planning import fuzz
+from tests.planning.brute import brute_force
 from tests.planning.cases import EXACT, by_hand, jump, linear
 
 exact = pytest.mark.parametrize(("method", "solver"), EXACT)
@@ -232,3 +233,18 @@ def test_a_state_that_overflows_gives_no_false_claim():
     result = solve(PlanProblem(system, [1.0], 14, input_cost=0), time_limit=1)
     assert result.bound <= 7 + 1e-6
     assert 7 <= result.objective < 7.1
+
+
+@pytest.mark.parametrize("method", ["auto", "milp"])
+@pytest.mark.parametrize(("origin", "unit"), [(101325.0, 1.0), (0.0, 1e-7), (1e3, 1e-4)])
+def test_optimal_does_not_depend_on_the_units_of_an_input(method, origin, unit):
+    def stated(origin, unit):
+        B = np.array([[[0.5]], [[1.6]]]) / unit
+        system = PWASystem([[[0.3]], [[-0.1]]], B, -0.3 - origin * B[:, 0], [[0, 0, 0], [1, 0, 0]])
+        bounds = (origin - 1e5 * unit, origin + 1e5 * unit)
+        return PlanProblem(system, [0.8], 5, bounds, input_cost=1e-3 / unit, input_ref=origin)
+
+    best, result = brute_force(stated(0.0, 1.0)), solve(stated(origin, unit), method)
+    assert result.bound <= best * (1 + 1e-5)
+    assert result.objective == pytest.approx(best, rel=2e-4) or result.status != "optimal"
+    assert result.objective == pytest.approx(best, rel=2e-4) or method == "milp"

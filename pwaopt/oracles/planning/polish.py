@@ -70,8 +70,13 @@ class Polisher:
         closed = relaxation.solve(program, precision, finish=True)
         if closed.bound == math.inf:
             return False
-        scale = self.problem.gap_scale(closed.plan, closed.bound)
-        enough = closed.bound + max(run.options.abs_gap, max(run.options.gap, 1e-7) * scale) / 2
+
+        def is_enough(plan: Floats) -> bool:
+            """Offer the plan, and say whether it is within half the gap of these modes' best."""
+            if (objective := run.offer(plan)) == math.inf:
+                return False
+            relative = max(run.options.gap, 1e-7) * self.problem.gap_scale(plan, objective)
+            return objective <= closed.bound + max(run.options.abs_gap, relative) / 2
 
         def inside(margins: Floats) -> Floats | None:
             shifted = program._replace(offsets=program.offsets + margins)
@@ -82,17 +87,17 @@ class Polisher:
 
         # The promised room; less, for tiny inputs; more, for guards that rounding blurs.
         width = self._width
-        for room in (1.5 * ROOM + 0 * width, ROOM * width / 10, 100 * ROOM * width):
+        for room in (1.5 * ROOM + 0 * width, *(s * width for s in (1e-10, 1e-13, 1e-7))):
             plan = inside(relaxation.margins(program, room))
-            if plan is not None and run.offer(plan) <= enough:
+            if plan is not None and is_enough(plan):
                 return True
         if relaxation.is_hollow(program):
             return False
         # No plan has room. Stay off only the boundaries on which the tie is lost.
         strict = inside(relaxation.margins(program, 1e-8 * width) * (program.kinds == STRICT_GUARD))
         for plan in self._snapped(closed.plan if strict is None else strict):
-            if run.objective > enough:
-                run.offer(plan)
+            if is_enough(plan):
+                break
         return True
 
     def _snapped(self, plan: Floats) -> Iterator[Floats]:
