@@ -1,5 +1,7 @@
 """The `pwaopt` command: finds the commands, and turns errors into one line."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
@@ -61,6 +63,9 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # Collecting the libraries' objects, as they load and at the end, is a third of a short run.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
 

@@ -4,29 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pwaopt.cli.options import names
-from pwaopt.cli.output import note
-from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import InputError
-from pwaopt.estimators.encoding import is_identifier
 from pwaopt.estimators.lags import Lags
 from pwaopt.files.headers import key
-from pwaopt.files.tables import Table
-
-
-@dataclass(frozen=True)
-class Series:
-    """Trajectories of outputs and inputs. `places` are their rows' positions in the table."""
-
-    outputs: list[Floats]
-    inputs: list[Floats]
-    places: list[Ints]
-
-    def predicted(self, lags: Lags) -> Ints:
-        return np.concatenate([places[lags.depth :] for places in self.places])
+from pwaopt.files.inputs import usable_inputs
+from pwaopt.files.series import Series, read_series
+from pwaopt.files.tables import ROW, Table
 
 
 @dataclass(frozen=True)
@@ -61,7 +47,7 @@ def plain_dataset(
     )
     others = [*targets, *([table.find(weights)] if weights else [])]
     if features is None and (split is None or regress is None):
-        features = _usable(table, others, labels or [])
+        features = usable_inputs(table, others, labels or [])
     unstated = split is None
     split, regress = (features if part is None else part for part in (split, regress))
     inputs = list(dict.fromkeys([*(features or []), *(regress or []), *(split or [])]))
@@ -79,81 +65,68 @@ def plain_dataset(
     return Dataset(frame[inputs], frame[targets[0] if len(targets) == 1 else targets], options)
 
 
-def series_inputs(table: Table, targets: list[str], skipped: Sequence[str | None]) -> list[str]:
-    """The inputs of a lagged model: every other column that is not a clock or text."""
-    inputs = []
-    for name in _usable(table, [*targets, *(table.find(name) for name in skipped if name)], []):
-        values = table.column(name).dropna()
-        steps = np.diff(values.to_numpy()) if values.dtype.kind in "fM" else np.empty(0)
-        rising = steps.astype(float)[steps.astype(float) >= 0]
-        even = len(rising) > len(steps) / 2 and np.ptp(rising) < 0.01 * rising.mean()
-        if values.dtype.kind == "M" and len(steps) and not len(rising):
-            raise InputError(
-                f"{table.source}: {name!r} runs backwards; lags need oldest rows first"
-            )
-        if values.dtype.kind == "f" and not even:
-            inputs.append(name)
-        else:
-            note(f"{name!r} is a clock or text, so it is not an input. --features chooses them.")
-    return inputs
+def lags_of(lags: str | None, input_lags: str | None) -> Lags | None:
+    """From the text of --lags and --input-lags."""
+    if lags is None and input_lags is None:
+        return None
+    own = _lag_list(lags or "0", "--lags")
+    if input_lags is None:
+        return Lags.of(own)
+    return Lags.of(own, _lag_list(input_lags, "--input-lags") or [0])
 
 
-def series_of(
+def lagged_dataset(
     table: Table,
-    outputs: Sequence[str],
-    inputs: Sequence[str],
-    trajectory: str | None,
-    *,
-    drop_missing: bool,
-) -> Series:
-    """The rows with one label are a trajectory. A dropped row cuts it in two."""
-    if both := set(inputs) & set(outputs):
-        raise InputError(f"{min(both)!r} is the target: --lags already gives its past")
-    label = [trajectory] if trajectory else []
-    frame = table.frame([*outputs, *inputs, *label], drop_missing=drop_missing, labels=label)
-    _check_numeric(table, frame[[*outputs, *inputs]])
-    places = table.cells.index.get_indexer(frame.index).astype(np.int64)
-    runs = [np.arange(len(frame))]
-    if trajectory:
-        groups = frame.groupby(trajectory, sort=False, observed=True).indices
-        runs = [np.asarray(run) for run in groups.values()]
-    missing = np.setdiff1d(np.arange(len(table.cells)), places)
-    dropped_before = np.searchsorted(missing, places)
-    runs = [
-        part
-        for run in runs
-        for part in np.split(run, np.flatnonzero(np.diff(dropped_before[run])) + 1)
-    ]
-    y, u = (frame[list(group)].to_numpy(dtype=float) for group in (outputs, inputs))
-    return Series([y[run] for run in runs], [u[run] for run in runs], [places[run] for run in runs])
+    targets: list[str],
+    lags: Lags,
+    chosen: dict[str, str | None],
+    weights: str | None,
+    **reading: Any,
+) -> tuple[Dataset, Series, Lags]:
+    """The rows of lags. A column that --split-on names without a lag is taken at the present.
+
+    `reading` has the options of `read_series`.
+    """
+    inputs, unused = listed(table, chosen["features"]), [weights] if weights else []
+    series = read_series(table, targets, inputs, unused=unused, **reading)
+    inputs = series.input_names
+    lags = lags if inputs else Lags.of(lags.outputs, [])
+    terms = lags.names(targets, inputs)
+    split, regress = (spelt(chosen[name], terms) for name in ("split_on", "regress_on"))
+    known = {key(name) for name in (*table.names, ROW) if name not in targets}
+    present = {n: table.find(n) for n in split or () if n not in terms and key(n) in known}
+    if split and present:
+        inputs = list(dict.fromkeys([*inputs, *present.values()]))
+        series = series.with_inputs(table, inputs)
+        lags, regress = (
+            Lags.of(lags.outputs, [0, *lags.inputs]),
+            terms if regress is None else regress,
+        )
+        split = [f"{present[name]}_lag0" if name in present else name for name in split]
+    rows, y = lags.table(series.outputs, series.inputs)
+    X = pd.DataFrame(rows, columns=lags.names(targets, inputs))
+    for term in lags.names([], [name for name in inputs if table.column(name).dtype.kind == "M"]):
+        X[term] = pd.to_datetime(X[term], unit="s")
+    options: dict[str, Any] = {"split_on": split, "regress_on": regress}
+    if weights:
+        options["sample_weight"] = table.numbers([weights])[series.predicted(lags), 0]
+    return Dataset(X, pd.DataFrame(y, columns=targets).squeeze(axis=1), options), series, lags
 
 
-def lag_list(text: str, option: str) -> int | list[int]:
+def spelt(text: str | None, columns: Sequence[str]) -> list[str] | None:
+    """The names in "a,b" as `columns` spell them; an unknown one is left for `fit` to refuse."""
+    if (found := [text] if text and text in columns else names(text)) is None:
+        return None
+    spellings = {key(column): column for column in reversed(columns)}
+    return [name if name in columns else spellings.get(key(name), name) for name in found]
+
+
+def _lag_list(text: str, option: str) -> int | list[int]:
     """ "2" is lags 1 and 2; "1,12" is those two, and "12," that one."""
     try:
         return [int(lag) for lag in names(text) or []] if "," in text else int(text)
     except ValueError:
         raise InputError(f"{option} must be a count or a list such as 1,12, not {text!r}") from None
-
-
-def spelt(name: str, columns: Sequence[str]) -> str:
-    """The spelling of `name` among `columns`; an unknown name is left for `fit` to refuse."""
-    return name if name in columns else next((c for c in columns if key(c) == key(name)), name)
-
-
-def _usable(table: Table, others: list[str], labels: list[str]) -> list[str]:
-    """The columns that are inputs by default: not the empty ones, nor names and remarks."""
-    usable = []
-    for name in (name for name in table.names if name not in others):
-        values = table.column(name, label=name in labels)
-        is_text = isinstance(values.dtype, pd.CategoricalDtype) and name not in labels
-        if values.isna().all():
-            note(f"Column {name!r} is empty, and is left out.")
-        elif is_text and (is_identifier(values) or values.nunique() == 1):
-            note(f"Column {name!r} holds names or remarks, and is left out.")
-        else:
-            usable.append(name)
-    return usable
 
 
 def _check_numeric(table: Table, frame: pd.DataFrame) -> None:

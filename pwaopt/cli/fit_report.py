@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pwaopt.cli.datasets import Series
 from pwaopt.cli.output import status_lines
+from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.fitting import Fit
 from pwaopt.estimators.formulas import aligned, mode_lines, mode_records, problem_line
-from pwaopt.estimators.lags import ARXModel
+from pwaopt.files.series import Series
 
 
 @dataclass

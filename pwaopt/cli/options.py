@@ -1,7 +1,7 @@
 """Options that several commands share. Write `method: Method = "auto"` in a signature."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -22,6 +22,10 @@ Plot = Annotated[
 ]
 
 
+def described(metavar: str, explanation: str) -> Any:
+    return Option(metavar=metavar, help=explanation)
+
+
 def names(listed: str | None) -> list[str] | None:
     """The names in "a,b"; "none" is the empty list."""
     if listed is None:
@@ -34,12 +38,22 @@ def names(listed: str | None) -> list[str] | None:
 # How to read a table: pass these on to `read_table`, and the last to `Table.frame`.
 Data = Annotated[
     Path,
-    Argument(help="A table: CSV or other delimited text, a workbook, Parquet, or - for stdin."),
+    Argument(
+        help="A table: CSV or other delimited text, a workbook, Parquet, Stata, or - for stdin."
+    ),
 ]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
 Decimal = Annotated[str | None, Option(metavar="point|comma", help="If numbers are ambiguous.")]
 DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="If dates are ambiguous.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="If not Unicode or Western Windows: cp1251, gbk, ...")
+]
+Lags = Annotated[str | None, Option(metavar="N|1,12", help="Regress on the past.")]
+InputLags = Annotated[
+    str | None, Option(metavar="N|0,1", help="The inputs' lags; 0 is the present. Default: --lags.")
+]
+Trajectory = Annotated[str | None, Option(metavar="ID", help="A column that labels separate runs.")]
+Time = Annotated[
+    str | None, Option(metavar="NAME|row", help="The column that orders the rows, for lags.")
 ]
 DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows with a missing value.")]

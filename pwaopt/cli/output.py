@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from pwaopt.core.errors import InputError
+
 if TYPE_CHECKING:
     from pwaopt.core.result import Result
 
 INTERRUPTED = 130
 
+_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".dta", ".json")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _VERDICTS = {
     "optimal": "proven optimal",
@@ -70,6 +73,12 @@ def finish(result: Result[Any]) -> None:
         raise typer.Exit(INTERRUPTED)
     if result.status == "no_solution":
         raise typer.Exit(1)
+
+
+def check_csv(path: Path | None) -> None:
+    """Refuse a name that would make another program misread the file."""
+    if path is not None and path.suffix.lower() in _NOT_CSV:
+        raise InputError(f"cannot write {path}: this output is CSV")
 
 
 def write_document(value: Any, out: Path | None) -> None:

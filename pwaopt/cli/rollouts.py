@@ -1,6 +1,7 @@
 """What `pwaopt simulate` runs, prints and draws."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,11 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.system import PWASystem
 from pwaopt.environments.noise import Noise
 from pwaopt.environments.systems import SYSTEMS, benchmark
+from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.identification import score
-from pwaopt.estimators.lags import ARXModel, column_names
+from pwaopt.estimators.lags import column_names
+from pwaopt.estimators.model import FittedModel
+from pwaopt.files.series import Series
 from pwaopt.files.store import load
 from pwaopt.files.tables import Table
 from pwaopt.online.dynamics import as_system
@@ -31,11 +35,15 @@ class Rollout(NamedTuple):
     others: dict[str, Any]  # by name, (samples, steps - 1)
     figures: dict[str, Any]
     measured: Floats | None = None
+    lengths: Sequence[int] = ()  # of the trajectories, which follow one another
 
     def frame(self) -> pd.DataFrame:
         samples, steps, _ = self.states.shape
         index = np.indices((samples, steps)).reshape(2, -1)
         columns = [("sample", index[0]), ("step", index[1])]
+        if len(self.lengths) > 1:
+            runs = np.repeat(np.arange(len(self.lengths)), self.lengths)
+            columns.append(("trajectory", runs[index[1]]))
         columns += zip(self.names, self.states.reshape(samples * steps, -1).T, strict=True)
         for name, values in self.others.items():
             padded = np.pad(values.astype(float), ((0, 0), (0, 1)), constant_values=np.nan).ravel()
@@ -62,6 +70,7 @@ def open_model(source: str) -> tuple[PWASystem | ARXModel, Floats | None]:
         return benchmark(source).system, benchmark(source).x0
     held = load(source)
     held = getattr(held, "environment", held)
+    held = held.function if isinstance(held, FittedModel) else held
     if isinstance(held, PWAFunction) and held.pieces.shape[1] <= held.n_features:
         held = as_system(held)
     if not isinstance(model := getattr(held, "system", held), PWASystem | ARXModel):
@@ -85,14 +94,20 @@ def numbers(text: str | None, option: str) -> Any:
         raise InputError(f"{option} must be numbers between commas, or a JSON array") from None
 
 
+def inputs_of(system: PWASystem, path: Path, read: Callable[[Path], Table]) -> Floats:
+    """A plan file, or a table: all its columns if there is one for each input, else by name."""
+    if path.suffix.lower() == ".json":
+        return np.asarray(load(path, "plan"))
+    return read(path).signals(column_names(None, system.n_inputs, "u"))
+
+
 def of_system(
-    system: PWASystem, x0: Any, table: Table | None, steps: int | None, **options: Any
+    system: PWASystem, x0: Any, given: Floats | None, steps: int | None, **options: Any
 ) -> Rollout:
     names = column_names(None, system.n_inputs, "u")
     inputs: Any = DEFAULT_STEPS if steps is None else steps
-    if table is not None:
-        exact = len(table.names) == system.n_inputs
-        inputs = _first(table.numbers(table.names if exact else names), steps)
+    if given is not None:
+        inputs = _first(given, steps)
     paths = simulate(system, np.zeros(system.n_states) if x0 is None else x0, inputs, **options)
     others = dict(zip(names, paths.inputs.transpose(2, 0, 1), strict=True)) | {"mode": paths.modes}
     figures = {"inputs": paths.inputs, "modes": paths.modes}
@@ -100,21 +115,37 @@ def of_system(
 
 
 def of_arx(
-    model: ARXModel, table: Table | None, steps: int | None, noise: Noise, samples: int, seed: int
+    model: ARXModel, series: Series, steps: int | None, noise: Noise, samples: int, seed: int
 ) -> Rollout:
-    """A free run from the first rows of `table`, scored against the rest."""
-    if table is None:
-        raise InputError("a lag model needs --inputs, a table with its columns to start from")
-    y = table.numbers(model.output_names)
-    u = _first(table.numbers(model.input_names), steps) if model.input_names else None
-    steps = len(y) if steps is None else check_count(steps, "--steps")
-    check_size(check_count(samples, "samples") * steps * y.shape[1])
-    shocks = noise(np.random.default_rng(seed), (samples, steps, y.shape[1]))
-    runs = np.array([model.simulate(y, u, steps=steps, noise=shock) for shock in shocks])
+    """A free run of each trajectory, scored against its outputs.
+
+    One that ends without outputs is a forecast, which starts from the last of them.
+    """
+    depth, width, rng = model.lags.depth, len(model.output_names), np.random.default_rng(seed)
+    pairs = [(y, u) for y, u in zip(series.outputs, series.inputs, strict=True) if len(y) >= depth]
+    if not pairs:
+        raise InputError(f"a free run starts from {depth} rows with outputs, in one trajectory")
+    lengths = [len(u) if steps is None else check_count(steps, "--steps") for _, u in pairs]
+    check_size(check_count(samples, "samples") * sum(lengths) * width)
+    paths, measured = [], []
+    for (y, u), length in zip(pairs, lengths, strict=True):
+        is_forecast, y = len(y) < min(len(u), length), y[:length]
+        first, driven = len(y) - depth if is_forecast else 0, _first(u, length) if u.size else None
+        runs = [
+            model.simulate(
+                y[first:], None if driven is None else driven[first:], steps=length - first, noise=w
+            ).reshape(-1, width)
+            for w in noise(rng, (samples, length, width))
+        ]
+        paths.append([np.vstack([y[:first], run]) for run in runs])
+        measured.append(np.pad(y, ((0, length - len(y)), (0, 0)), constant_values=np.nan))
+    outputs = [y[:length] for (y, _), length in zip(pairs, lengths, strict=True)]
     figures = {}
-    if min(steps, len(y)) > model.lags.depth:
-        figures = {kind: s._asdict() for kind, s in score(model, y[:steps], u)._asdict().items()}
-    return Rollout(model.output_names, runs.reshape(samples, steps, -1), {}, figures, y[:steps])
+    if max(map(len, outputs)) > depth:
+        inputs = [u[: len(y)] for y, (_, u) in zip(outputs, pairs, strict=True)]
+        figures = {kind: s._asdict() for kind, s in score(model, outputs, inputs)._asdict().items()}
+    states = np.concatenate(paths, axis=1)
+    return Rollout(model.output_names, states, {}, figures, np.vstack(measured), lengths)
 
 
 def _first(rows: Floats, steps: int | None) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pwaopt.cli.plots import mode_colour
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.estimators.lags import column_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,13 +30,14 @@ def draw_trajectories(figure: Figure, states: Floats, inputs: Floats, modes: Int
     shown = slice(MOST_SCENARIOS)
     states, inputs, modes = states[shown], inputs[shown], modes[shown]
     steps = np.broadcast_to(np.arange(states.shape[1]), states.shape[:2])
-    series = [
-        *(
-            (f"x{i}", x[:, :-1], x[:, 1:])
-            for i, x in enumerate(np.moveaxis(states, -1, 0)[:MOST_PANELS])
-        ),
-        *((f"u{i}", u, u) for i, u in enumerate(np.moveaxis(inputs, -1, 0)[:MOST_PANELS])),
-    ]
+    x_names, u_names = (
+        column_names(None, states.shape[2], "x"),
+        column_names(None, inputs.shape[2], "u"),
+    )
+    on_states = zip(x_names[:MOST_PANELS], states.transpose(2, 0, 1), strict=False)
+    on_inputs = zip(u_names[:MOST_PANELS], inputs.transpose(2, 0, 1), strict=False)
+    series = [(name, x[:, :-1], x[:, 1:]) for name, x in on_states]
+    series += [(name, u, u) for name, u in on_inputs]
     has_plane = states.shape[-1] > 1
     figure.set_size_inches(9, max(4.0, 1.2 * len(series)))
     grid = figure.add_gridspec(len(series), 1 + has_plane)
@@ -46,7 +48,7 @@ def draw_trajectories(figure: Figure, states: Floats, inputs: Floats, modes: Int
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("step")
     if has_plane:
-        axes = figure.add_subplot(grid[:, 1], xlabel="x0", ylabel="x1")
+        axes = figure.add_subplot(grid[:, 1], xlabel=x_names[0], ylabel=x_names[1])
         axes.plot(*states[:, 0, :2].T, "k.")
         _segments(axes, states[:, :-1, :2], states[:, 1:, :2], modes)
     keys = [Line2D([], [], color=mode_colour(k), label=f"mode {k}") for k in np.unique(modes)]

@@ -46,6 +46,17 @@ def as_table(values: Any, name: str, columns: Sequence[str] | None = None) -> Fl
     return array[:, None] if array.ndim == 1 else array
 
 
+def by_name(values: Any, names: Sequence[str] | None, name: str) -> Any:
+    """The named columns of a data frame, or entries of one of its rows. Other values are kept."""
+    is_row = hasattr(values, "iloc") and values.ndim == 1 and set(names or "") & set(values.index)
+    if names is None or not (is_row or hasattr(values, "columns")):
+        return values
+    labels = {str(label): label for label in (values.index if is_row else values.columns)}
+    if missing := [column for column in names if column not in labels]:
+        raise InputError(f"{name} lacks the column {missing[0]!r} that the model was fitted on")
+    return values[[labels[column] for column in names]]
+
+
 def with_ones(rows: Floats) -> Floats:
     """x̄ = (x, 1) along the last axis."""
     return np.concatenate([rows, np.ones((*rows.shape[:-1], 1))], axis=-1)

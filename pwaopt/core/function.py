@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_table, with_ones
+from pwaopt.core.arrays import Floats, Ints, as_table, by_name, with_ones
 from pwaopt.core.errors import InputError
 from pwaopt.core.partition import Partition
 
@@ -59,11 +59,7 @@ class PWAFunction:
         return values
 
     def _rows(self, X: Any) -> Floats:
-        if self.feature_names is not None and hasattr(X, "columns"):
-            labels = {str(label): label for label in X.columns}
-            if missing := [name for name in self.feature_names if name not in labels]:
-                raise InputError(f"X lacks the column {missing[0]!r} that the model was fitted on")
-            X = X[[labels[name] for name in self.feature_names]]
+        X = by_name(X, self.feature_names, "X")
         rows = as_table(X, "X", self.feature_names)
         if np.ndim(X) == 1 and len(rows) == self.n_features > 1:
             rows = rows.T

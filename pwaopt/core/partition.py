@@ -87,6 +87,11 @@ class Partition:
         count = len(self.weights)
         return count if self.kind == "argmax" else players(count)
 
+    @property
+    def has_guards(self) -> bool:
+        """Whether each mode has one affine score, as a `PWASystem` needs."""
+        return self.kind == "argmax" and self.degree == 1
+
     def scores(self, rows: Floats) -> Floats:
         terms = lift(rows[:, self.columns] - self.origin, self.degree)
         return terms @ self.weights[:, :-1].T + self.weights[:, -1]

@@ -219,6 +219,8 @@ class ERMProblem:
         names, width = list(self.feature_names or ()), self.X.shape[1]
         chosen = [chosen] if np.isscalar(chosen) else list(chosen)
         for column in chosen:
+            if isinstance(column, bool | np.bool_):
+                raise InputError(f"{name} takes names or positions, not a mask")
             if column not in names and column not in range(width):
                 known = ", ".join(names) or f"0 to {width - 1}"
                 raise InputError(f"{name} names the unknown column {column!r}: X has {known}")

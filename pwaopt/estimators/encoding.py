@@ -1,7 +1,7 @@
 """A user's columns as numbers: dates are seconds since 1970, categories are indicators."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from pwaopt.core.errors import InputError
 MAX_LEVELS = 100
 
 Name = str | int
+_DATES = ("datetime64", "datetime", "date", "period")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Column:
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
+    unit: str = ""
 
     @property
     def terms(self) -> list[str]:
@@ -38,13 +40,17 @@ def columns_of(X: Any, categorical: Sequence[Name] = ()) -> tuple[Column, ...]:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"X has two columns named {repeated[0]!r}")
     labelled = {_position(names, name, "categorical") for name in categorical}
+    units = frame.attrs.get("units", {})
     return tuple(
-        _column(name, frame.iloc[:, j], labelled=j in labelled) for j, name in enumerate(names)
+        replace(_column(name, frame.iloc[:, j], labelled=j in labelled), unit=units.get(name, ""))
+        for j, name in enumerate(names)
     )
 
 
 def encode(columns: Sequence[Column], X: Any) -> Floats:
     """A data frame's columns are matched by name, an array's by position."""
+    if isinstance(X, pd.Series) and all(column.name in X.index for column in columns):
+        X = X.to_frame().T.infer_objects()
     if not hasattr(X, "columns") and all(column.kind != "category" for column in columns):
         rows = as_table(X, "X")
         rows = rows.T if np.ndim(X) == 1 and len(rows) == len(columns) > 1 else rows
@@ -59,6 +65,12 @@ def encode(columns: Sequence[Column], X: Any) -> Floats:
         places = {column.name: j for j, column in enumerate(columns)}
     elif missing:
         raise InputError(f"X lacks the column {missing[0]!r} that the model was fitted on")
+    for column in columns:
+        unit = frame.attrs.get("units", {}).get(column.name)
+        if unit and column.unit not in ("", unit):
+            raise InputError(
+                f"column {column.name!r} is in {unit}, but was fitted in {column.unit}"
+            )
     blocks = [_numbers(column, frame.iloc[:, places[column.name]]) for column in columns]
     return as_table(np.hstack([np.empty((len(frame), 0)), *blocks]), "X", term_names(columns))
 
@@ -72,6 +84,8 @@ def term_positions(columns: Sequence[Column], chosen: Sequence[Name], option: st
     names, terms = [column.name for column in columns], term_names(columns)
     positions: list[int] = []
     for name in [chosen] if isinstance(chosen, str | int) else chosen:
+        if isinstance(name, bool | np.bool_):
+            raise InputError(f"{option} takes names or positions, not a mask")
         if name in terms:
             positions.append(terms.index(str(name)))
         else:
@@ -112,7 +126,7 @@ def _check_width(width: int, columns: Sequence[Column]) -> None:
 
 def _column(name: str, values: pd.Series, *, labelled: bool) -> Column:
     content = pd.api.types.infer_dtype(values)
-    if not labelled and content in ("datetime64", "datetime", "date"):
+    if not labelled and content in _DATES:
         return Column(name, "date")
     if not labelled and content not in ("string", "categorical"):
         return Column(name)
@@ -121,7 +135,11 @@ def _column(name: str, values: pd.Series, *, labelled: bool) -> Column:
             f"column {name!r} has {values.nunique()} different labels in {len(values)} rows: "
             "leave it out, or make it numbers or dates"
         )
-    return Column(name, "category", tuple(sorted({_label(v) for v in values.dropna().unique()})))
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        levels = [_label(level) for level in values.cat.remove_unused_categories().cat.categories]
+    else:
+        levels = sorted(map(_label, values.dropna().unique()))
+    return Column(name, "category", tuple(dict.fromkeys(levels)))
 
 
 def _label(value: object) -> str:
@@ -141,10 +159,12 @@ def _numbers(column: Column, values: pd.Series) -> Floats:
             raise InputError(f"column {column.name!r} holds {unknown[0]!r}, not one of {known}")
         indicators = labels[:, None] == np.array(column.levels[1:], dtype=object)
         return np.asarray(indicators[codes], dtype=float)
-    is_date = pd.api.types.infer_dtype(values) in ("datetime64", "datetime", "date")
+    is_date = pd.api.types.infer_dtype(values) in _DATES
     if is_date != (column.kind == "date") and len(values):
         raise InputError(f"column {column.name!r} must hold {column.kind}s, as it did in the fit")
     try:
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
         if is_date:
             values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
         if values.dtype.kind == "m":

@@ -39,6 +39,12 @@ class Fit:
     selection: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def with_function(self, function: PWAFunction, note: str) -> Fit:
+        """The same record around another function of the same columns."""
+        old, records = self.model, {"problem": self.model.problem, "result": self.model.result}
+        model = fitted_model(function, self.problem.X, old.columns, old.targets, **records)
+        return replace(self, model=model, notes=[*self.notes, note])
+
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
         """Standard errors and intervals. `robust` allows for noise of unequal variance."""
         from pwaopt.estimators.summary import summarise

@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from pwaopt.core.arrays import Floats, Ints, check_choice
-from pwaopt.core.errors import InputError, SolverError
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression import ERMProblem
 from pwaopt.core.result import Result
 from pwaopt.core.system import PWASystem
-from pwaopt.estimators.lags import ARXModel, LagList, Lags, column_names, paired
+from pwaopt.estimators.arx import ARXModel
+from pwaopt.estimators.fitting import fit
+from pwaopt.estimators.lags import LagList, Lags, column_names, paired
+from pwaopt.estimators.lags_refinement import check_tuning, refined
 from pwaopt.online.dynamics import as_function, as_system
-from pwaopt.oracles.options import Options
-from pwaopt.oracles.solve import solve
 
 Model = TypeVar("Model", PWASystem, ARXModel)
 
 # A state-space model is a PWARX model of the states with one lag.
 STATE_LAGS = Lags((1,), (1,))
-STARTS = 4  # of the tuning for a free run
 
 
 class Score(NamedTuple):
@@ -52,22 +52,23 @@ class Identified(Generic[Model]):
 
 
 def identify(
-    states: Any, inputs: Any = None, n_modes: int = 2, *, tune: str = "one_step", **options: Any
+    states: Any,
+    inputs: Any = None,
+    n_modes: int | str = 2,
+    *,
+    tune: str = "one_step",
+    **options: Any,
 ) -> Identified[PWASystem]:
     """Fit x[t+1] = A x[t] + B u[t] + c in each mode to one trajectory or a list of them.
 
-    The options are `ERMProblem`'s and `solve`'s. Columns are the states, then the inputs.
+    The options and defaults are `PWARegressor`'s. Columns are the states, then the inputs.
     """
     if options.get("partition", "argmax") != "argmax" or options.get("degree", 1) != 1:
         raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
     first, driven = paired(states, inputs, ("states", "inputs"))[0]
-    names = column_names(states, first.shape[1], "x") + column_names(inputs, driven.shape[1], "u")
-    _check_tuning(tune, options)
-    function, result = _fit(*STATE_LAGS.table(states, inputs), n_modes, names, options)
-    system = as_system(function)
-    if tune == "free_run":
-        start = replace(as_arx(system), function=function)
-        system = as_system(_refined(start, states, inputs, n_modes, options).function)
+    names = column_names(states, first.shape[1], "x"), column_names(inputs, driven.shape[1], "u")
+    model, result = _fit(states, inputs, STATE_LAGS, names, n_modes, tune, options, lagged=False)
+    system = as_system(model.function)
     return Identified(
         system, result, score(system, states, inputs), transitions(system, states, inputs)
     )
@@ -76,7 +77,7 @@ def identify(
 def identify_arx(
     y: Any,
     u: Any = None,
-    n_modes: int = 2,
+    n_modes: int | str = 2,
     *,
     lags: LagList = 1,
     input_lags: LagList | None = None,
@@ -87,17 +88,14 @@ def identify_arx(
     first, driven = paired(y, u)[0]
     chosen = Lags.of(lags, input_lags if driven.shape[1] else [])
     names = column_names(y, first.shape[1], "y"), column_names(u, driven.shape[1], "u")
-    _check_tuning(tune, options)
-    function, result = _fit(*chosen.table(y, u), n_modes, chosen.names(*names), options)
-    model = ARXModel(function, chosen, *names)
-    if tune == "free_run":
-        model = _refined(model, y, u, n_modes, options)
+    model, result = _fit(y, u, chosen, names, n_modes, tune, options, lagged=True)
     return Identified(model, result, score(model, y, u), transitions(model, y, u))
 
 
 def score(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Scores:
     """Errors one step ahead, and in a free run from the start of each trajectory."""
     arx = as_arx(model)
+    y, u = arx.matched(y, u)
     X, targets = arx.rows(y, u)
     depth = arx.lags.depth
     runs = [
@@ -137,45 +135,28 @@ def as_arx(model: PWASystem | ARXModel) -> ARXModel:
     return ARXModel(as_function(model), STATE_LAGS, *names)
 
 
-def _check_tuning(tune: str, options: dict[str, Any]) -> None:
-    check_choice(tune, "tune", ("one_step", "free_run"))
-    for field in fields(ERMProblem) if tune == "free_run" else ():
-        default: Any = field.default
-        kept = field.name in ("split_on", "regress_on", "min_size", "feature_names")
-        if not kept and not np.array_equal(options.get(field.name, default), default):
-            raise InputError(f"tuning for a free run cannot keep to {field.name}")
-
-
-def _refined(model: ARXModel, y: Any, u: Any, n_modes: int, options: dict[str, Any]) -> ARXModel:
-    from pwaopt.estimators.lags_refinement import refined
-
-    # The best one-step fit is often not the best start, so the local search gives a few more.
-    table, starts = model.rows(y, u), [model]
-    for offset in range(1, STARTS):
-        other = options | {
-            "method": "local",
-            "seed": options.get("seed", 0) + offset,
-            "warm_start": None,
-        }
-        function = _fit(*table, n_modes, model.function.feature_names or (), other)[0]
-        if not any(np.array_equal(function.pieces, start.function.pieces) for start in starts):
-            starts.append(replace(model, function=function))
-    return refined(starts, y, u)
-
-
 def _fit(
-    X: Floats, Y: Floats, n_modes: int, names: Sequence[str], options: dict[str, Any]
-) -> tuple[PWAFunction, Result[PWAFunction]]:
-    solving = {field.name for field in fields(Options)} | {"warm_start"}
-    stating = {name: value for name, value in options.items() if name not in solving}
-    if unknown := stating.keys() - {field.name for field in fields(ERMProblem)}:
-        raise InputError(f"unknown option {min(unknown)!r}")
-    y = Y[:, 0] if Y.shape[1] == 1 else Y
-    problem = ERMProblem(X, y, n_modes, **{"feature_names": list(names), **stating})
-    result = solve(problem, **{name: options[name] for name in solving & options.keys()})
-    if result.solution is None:
-        raise SolverError(f"no model was found: {result.message or result.status}")
-    return result.solution, result
+    y: Any,
+    u: Any,
+    lags: Lags,
+    names: tuple[tuple[str, ...], tuple[str, ...]],
+    n_modes: int | str,
+    tune: str,
+    options: dict[str, Any],
+    *,
+    lagged: bool,
+) -> tuple[ARXModel, Result[PWAFunction]]:
+    """The regressors' names carry their lag only if `lagged`."""
+    check_tuning(tune, options)
+    X, Y = lags.table(y, u)
+    terms = pd.DataFrame(X, columns=lags.names(*names) if lagged else [*names[0], *names[1]])
+    if options.get("criterion") == "cv":
+        options["criterion"] = "blocked-cv"
+    fitted = fit(terms, Y[:, 0] if Y.shape[1] == 1 else Y, n_modes, **options)
+    model = ARXModel(fitted.model.function, lags, *names)
+    if tune == "free_run":
+        model = refined(model, fitted.problem, y, u, fitted.options.seed)
+    return model, fitted.result
 
 
 def _score(predictions: Floats, targets: Floats) -> Score:
@@ -184,5 +165,5 @@ def _score(predictions: Floats, targets: Floats) -> Score:
     if not math.isfinite(squares):
         return Score(math.inf, -math.inf)
     spread = float(((targets - targets.mean(axis=0)) ** 2).sum())
-    fit = 100 * (1 - math.sqrt(squares / spread)) if spread else math.nan
-    return Score(math.sqrt(squares / targets.size), fit)
+    share = math.sqrt(squares / spread) if spread else math.nan
+    return Score(math.sqrt(squares / targets.size), 100 * (1 - share))

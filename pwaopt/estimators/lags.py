@@ -1,4 +1,4 @@
-"""Regression on the past: PWARX models and threshold autoregressions."""
+"""From trajectories to rows of lagged regressors."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints, as_table, check_count
 from pwaopt.core.errors import InputError
-from pwaopt.core.function import PWAFunction
 
 MAX_LAG = 10_000
 
@@ -112,67 +111,10 @@ class LagWindow:
         return row
 
 
-@dataclass(frozen=True, eq=False)
-class ARXModel:
-    """y[t] = function(lagged outputs, lagged inputs)."""
-
-    function: PWAFunction
-    lags: Lags
-    output_names: tuple[str, ...]
-    input_names: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        shape = (len(self.lags.names(self.output_names, self.input_names)), len(self.output_names))
-        if (found := (self.function.n_features, self.function.pieces.shape[1])) != shape:
-            raise InputError(f"the lags give (regressors, outputs) {shape}, the function {found}")
-
-    def predict(self, y: Any, u: Any = None) -> Floats:
-        """One step ahead, for each step after the first `lags.depth`."""
-        return self.function.predict(self.rows(y, u)[0])
-
-    def modes(self, y: Any, u: Any = None) -> Ints:
-        return self.function.modes(self.rows(y, u)[0])
-
-    def rows(self, y: Any, u: Any = None) -> tuple[Floats, Floats]:
-        self._check(*paired(y, u)[0])
-        return self.lags.table(y, u)
-
-    def simulate(
-        self, start: Any, u: Any = None, *, steps: int | None = None, noise: Floats | None = None
-    ) -> Floats:
-        """A free run from the first `lags.depth` outputs of `start`, which begin the answer.
-
-        `u` begins at the same step as `start`. By default the run is as long as `u`, or without
-        inputs as `start`. `noise` has a row for each predicted step.
-        """
-        first, depth = as_table(start, "start"), self.lags.depth
-        inputs = first[:, :0] if u is None else as_table(u, "u")
-        self._check(first, inputs)
-        if len(first) < depth:
-            raise InputError(f"a free run starts from {depth} outputs, not {len(first)}")
-        steps = len(inputs) if steps is None else check_count(steps, "steps", least=depth)
-        path = np.zeros((max(steps, depth), first.shape[1]))
-        path[:depth] = first[:depth]
-        rows = self.lags.regressors(path, inputs, np.arange(depth, len(path)))
-        back, function = np.array(self.lags.outputs, dtype=int), self.function
-        with np.errstate(over="ignore", invalid="ignore"):
-            for step, row in enumerate(rows[:, None], depth):
-                row[0, : back.size * path.shape[1]] = path[step - back].ravel()
-                path[step] = function.values(row, function.partition.modes(row))[0]
-                if noise is not None:
-                    path[step] += noise[step - depth]
-        return path[:, 0] if function.flat else path
-
-    def _check(self, y: Floats, u: Floats) -> None:
-        for name, rows, names in (("y", y, self.output_names), ("u", u, self.input_names)):
-            if rows.shape[1] != len(names):
-                raise InputError(f"{name} has {rows.shape[1]} columns, but the model {len(names)}")
-
-
 def column_names(values: Any, count: int, letter: str) -> tuple[str, ...]:
     """A data frame's or a series' own names; else "y", or "y1", "y2" and so on."""
     first = values[0] if isinstance(values, list | tuple) and values else values
-    if hasattr(first, "columns"):
+    if hasattr(first, "columns") and all(isinstance(label, str) for label in first.columns):
         return tuple(str(label) for label in first.columns)
     if count == 1:
         return (str(getattr(first, "name", None) or letter),)

@@ -6,7 +6,8 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats, as_floats
 from pwaopt.core.errors import InputError
-from pwaopt.estimators.lags import ARXModel, LagList, Lags, LagWindow, column_names
+from pwaopt.estimators.arx import ARXModel
+from pwaopt.estimators.lags import LagList, Lags, LagWindow, column_names
 from pwaopt.online.learner import OnlinePWA
 
 

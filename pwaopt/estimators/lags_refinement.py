@@ -5,39 +5,61 @@ The free-run error is not smooth in the boundaries, so they are blurred and then
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.arrays import Floats, check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.estimators.lags import ARXModel, paired
+from pwaopt.core.regression import ERMProblem
+from pwaopt.estimators.arx import ARXModel
+from pwaopt.estimators.free_run import free_run
+from pwaopt.estimators.lags import paired
 from pwaopt.online.dynamics import dense_guards, dense_pieces
-from pwaopt.oracles.jit import kernel
+from pwaopt.oracles.solve import solve
 
 # Blurs, in deviations of the scores. The last stage is exact, and moves the pieces alone.
 BLURS = (0.3, 0.1, 0.03, 0.01, 0.0)
+STARTS = 4
 STEPS = 25  # of Gauss-Newton in each stage
 PULL = 0.03  # towards the one-step fit, against the free run's error at the start of a stage
 ESCAPE = 20.0  # a run this many deviations from the mean output has diverged
 MAX_WORK = 2e9  # rows × parameters²
 
 
-def refined(starts: Sequence[ARXModel], y: Any, u: Any = None) -> ARXModel:
-    """The least free-run error that a local search finds from any start, with a preference for
-    models that stay bounded under other inputs."""
-    return min((_search(start, y, u) for start in starts), key=lambda found: found[0])[1]
+def check_tuning(tune: str, options: Mapping[str, Any]) -> None:
+    """Refuse, before any fitting, the options of a problem that tuning would undo."""
+    check_choice(tune, "tune", ("one_step", "free_run"))
+    for field in fields(ERMProblem) if tune == "free_run" else ():
+        default: Any = field.default
+        kept = field.name in ("split_on", "regress_on", "min_size")
+        if not kept and not np.array_equal(options.get(field.name, default), default):
+            raise InputError(f"tuning for a free run cannot keep to {field.name}")
+
+
+def refined(model: ARXModel, problem: ERMProblem, y: Any, u: Any, seed: int) -> ARXModel:
+    """The least free-run error that a local search finds, with a preference for models that stay
+    bounded under other inputs. `model` is the solution of `problem`, its one-step fit."""
+    # The best one-step fit is often not the best start, so the local search gives a few more.
+    starts = [model.function]
+    for offset in range(1, STARTS):
+        other = solve(problem, "local", seed=seed + offset).solution
+        if other and not any(np.array_equal(other.pieces, start.pieces) for start in starts):
+            starts.append(other)
+    found = (_search(replace(model, function=start), y, u) for start in starts)
+    return min(found, key=lambda ranked: ranked[0])[1]
 
 
 def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXModel]:
+    from scipy.optimize import least_squares
+
     function, (X, Y) = model.function, model.rows(y, u)
     ages = np.concatenate([np.arange(len(rows) - model.lags.depth) for rows, _ in paired(y, u)])
     centre, level, scale = X.mean(axis=0), Y.mean(axis=0), float(Y.std(axis=0).max()) or 1.0
-    pieces, guards = (_about(maps(function), centre) for maps in (dense_pieces, dense_guards))
+    pieces, guards = dense_pieces(function, centre), dense_guards(function, centre)
     guards -= guards.mean(axis=0)
     guards /= ((X - centre) @ guards[:, :-1].T).std() or 1.0
     axes = [
@@ -55,19 +77,21 @@ def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXMod
             len(guards), -1
         ) @ axes[1]
 
+    # The limits give an unstable trial a finite error.
+    calm, limits = np.zeros_like(Y), np.array([level - 100 * scale, level + 100 * scale])
+
+    def path(change: Floats, rows: Floats, blur: float) -> Floats:
+        return free_run(*moved(change), rows, centre, lags, ages, calm, blur, limits)
+
     def errors(change: Floats, blur: float) -> Floats:
-        path = _free_run(*moved(change), X, centre, lags, ages, blur, level, 100 * scale)
-        return (path - Y).ravel() / scale
+        return (path(change, X, blur) - Y).ravel() / scale
 
     def residuals(change: Floats, blur: float, pull: float) -> Floats:
         return np.concatenate([errors(change, blur), pull * change])
 
     def rank(change: Floats) -> tuple[bool, float]:
-        paths = (
-            _free_run(*moved(change), rows, centre, lags, ages, 0.0, level, 100 * scale)
-            for rows in trials
-        )
-        escapes = any(np.abs(path - level).max() > ESCAPE * scale for path in paths)
+        reach = max(np.abs(path(change, rows, 0.0) - level).max() for rows in trials)
+        escapes = bool(reach > ESCAPE * scale)
         return escapes, float(np.linalg.norm(errors(change, 0.0)))
 
     # The same inputs, shifted in time, a little larger, and also mirrored.
@@ -86,12 +110,6 @@ def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXMod
     return rank(best), replace(model, function=_function(function, *moved(best), centre))
 
 
-def _about(maps: Floats, centre: Floats) -> Floats:
-    """Maps of (x, 1) as maps of (x − centre, 1)."""
-    maps[..., -1] += maps[..., :-1] @ centre
-    return maps
-
-
 def _axes(rows: Floats, columns: tuple[int, ...]) -> Floats:
     """The affine maps that a search may add: each chosen column in its own units, and 1."""
     units = np.append(rows.std(axis=0), 1.0)
@@ -104,42 +122,3 @@ def _function(like: PWAFunction, pieces: Floats, guards: Floats, centre: Floats)
     return replace(
         like, partition=regions, pieces=pieces[..., [*regress, -1]], origin=centre[regress]
     )
-
-
-@kernel
-def _free_run(
-    pieces: Floats,
-    guards: Floats,
-    X: Floats,
-    centre: Floats,
-    lags: Ints,
-    ages: Ints,
-    blur: float,
-    level: Floats,
-    reach: float,
-) -> Floats:
-    """Each row's output, with simulated lags wherever its trajectory is `ages` steps old.
-
-    Outputs stay within `reach` of `level`, so that an unstable trial has a finite error.
-    """
-    modes, m, width = pieces.shape
-    path, row, scores = np.zeros((len(X), m)), np.ones(width), np.zeros(modes)
-    for t in range(len(X)):
-        for a in range(width - 1):
-            simulated = a < len(lags) * m and lags[a // m] <= ages[t]
-            row[a] = (path[t - lags[a // m], a % m] if simulated else X[t, a]) - centre[a]
-        top, total = 0, 0.0
-        for k in range(modes):
-            scores[k] = 0.0
-            for a in range(width):
-                scores[k] += guards[k, a] * row[a]
-            top = k if scores[k] > scores[top] else top
-        for k in range(modes):
-            share = math.exp((scores[k] - scores[top]) / blur) if blur > 0 else 1.0 * (k == top)
-            total += share
-            for o in range(m):
-                for a in range(width):
-                    path[t, o] += share * pieces[k, o, a] * row[a]
-        for o in range(m):
-            path[t, o] = min(max(path[t, o] / total, level[o] - reach), level[o] + reach)
-    return path

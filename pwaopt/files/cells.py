@@ -2,70 +2,60 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import compute
 
-from pwaopt.core.errors import InputError
+from pwaopt.files.dates import are_dates, dates_of
+from pwaopt.files.patterns import MISSING, MISSING_LABEL, NUMBER_LIKE, TIME_OF_DAY, matching, refuse
 
-MISSING = r"(?i)|na|n/a|n\.a\.|nan|nat|null|none|[-–—?.]|#[a-z/0]+[!?]?"
-NUMBER_LIKE = r"(?i)[-+−(]?[$€£¥]? ?[-+−]?([.,]?\d.*|inf|infinity)"
-DATE_LIKE = (
-    r"(?i)\d{4}[-/]\d\d?\b.*|\d\d?([-/]\d\d?[-/]|\.\d\d?\.)(\d\d|\d{4})\b.*|\d{4}\.\d\d?\.\d\d?"
-    r"|\d{4}[- ]?q[1-4]|(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W+\d.*"
-)
 # How a number is written when its decimal mark is a point, or a comma.
 STYLES = {
     mark: rf"(?i)[-+]?((([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
     r"(e[-+]?\d+)?|inf|infinity)"
     for mark, group in (".,", ",.")
 }
-DATE_ORDERS = {"dmy": "%d/%m/", "mdy": "%m/%d/"}
 
 _log = logging.getLogger("pwaopt")
-
-
-def matching(cells: pd.Series, pattern: str) -> pd.Series:
-    found = compute.match_substring_regex(pa.array(cells), f"^(?:{pattern})$")
-    return pd.Series(found.to_numpy(zero_copy_only=False), cells.index, dtype=bool)
 
 
 @dataclass(frozen=True)
 class Converter:
     """Converts the columns of one table. `sample` is some of its cells, as evidence of style.
 
-    `usual_point` says that 1.234 has a decimal point unless the file shows otherwise.
+    The `separator` says how far 1.234 can be trusted to have a decimal point: fully between
+    commas and in a workbook, and not at all between semicolons.
     """
 
     sample: pd.Series
     decimal: str | None = None
     date_order: str | None = None
-    usual_point: bool = True
+    separator: str = ","
 
     def convert(self, cells: pd.Series) -> pd.Series:
-        """Missing cells become NaN or NaT."""
-        if self._plain_points:
-            try:
+        """Missing cells become NaN or NaT. A unit that numbers share is in `attrs["unit"]`."""
+        if self._plain_points and not (len(cells) and are_dates(cells.iloc[:30])):
+            with suppress(pa.ArrowInvalid):
                 values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
                 return pd.Series(values, cells.index)
-            except pa.ArrowInvalid:
-                pass
         present = cells[~matching(cells, MISSING)]
         if not matching(present, r"[ -~]*").all():
             present = present.str.normalize("NFKC")
         if len(present) and matching(present, "(?i)true|false").all():
             values = (present.str.lower() == "true").astype(float)
-        elif matching(present, DATE_LIKE).sum() > len(present) / 2:
-            values = self._dates(present)
+        elif len(present) and are_dates(present):
+            values = dates_of(present, self.date_order)
+        elif len(present) and matching(present, TIME_OF_DAY).all():
+            whole = present.str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
+            values = pd.to_timedelta(whole.str.replace(",", ".")).dt.total_seconds()
         elif matching(present, NUMBER_LIKE).sum() >= len(present) / 2:
             values = self._numbers(present)
         else:
-            return categories(cells)
+            return categories(cells.mask(matching(cells, MISSING_LABEL), ""))
         converted: pd.Series = values.reindex(cells.index)
         return converted
 
@@ -77,60 +67,39 @@ class Converter:
     def _plain_points(self) -> bool:
         marks = self._shown_marks
         return self.decimal == "." or (
-            not self.decimal and (marks == {"."} or (self.usual_point and not marks))
+            not self.decimal and (marks == {"."} or (self.separator == "," and not marks))
         )
 
     def _numbers(self, cells: pd.Series) -> pd.Series:
-        text = _without_unit(cells.str.replace("−", "-"))
+        text, unit = _without_unit(cells.str.replace("−", "-"))
         text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
         readable = {mark: matching(text, style) for mark, style in STYLES.items()}
         mark = self.decimal or max(readable, key=lambda mark: readable[mark].sum())
         if not readable[mark].all():
-            _refuse(cells, ~readable[mark], "is not a number like the others in its column")
+            like = "like the others in its column"
+            mostly = readable[mark].mean() > 0.9
+            hint = "" if mostly else "; if these are labels, name the column in --categorical"
+            refuse(cells, ~readable[mark], f"is not a number {like}{hint}")
         doubtful = text.str.contains("[.,]").astype(bool)
         if not self.decimal and doubtful.any() and all(fits.all() for fits in readable.values()):
             if len(self._shown_marks) == 1:
                 (mark,) = self._shown_marks
-            elif not self.usual_point or text.str.contains(",").any():
-                _refuse(cells, doubtful, "is ambiguous: give --decimal point or --decimal comma")
+            elif text.str.contains(",").any() or self._may_group(doubtful):
+                refuse(cells, doubtful, "is ambiguous: give --decimal point or --decimal comma")
         digits = text.str.replace(f"[{',' if mark == '.' else '.'} '’]", "", regex=True)
-        return pd.Series(digits.str.replace(",", ".").to_numpy(dtype=float), cells.index)
+        values = pd.Series(digits.str.replace(",", ".").to_numpy(dtype=float), cells.index)
+        if unit == "%":
+            return values / 100  # as a workbook stores it
+        values.attrs["unit"] = unit
+        return values
 
-    def _dates(self, cells: pd.Series) -> pd.Series:
-        if matching(cells, r"\d\d?[-/.]\d\d?[-/.].*").any():
-            dates = self._ordered_dates(cells)
-        else:
-            text = cells.str.replace(r"^(\d{4})[- ]?[qQ]", r"\1Q", regex=True)
-            dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-            if dates.isna().any():
-                dated = text.where(matching(text, DATE_LIKE))
-                dates = pd.to_datetime(dated, format="mixed", errors="coerce", utc=True)
-        if dates.isna().any():
-            _refuse(cells, dates.isna(), "is not a date like the others in its column")
-        return pd.Series(dates.dt.tz_localize(None))
-
-    def _ordered_dates(self, cells: pd.Series) -> pd.Series:
-        """Dates like 01/02/2024. With dots the day comes first."""
-        parts = cells.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b(.*)")
-        days = parts[0] + "/" + parts[1] + "/" + parts[2]
-        year = "%Y" if len(parts[2].dropna().iloc[0]) == 4 else "%y"
-        stated = self.date_order or ("dmy" if matching(cells, r"\d+\..*").all() else None)
-        readings = [
-            pd.to_datetime(days, format=DATE_ORDERS[order] + year, errors="coerce")
-            for order in ([stated] if stated else DATE_ORDERS)
-        ]
-        first, *others = sorted(readings, key=lambda dates: dates.isna().sum())
-        if others and others[0].notna().all() and (differs := first != others[0]).any():
-            _refuse(cells, differs, "is ambiguous: give --date-order dmy or --date-order mdy")
-        stamps = first.dt.strftime("%Y-%m-%d") + parts[3]
-        dates = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
-        if dates.isna().any():
-            return pd.to_datetime(stamps, format="mixed", errors="coerce", utc=True)
-        return dates
+    def _may_group(self, has_point: pd.Series) -> bool:
+        """Whether the points can be thousands marks. Fixed decimals would give every cell one."""
+        return self.separator == ";" or (self.separator != "," and not has_point.all())
 
 
 def categories(cells: pd.Series) -> pd.Series:
-    """Only an empty cell is missing here: NA can be a region, and None a treatment."""
+    """Only an empty cell is missing here: in a declared category, NA can be a region."""
     labels = cells.where(cells != "").str.normalize("NFKC").astype("category")
     levels = labels.cat.categories
     alike = levels[levels.str.casefold().str.rstrip(".").duplicated(keep=False)]
@@ -142,9 +111,12 @@ def categories(cells: pd.Series) -> pd.Series:
 
 def check_complete(values: pd.Series, cells: pd.Series, *, missing_ok: bool) -> None:
     if values.dtype.kind == "f" and (infinite := pd.Series(np.isinf(values))).any():
-        _refuse(cells, infinite, "is infinite")
+        refuse(cells, infinite, "is infinite")
     if not missing_ok and values.isna().any():
-        _refuse(cells, values.isna(), "is a missing value; fill it in, or give --drop-missing")
+        remedy = "fill it in, or give --drop-missing"
+        if isinstance(values.dtype, pd.CategoricalDtype) and cells[values.isna()].iloc[0] == "NA":
+            remedy += "; if it is a label, name the column in --categorical"
+        refuse(cells, values.isna(), f"is a missing value; {remedy}")
 
 
 def _decisive_marks(cells: pd.Series) -> set[str]:
@@ -153,18 +125,14 @@ def _decisive_marks(cells: pd.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def _without_unit(cells: pd.Series) -> pd.Series:
+def _without_unit(cells: pd.Series) -> tuple[pd.Series, str]:
     """Strip a currency sign or a unit, if every cell has the same one."""
+    stripped = ""
     for found in re.findall(r"[$€£¥] ?|\s?[^\d\s.,)-][^\d]*\d?$", "".join(cells.iloc[:1])):
         unit = found if found[0] in "$€£¥" else found + "\0"
         ended = cells + "\0"
         is_exponent = re.fullmatch(r"(?i)e[-+]?\d|inf.*", found)
         if not is_exponent and ended.str.contains(unit, regex=False).all():
             cells = ended.str.replace(unit, "").str.rstrip("\0")
-    return cells
-
-
-def _refuse(cells: pd.Series, bad: pd.Series, complaint: str) -> NoReturn:
-    row, cell = bad.idxmax(), str(cells[bad].iloc[0])
-    shown = repr(cell[:40]) if cell else "an empty cell"
-    raise InputError(f"row {row}, column {cells.name!r}: {shown} {complaint}")
+            stripped += found.strip()
+    return cells, stripped

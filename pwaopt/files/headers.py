@@ -5,16 +5,19 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from pwaopt.core.errors import InputError
-from pwaopt.files.cells import DATE_LIKE, MISSING, matching
+from pwaopt.files.dates import are_dates
+from pwaopt.files.patterns import DATE_LIKE, MISSING, matching
 
 MAX_PREAMBLE = 100
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?[.,]?\d[-+\d.,:eE'’\s]*\)?%?")
 _SPOILT_VALUE = re.compile(r"(?i)[-+]?inf|\d+(\.\d+)?\s|.*\s\d")
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average):?")
+REMARK = "#( .*)?|```.*"
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average):?")
 _log = logging.getLogger("pwaopt")
 
 
@@ -47,12 +50,28 @@ def body(grid: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
     else:
         names = [" ".join(name.removeprefix("# ").split()) for name in grid.iloc[header]]
     rows = grid.iloc[header + 1 :]
-    rows = _without_margins(rows[~matching(rows.iloc[:, 0], "#( .*)?|```.*")])
+    if len(empty := np.flatnonzero(np.diff(rows.index) > 1)):
+        _log.info(f"Empty rows, such as row {rows.index[empty[0]] + 1}, are skipped.")
+    skipped = matching(rows.iloc[:, 0], REMARK)
+    if header >= 0:  # files that were joined repeat their header
+        skipped |= (rows == grid.iloc[header]).all(axis=1)
+    rows = _without_margins(rows[~skipped])
+    if not names[0] and len(rows):
+        names[0] = _index_name(rows.iloc[:, 0], names)
     named = [column for column, name in enumerate(names) if name]
     beyond = (rows.iloc[:, named[-1] + 1 :] != "").any(axis=1)
     if beyond.any():
         raise InputError(f"row {beyond.idxmax()} has more cells than the header has names")
     return rows.iloc[:, named].set_axis([names[column] for column in named], axis=1)
+
+
+def _index_name(cells: pd.Series, names: list[str]) -> str:
+    """A saved index has no name. It is data if it holds dates."""
+    if are_dates(cells) and "date" not in map(key, names):
+        return "date"
+    if cells.iloc[0] not in ("0", "1"):
+        _log.info("The first column has no name, and is left out.")
+    return ""
 
 
 def _is_value(cell: str) -> bool:
@@ -102,7 +121,7 @@ def _without_margins(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.iloc[1:]
     while len(rows) > 2:
         label, *others = rows.iloc[-1]
-        is_total = _TOTAL.fullmatch(label) and (rows.iloc[:, 0] == label).sum() == 1
+        is_total = TOTAL.fullmatch(label) and (rows.iloc[:, 0] == label).sum() == 1
         is_note = 0 in columns and others and not any(others) and not _is_value(label)
         if not (is_total or is_note):
             break

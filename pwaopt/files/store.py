@@ -74,6 +74,8 @@ def validated(schema: type[Model], content: Any) -> Model:
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             message = "unknown field"
+        elif error["type"] == "missing" and isinstance(error["loc"][-1], int):
+            message = "needs a pair, such as [low, high]"
         elif isinstance(error["input"], str | int | float | None):
             message = f"{message[0].lower()}{message[1:]}, not {error['input']!r:.40}"
         raise InputError(f"field {field!r}: {message}" if field else message) from None

@@ -2,10 +2,10 @@
 
 import csv
 import math
+import re
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,80 +14,121 @@ import numpy as np
 
 from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
+from pwaopt.estimators.encoding import Column, columns_of, encode, term_names
+from pwaopt.estimators.lags import Lags
+from pwaopt.files.clocks import TIME_NAME
+from pwaopt.files.headers import REMARK, TOTAL, key
+from pwaopt.files.inputs import usable_inputs
+from pwaopt.files.patterns import MISSING
+from pwaopt.files.series import read_series
 from pwaopt.files.tables import Table, read_table
 
 STDIN = "standard input"
 
 
 class Rows(NamedTuple):
-    """Each row holds the features, then the targets. `length` is unknown for a live stream."""
+    """Each row holds the `columns`' terms, then the targets. None ends a trajectory.
 
-    features: list[str]
+    `length` is the number of rounds, unknown for a live stream.
+    """
+
+    columns: tuple[Column, ...]
     targets: list[str]
-    rows: Iterator[Floats]
+    rows: Iterator[Floats | None]
     length: int | None
 
+    @property
+    def features(self) -> list[str]:
+        return term_names(self.columns)
 
-def open_rows(
-    path: Path, targets: Sequence[str], features: Sequence[str] | None, **reading: Any
-) -> Rows:
-    """By default the features are all other columns. `reading` has `read_table`'s options.
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from a table. By default the features are chosen as `fit` chooses them."""
+
+    targets: Sequence[str]
+    features: Sequence[str] | None = None
+    lags: Lags | None = None
+    categorical: Sequence[str] = ()
+    trajectory: str | None = None
+    time: str | None = None
+    drop_missing: bool = False
+
+    @property
+    def wanted(self) -> list[str]:
+        return [*self.targets, *(self.features or ())]
+
+
+def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
+    """`reading` has `read_table`'s options.
 
     Standard input is read a line at a time if it starts as plain comma-separated numbers under
     a header. Any other table is read to its end first.
     """
-    wanted = [*targets, *(features or ())]
+    if both := set(map(key, request.features or ())) & set(map(key, request.targets)):
+        raise InputError(f"{min(both)!r} is a target, so it cannot be a feature; see --lags")
     if str(path) != "-":
-        return _of_table(read_table(path, wanted, **reading), targets, features)
+        return _of_table(read_table(path, request.wanted, **reading), request)
     head = [sys.stdin.buffer.readline(), sys.stdin.buffer.readline()]
     header, first = ([cell.strip() for cell in _cells(line)] for line in head)
-    plain = len(header) == len(first) == len(set(header)) and not any(reading.values())
-    if plain and set(wanted) <= set(header) and all(header):
-        features = _features(header, targets, features)
-        columns = [header.index(name) for name in (*features, *targets)]
-        if all(math.isfinite(_number(first[column])) for column in columns):
-            rows = _live(chain(head[1:], sys.stdin.buffer), header, columns)
-            return Rows(features, list(targets), rows, None)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "table"
-        copy.write_bytes(b"".join(head) + sys.stdin.buffer.read())
-        try:
-            table = read_table(copy, wanted, **reading)
-        except InputError as error:
-            raise InputError(str(error).replace(str(copy), STDIN)) from None
-    return _of_table(replace(table, source=STDIN), targets, features)
+    special = [*reading.values(), request.categorical, request.trajectory, request.time]
+    plain = len(header) == len(first) == len(set(header)) and not any(special)
+    if plain and set(request.wanted) <= set(header) and all(header):
+        features = request.features
+        if features is None:
+            clocks = [name for name in header if request.lags and TIME_NAME.fullmatch(name)]
+            features = [name for name in header if name not in (*request.targets, *clocks)]
+        places = [header.index(name) for name in (*features, *request.targets)]
+        if all(math.isfinite(_number(first[place])) for place in places):
+            rows = _live(chain(head[1:], sys.stdin.buffer), header, places, request.drop_missing)
+            return Rows(tuple(map(Column, features)), list(request.targets), rows, None)
+    content = b"".join(head) + sys.stdin.buffer.read()
+    return _of_table(read_table(STDIN, request.wanted, content=content, **reading), request)
 
 
-def _of_table(table: Table, targets: Sequence[str], features: Sequence[str] | None) -> Rows:
-    targets = [table.find(name) for name in targets]
-    chosen = _features(table.names, targets, features and [table.find(name) for name in features])
-    numbers = table.numbers([*chosen, *targets])
-    return Rows(chosen, targets, iter(np.ascontiguousarray(numbers)), len(numbers))
+def _of_table(table: Table, request: Request) -> Rows:
+    targets, labels = (
+        [*map(table.find, names)] for names in (request.targets, request.categorical)
+    )
+    features = None if request.features is None else [*map(table.find, request.features)]
+    if lags := request.lags:
+        ordering = {name: getattr(request, name) for name in ("trajectory", "time", "drop_missing")}
+        series = read_series(table, targets, features, **ordering)
+        runs = [np.hstack(pair) for pair in zip(series.inputs, series.outputs, strict=True)]
+        rows = chain.from_iterable(chain(run, [None]) for run in runs)
+        length = max(len(series.predicted(lags)), 1)
+        return Rows(tuple(map(Column, series.input_names)), targets, rows, length)
+    features = usable_inputs(table, targets, labels) if features is None else features
+    frame = table.frame([*features, *targets], drop_missing=request.drop_missing, labels=labels)
+    columns = columns_of(frame[features])
+    y = table.numbers(targets, optional=targets)[table.cells.index.get_indexer(frame.index)]
+    return Rows(columns, targets, iter(np.hstack([encode(columns, frame), y])), max(len(y), 1))
 
 
-def _features(
-    names: Sequence[str], targets: Sequence[str], features: Sequence[str] | None
-) -> list[str]:
-    if features is None:
-        return [name for name in names if name not in targets]
-    if both := set(features) & set(targets):
-        raise InputError(f"{min(both)!r} is a target, so it cannot be a feature; see --lags")
-    return list(features)
-
-
-def _live(lines: Iterator[bytes], header: list[str], columns: list[int]) -> Iterator[Floats]:
+def _live(
+    lines: Iterator[bytes], header: list[str], places: list[int], drop_missing: bool
+) -> Iterator[Floats | None]:
     for number, line in enumerate(lines, 2):
         cells = _cells(line)
-        if not any(cells) or cells == header:
+        values = [_number(cells[place]) for place in places] if len(cells) == len(header) else []
+        if values and all(map(math.isfinite, values)):
+            yield np.array(values)
             continue
-        if len(cells) != len(header):
+        cells = [cell.strip() for cell in cells]
+        if (
+            not any(cells)
+            or cells == header
+            or re.fullmatch(REMARK, cells[0])
+            or TOTAL.fullmatch(cells[0])
+        ):
+            continue
+        if not values:
             raise InputError(f"{STDIN}, line {number}: {len(cells)} cells, not {len(header)}")
-        values = [_number(cells[column]) for column in columns]
-        for column, value in zip(columns, values, strict=True):
-            if not math.isfinite(value):
-                place = f"line {number}, column {header[column]!r}"
-                raise InputError(f"{STDIN}, {place}: {cells[column]!r:.40} is not a finite number")
-        yield np.array(values)
+        for place, value in zip(places, values, strict=True):
+            if not (math.isfinite(value) or (drop_missing and re.fullmatch(MISSING, cells[place]))):
+                where = f"line {number}, column {header[place]!r}"
+                raise InputError(f"{STDIN}, {where}: {cells[place]!r:.40} is not a finite number")
+        yield None
 
 
 def _cells(line: bytes) -> list[str]:

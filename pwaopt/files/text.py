@@ -25,15 +25,18 @@ def read_bytes(path: Location) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_text(path: Location, encoding: str | None = None) -> str:
-    """The text of a file: by its byte-order mark, as UTF-8 or as Windows text, unless named."""
-    content = read_bytes(path)
+def read_text(path: Location) -> str:
+    return decoded(read_bytes(path))
+
+
+def decoded(content: bytes, encoding: str | None = None) -> str:
+    """Text: by its byte-order mark, as UTF-8 or as Windows text, unless `encoding` is named."""
     if encoding is None:
         return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"cannot read {path} as {encoding} text: {error}") from None
+        raise InputError(f"cannot read it as {encoding} text: {error}") from None
 
 
 @contextmanager

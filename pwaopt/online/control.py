@@ -21,11 +21,17 @@ MAX_STEPS = 1_000_000
 Changes = Callable[[int], Mapping[str, Any]]
 
 
+def ahead(reference: Floats, step: int, horizon: int) -> Floats:
+    """The rows of a reference that a plan made at `step` sees. Its last row is held."""
+    return reference.take(step + np.arange(horizon), axis=-2, mode="clip")
+
+
 class Controller:
     """Each solve starts from the last plan, shifted by one step.
 
-    The problem's scenarios keep their noises, and all start from the measured state. When a solve
-    finds no plan, the rest of the last plan is used while it lasts.
+    The problem's scenarios keep their noises, and all start from the measured state. References
+    that vary by step move on with each step. When a solve finds no plan, the rest of the last plan
+    is used while it lasts. `posed` is the problem that was solved last.
     """
 
     def __init__(
@@ -35,14 +41,14 @@ class Controller:
         self.results: list[Result[Floats]] = []
         self._plan: Floats | None = None
         self._steps_left = 0
+        self.posed = problem
 
     def act(self, state: Any) -> Floats | None:
         """The input to apply now. None if there is no plan, new or old."""
         x = as_floats(state, "the state")
         if x.shape != (self.problem.n_states,):
             raise InputError(f"the state must have shape ({self.problem.n_states},), not {x.shape}")
-        changes = self._changes(len(self.results)) if self._changes else {}
-        problem = replace(self.problem, **{"system": self.problem.dynamics, **changes, "x0": x})
+        problem = self.posed = self._problem_at(len(self.results), x)
         plan = self._plan
         if plan is not None and problem.feedback is None:
             plan = np.vstack([plan[1:], plan[-1:]])
@@ -57,6 +63,16 @@ class Controller:
             return None
         command = self._plan[0] if problem.feedback is None else self._plan @ with_ones(x)
         return np.asarray(command.clip(problem.u_low[0], problem.u_high[0]))
+
+    def _problem_at(self, step: int, x: Floats) -> PlanProblem:
+        given = self.problem
+        changes: dict[str, Any] = {"system": given.dynamics}
+        for name in ("state_ref", "input_ref"):
+            if np.ndim(reference := getattr(given, name)) > 1:
+                changes[name] = ahead(as_floats(reference, name), step, given.horizon)
+        changes |= self._changes(step) if self._changes else {}
+        changes["x0"] = x
+        return replace(given, **changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +140,7 @@ def closed_loop(
         u = random.normal(command, on_input)
         mode, after = system.advance(0, states[-1][None], u[None])
         states.append(random.normal(after[0], on_state))
-        now = replace(problem, **changes(step)) if changes else problem
+        now = controller.posed
         records.append(
             (u, int(mode[0]), _first_cost(now, states[-1], u), seconds, _outside(now, states[-1]))
         )

@@ -9,21 +9,29 @@ from pwaopt.core.partition import Partition
 from pwaopt.core.system import PWASystem
 
 
-def dense_pieces(function: PWAFunction) -> Floats:
-    """The pieces as maps of (x, 1), of shape (modes, outputs, features + 1)."""
-    pieces = np.zeros((*function.pieces.shape[:2], function.n_features + 1))
-    pieces[..., [*function.regress_on, -1]] = function.coefficients
-    return pieces
+def dense_pieces(function: PWAFunction, centre: Floats | None = None) -> Floats:
+    """The pieces as maps of (x − centre, 1), of shape (modes, outputs, features + 1)."""
+    return _dense(function.pieces, function.regress_on, function.origin, function, centre)
 
 
-def dense_guards(function: PWAFunction) -> Floats:
-    """The scores as maps of (x, 1), of shape (modes, features + 1)."""
-    regions = function.partition
-    if regions.kind != "argmax" or regions.degree != 1:
+def dense_guards(function: PWAFunction, centre: Floats | None = None) -> Floats:
+    """The scores as maps of (x − centre, 1), of shape (modes, features + 1)."""
+    if not (regions := function.partition).has_guards:
         raise InputError("only an affine argmax partition can be written as guards")
-    guards = np.zeros((function.n_modes, function.n_features + 1))
-    guards[:, [*regions.columns, -1]] = at_zero(regions.weights, regions.origin)
-    return guards
+    return _dense(regions.weights, regions.columns, regions.origin, function, centre)
+
+
+def _dense(
+    maps: Floats,
+    columns: tuple[int, ...],
+    origin: Floats,
+    function: PWAFunction,
+    centre: Floats | None,
+) -> Floats:
+    dense = np.zeros((*maps.shape[:-1], function.n_features + 1))
+    shift = origin if centre is None else origin - centre[list(columns)]
+    dense[..., [*columns, -1]] = at_zero(maps, shift)
+    return dense
 
 
 def function_of(pieces: Floats, guards: Floats, *, flat: bool = False) -> PWAFunction:

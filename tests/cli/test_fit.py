@@ -221,3 +221,12 @@ def test_an_exported_program_is_read_by_a_solver(tmp_path, suffix, loss):
         highs.run()
         optimum = pwaopt("solve", instance, "--json").json["objective"]
         assert highs.getObjectiveValue() == pytest.approx(optimum, rel=1e-3)
+
+
+def test_predict_refuses_another_unit(csv, tmp_path):
+    x = np.arange(12)
+    pwaopt("fit", csv(x=[f"{v} km" for v in x], y=x), "--target", "y", "--out", tmp_path / "m.json")
+    ran = pwaopt("predict", tmp_path / "m.json", csv(x=["3000 m", "4000 m"]))
+    assert "'x' is in m, but was fitted in km" in ran.error
+    ran = pwaopt("predict", tmp_path / "m.json", csv(x=[3, 4]), "--json")
+    assert ran.json["predictions"] == pytest.approx([3, 4])

@@ -186,3 +186,29 @@ def test_a_bad_instance_names_its_fault(tmp_path):
     content = json.loads((INSTANCES / "planted_2_2.json").read_text())
     (tmp_path / "i.json").write_text(json.dumps(content | {"parameters": {"nosie": 1}}))
     assert "has no parameter 'nosie'" in pwaopt("learn", tmp_path / "i.json").error
+
+
+def test_a_stream_skips_what_a_file_skips(table, monkeypatch):
+    header, *rows = table.read_text().splitlines(keepends=True)
+    lines = [header, *rows[:9], "# restart\n", header, "1,,2\n", *rows[9:], "Total,1,2\n"]
+    arguments = ["--target", "y", "--predictions", "-", "--drop-missing"]
+    expected = pwaopt("learn", table, *arguments).out
+    table.write_text("".join(lines))
+    feed(monkeypatch, table.read_bytes())
+    assert (
+        pwaopt("learn", "-", *arguments).out == pwaopt("learn", table, *arguments).out == expected
+    )
+
+
+def test_categories_are_learned_and_predicted(table, tmp_path):
+    FRAME.assign(kind=["p", "q"] * 150, y=FRAME.a + [0, 5] * 150).to_csv(table, index=False)
+    pwaopt("learn", table, "--target", "y", "--out", tmp_path / "m.json")
+    predictions = pwaopt("predict", tmp_path / "m.json", table, "--json").json["predictions"]
+    assert predictions == pytest.approx(pd.read_csv(table).y.tolist(), abs=1e-3)
+
+
+def test_a_run_that_fails_leaves_old_predictions(monkeypatch, tmp_path):
+    (old := tmp_path / "p.csv").write_text("old")
+    feed(monkeypatch, b"x,y\n1,2\n3,oops\n")
+    assert pwaopt("learn", "-", "--target", "y", "--predictions", old).status == 1
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from pwaopt import InputError, load, save
 from pwaopt.environments.systems import benchmark
+from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.identification import score, transition_graph, transitions
-from pwaopt.estimators.lags import ARXModel, Lags, trajectories
+from pwaopt.estimators.lags import Lags, trajectories
 from pwaopt.online.dynamics import function_of
+from pwaopt.online.simulation import simulate
 
 
 def test_lagged_rows_never_reach_across_trajectories():
@@ -71,3 +74,27 @@ def test_transitions_are_counted_within_trajectories():
         (1, 0, 1),
         (2, 2, 1),
     ]
+
+
+@pytest.mark.parametrize("lags", [Lags.of(1), Lags.of([1, 3], [2, 3]), Lags.of(2, [0, 2])])
+def test_the_state_space_form_runs_as_the_lag_model_does(lags):
+    rng, names = np.random.default_rng(0), (("a", "b"), ("p", "q"))
+    width, depth, shift = len(lags.names(*names)) + 1, lags.depth, 0 in lags.inputs
+    function = function_of(0.2 * rng.normal(size=(2, 2, width)), rng.normal(size=(2, width)))
+    model, u = ARXModel(function, lags, *names), rng.normal(size=(20, 2))
+    y, system = model.simulate(rng.normal(size=(depth, 2)), u), model.state_space()
+    past = y[depth - max(lags.outputs) : depth][::-1], u[: depth - 1 + shift][::-1]
+    x0 = np.concatenate([part.ravel() for part in past])[: system.n_states]
+    states = simulate(system, x0, u[depth - 1 + shift : 19 + shift]).states[0]
+    assert states[:, :2] == pytest.approx(y[depth - 1 :])
+
+
+def test_data_frames_are_matched_by_name():
+    rng = np.random.default_rng(0)
+    function = function_of(0.2 * rng.normal(size=(1, 1, 4)), np.zeros((1, 4)), flat=True)
+    model = ARXModel(function, Lags.of(1), ("level",), ("p", "q"))
+    u = pd.DataFrame(rng.normal(size=(20, 2)), columns=["p", "q"])
+    y = model.simulate([0.0], u)
+    assert max(kind.rmse for kind in score(model, y, u[["q", "p"]])) < 1e-12
+    with pytest.raises(InputError, match="lacks the column 'q'"):
+        model.predict(y, u.rename(columns={"q": "r"}))

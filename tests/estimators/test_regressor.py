@@ -140,3 +140,16 @@ def test_it_works_inside_scikit_learn():
     wrapped = TransformedTargetRegressor(PWARegressor(method="local"))
     search = GridSearchCV(wrapped, {"regressor__n_modes": [1, 2]}, cv=3).fit(data.x, data.y)
     assert search.best_params_ == {"regressor__n_modes": 2}
+
+
+def test_pandas_rows_orders_and_periods_keep_their_meaning():
+    frame = pd.DataFrame({"x": np.arange(24.0), "z": np.sin(np.arange(24))})
+    model = PWARegressor(1).fit(frame, frame.x - frame.z).model_
+    for fitted in (model, model.function):
+        assert fitted.predict(frame.loc[5, ["z", "x"]]) == pytest.approx(5 - np.sin(5))
+    frame["size"] = pd.Categorical(["small", "large"] * 12, ["small", "large"])
+    frame["x"] = pd.period_range("2000Q1", periods=24, freq="Q")
+    model = PWARegressor(1).fit(frame, frame.z).model_
+    assert (model.terms[-1], model.columns[0].kind) == ("size=large", "date")
+    with pytest.raises(InputError, match="not a mask"):
+        PWARegressor(split_on=[True, False, False]).fit(frame, frame.z)

@@ -28,7 +28,9 @@ def test_ctrl_c_leaves_the_old_file_and_no_draft(old):
     assert [path.read_text() for path in old.parent.iterdir()] == ["old"]
 
 
-def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_names_it(old):
+def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_names_it(old, monkeypatch):
+    # Under the limit, an import would leave a truncated .pyc behind.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     problem = ERMProblem(np.arange(1000), np.arange(1000))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))

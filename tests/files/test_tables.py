@@ -172,3 +172,47 @@ def test_utf_8_is_never_taken_for_a_windows_code_page(table):
 
 def test_another_encoding_can_be_named(table):
     assert table("год;y\n1;2\n".encode("cp1251"), encoding="cp1251").names == ["год", "y"]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ("1960Q1", "1990Q3"),
+        ("Q1 1960", "Q3 1990"),
+        ("1960m1", "1990M07"),
+        ("01/1960", "07/1990"),
+        ("01.1960", "07.1990"),
+        ("01jan1960", "01jul1990"),
+        ("Jan-60", "Jul-90"),
+        ("01.01.60", "01.07.90"),
+    ],
+)
+def test_periods_and_short_years(table, days):
+    found = table("day,y\n{},1.5\n{},2\n".format(*days)).frame(["day"])["day"]
+    assert found.tolist() == [datetime.datetime(1960, 1, 1), datetime.datetime(1990, 7, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n31.12.48,1\n31.12.52,2\n", "four digits"),
+        ("x\ty\n848\t1\n4.282\t2\n", "--decimal"),
+        ("x,y\nyes,1\nNA,2\nno,3\n", "'NA' is a missing value.*--categorical"),
+        ("x,y\n18-24,1\n25-34,2\n", "--categorical"),
+        ("x,y\n1,1\n..,2\n", "missing value"),
+    ],
+)
+def test_more_that_is_not_guessed(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text).frame(["x"])
+
+
+def test_a_percentage_is_what_a_workbook_holds(table):
+    assert table("x,y\n12.5%,1\n50 %,2\n".replace(" ", "")).numbers(["x"]).sum() == 0.625
+
+
+def test_stata_files_and_an_index_of_dates(table, tmp_path):
+    frame = pd.DataFrame({"y": [1.5, 2.5]}, pd.date_range("1970-01-01", periods=2))
+    frame.to_stata(tmp_path / "t.dta", write_index=False)
+    assert read_table(tmp_path / "t.dta").numbers(["y"]).sum() == 4
+    assert table(frame.to_csv()).numbers(["date", "y"]).tolist() == [[0, 1.5], [86400, 2.5]]

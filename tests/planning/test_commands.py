@@ -116,7 +116,7 @@ def test_control_reports_logs_and_plots(tmp_path):
     table = np.genfromtxt(log, delimiter=",", names=True)
     assert (answer["steps"], answer["proven_steps"]) == (30, 30)
     assert table["cost"].sum() == pytest.approx(answer["cost"])
-    assert table["x1"].tolist() == [x[1] for x in answer["states"][:-1]]
+    assert table["x2"].tolist() == [x[1] for x in answer["states"][:-1]]
     assert plot.stat().st_size > 10_000
 
 

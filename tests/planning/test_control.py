@@ -81,3 +81,8 @@ def test_log_identify_plan_and_run_on_the_true_system():
     assert set(true.replay(plan).modes[0]) == {0, 1}
     assert true.evaluate(plan) == pytest.approx(solve(true).objective, rel=0.01)
     assert np.abs(closed_loop(learned, 200, plant=true.system).states[-1]).max() < 0.02
+
+
+def test_a_reference_by_step_moves_on_and_its_end_is_held():
+    problem = PlanProblem(linear(1, 1), [0.0], 3, input_cost=0, state_ref=[[0.5], [1], [1.5]])
+    assert closed_loop(problem, 5).states[1:, 0] == pytest.approx([0.5, 1, 1.5, 1.5, 1.5], abs=1e-6)

@@ -13,7 +13,8 @@ from pwaopt.cli.progress import Live
 from pwaopt.files.atomic import check_writable, write_text
 
 if TYPE_CHECKING:
-    from pwaopt.online.control import ClosedLoop
+    from pwaopt.core.planning import PlanProblem
+    from pwaopt.online.control import Changes, ClosedLoop
 
 
 def command(
@@ -22,6 +23,9 @@ def command(
     plant: Annotated[
         Path | None,
         Option(metavar="FILE", help="The system to control, if not the instance's own."),
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="TABLE", help="The state to track, a row for each step.")
     ] = None,
     noise: Annotated[float, Option(help="Deviation of the noise on the plant's state.")] = 0.0,
     method: options.Method = "auto",
@@ -36,14 +40,17 @@ def command(
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
     from pwaopt.core.planning_noise import ScenarioNoise
+    from pwaopt.estimators.arx import ARXModel
     from pwaopt.files.store import load
     from pwaopt.online.control import closed_loop
     from pwaopt.oracles.oracle import Oracle
 
-    check_writable(out, inputs=(instance, plant or instance))
+    check_writable(out, inputs=(instance, plant or instance, reference or instance))
+    output.check_csv(out)
     check_plot(plot)
     problem = load(instance, "planning")
-    system = None if plant is None else load(plant, "system", "planning")
+    system = None if plant is None else load(plant, "system", "arx", "planning")
+    system = system.state_space() if isinstance(system, ARXModel) else system
     with Live() as live:
         run = closed_loop(
             problem,
@@ -51,6 +58,7 @@ def command(
             plant=getattr(system, "dynamics", system),
             noise=ScenarioNoise(state=noise),
             oracle=Oracle(method, solver=solver, time_limit=time_limit, gap=gap, seed=seed),
+            changes=None if reference is None else _tracking(problem, reference),
             seed=seed,
             progress=lambda done: live.show(f"step {done} of {steps}"),
         )
@@ -67,6 +75,15 @@ def command(
             draw_trajectories(figure, run.states, run.inputs, run.modes)
     if run.stop:
         raise Exit(output.INTERRUPTED if run.stop == "interrupted" else 1)
+
+
+def _tracking(problem: PlanProblem, path: Path) -> Changes:
+    from pwaopt.estimators.lags import column_names
+    from pwaopt.files.tables import read_table
+    from pwaopt.online.control import ahead
+
+    rows = read_table(path).signals(column_names(None, problem.n_states, "x"))
+    return lambda step: {"state_ref": ahead(rows, step, problem.horizon)}
 
 
 def _summary(figures: dict[str, Any], last: Any) -> list[str]:
@@ -87,8 +104,10 @@ def _summary(figures: dict[str, Any], last: Any) -> list[str]:
 
 def _table(run: ClosedLoop) -> str:
     """One row for each step: its state, and what was done there."""
+    from pwaopt.estimators.lags import column_names
+
     m, d = run.states.shape[1], run.inputs.shape[1]
-    header = ["step", *(f"x{i}" for i in range(m)), *(f"u{i}" for i in range(d))]
+    header = ["step", *column_names(None, m, "x"), *column_names(None, d, "u")]
     rows: list[list[Any]] = [[*header, "mode", "cost", "status", "seconds"]]
     for h, u in enumerate(run.inputs):
         rows.append(

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 from typer import Option
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options import described
 from pwaopt.cli.plots import check_plot, drawing
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable
 
-
-def _text(metavar: str, explanation: str) -> Any:
-    return Option(metavar=metavar, help=explanation)
+TUNED = "The formulas are tuned for a free run. The status is that of the one-step fit."
 
 
 def _flag(name: str, explanation: str) -> Any:
@@ -23,39 +22,42 @@ def _flag(name: str, explanation: str) -> Any:
 
 def command(
     data: options.Data,
-    target: Annotated[str, _text("Y", "The column to predict, or several: a,b.")],
-    features: Annotated[str | None, _text("A,B", "The inputs. Default: all others.")] = None,
+    target: Annotated[str, described("Y", "The column to predict, or several: a,b.")],
+    features: Annotated[str | None, described("A,B", "The inputs. Default: all others.")] = None,
     split_on: Annotated[
-        str | None, _text("A,B|auto", "What regions use; auto finds the best single column.")
+        str | None, described("A,B|auto", "What regions use; auto finds the best single column.")
     ] = None,
-    regress_on: Annotated[str | None, _text("A,B|none", "What pieces use.")] = None,
-    categorical: Annotated[str | None, _text("A,B", "Numbers that are only codes.")] = None,
-    weights: Annotated[str | None, _text("W", "A column of row weights.")] = None,
-    modes: Annotated[str, _text("K|auto", "At most this many modes.")] = "2",
+    regress_on: Annotated[str | None, described("A,B|none", "What pieces use.")] = None,
+    categorical: Annotated[str | None, described("A,B", "Numbers that are only codes.")] = None,
+    weights: Annotated[str | None, described("W", "A column of row weights.")] = None,
+    modes: Annotated[str, described("K|auto", "At most this many modes.")] = "2",
     min_size: Annotated[
-        float | None, _text("N", "Rows in a mode, or a share. Default: 3 for each coefficient.")
+        float | None, described("N", "Rows in a mode, or a share. Default: 3 for each coefficient.")
     ] = None,
-    criterion: Annotated[str, _text("bic|cv|blocked-cv", "How auto chooses.")] = "bic",
+    criterion: Annotated[str, described("bic|cv|blocked-cv", "How auto chooses.")] = "bic",
     max_modes: Annotated[int, Option(help="The most modes that auto tries.")] = 12,
     folds: Annotated[int, Option(help="Folds of cross-validation.")] = 5,
     search_split: Annotated[
         bool, _flag("search-split", "Split on the best one of --split-on.")
     ] = False,
-    lags: Annotated[str | None, _text("N|1,12", "Regress on the past.")] = None,
-    input_lags: Annotated[str | None, _text("N|0,1", "The inputs' lags. Default: --lags.")] = None,
-    trajectory: Annotated[str | None, _text("ID", "A column that labels separate runs.")] = None,
+    lags: options.Lags = None,
+    input_lags: options.InputLags = None,
+    trajectory: options.Trajectory = None,
+    time: options.Time = None,
+    free_run: Annotated[bool, _flag("free-run", "Tune a lag model for simulation.")] = False,
     loss: Annotated[str, Option(help="squared, absolute or zero_one.")] = "squared",
     partition: Annotated[str, Option(help="argmax or tournament.")] = "argmax",
     degree: Annotated[int, Option(help="The degree of the boundaries.")] = 1,
     continuous: Annotated[bool, _flag("continuous", "No jumps between pieces.")] = False,
     convex: Annotated[bool, _flag("convex", "Continuous and convex.")] = False,
     concave: Annotated[bool, _flag("concave", "Continuous and concave.")] = False,
-    increasing: Annotated[str | None, _text("A,B", "The fit never falls in these.")] = None,
-    decreasing: Annotated[str | None, _text("A,B", "The fit never rises in these.")] = None,
+    increasing: Annotated[str | None, described("A,B", "The fit never falls in these.")] = None,
+    decreasing: Annotated[str | None, described("A,B", "The fit never rises in these.")] = None,
     slope: Annotated[
-        list[str] | None, _text("A=LOW:HIGH", "Bound a slope; omit an end for none. Repeatable.")
+        list[str] | None,
+        described("A=LOW:HIGH", "Bound a slope; omit an end for none. Repeatable."),
     ] = None,
-    shared: Annotated[str | None, _text("A,B", "Slopes that all modes share.")] = None,
+    shared: Annotated[str | None, described("A,B", "Slopes that all modes share.")] = None,
     ridge: Annotated[float, Option(help="A penalty on squared slopes.")] = 0.0,
     coef_bound: Annotated[float | None, Option(help="A box on all coefficients.")] = None,
     margin: Annotated[float | None, Option(help="A gap between rows and boundaries.")] = None,
@@ -72,7 +74,7 @@ def command(
     gap: options.Gap = 1e-4,
     seed: options.Seed = 0,
     out: options.Out = None,
-    instance: Annotated[Path | None, _text("FILE", "Write the problem as an instance.")] = None,
+    instance: Annotated[Path | None, described("FILE", "Write the problem as an instance.")] = None,
     plot: options.Plot = None,
     json: options.Json = False,
     sheet: options.Sheet = None,
@@ -82,23 +84,24 @@ def command(
     drop_missing: options.DropMissing = False,
 ) -> None:
     """Fit a piecewise-affine model to a table."""
-    import pandas as pd
-
     from pwaopt.cli import datasets
     from pwaopt.cli.fit_report import Report
+    from pwaopt.estimators.arx import ARXModel
     from pwaopt.estimators.fitting import fit
-    from pwaopt.estimators.lags import ARXModel, Lags
+    from pwaopt.estimators.lags_refinement import check_tuning, refined
     from pwaopt.files.store import save
     from pwaopt.files.tables import read_table
 
     for path in (out, instance):
         check_writable(path, inputs=(data,))
     check_plot(plot)
-    lagged = lags is not None or input_lags is not None
+    past = datasets.lags_of(lags, input_lags)
     mistakes = {
         "--convex and --concave exclude each other": convex and concave,
-        "--trajectory needs --lags": trajectory and not lagged,
-        "--lags takes no --categorical": categorical and lagged,
+        "--trajectory, --time and --free-run need --lags": (trajectory or time or free_run)
+        and not past,
+        "--free-run has no summary or test": free_run and (summary or robust or test_modes),
+        "--lags takes no --categorical": categorical and past,
         "--level must lie between 0 and 1, such as 0.95": not 0 < level < 1,
         "--polyhedra needs boundaries of degree 1": polyhedra and degree > 1,
         "--out and --instance name the same file": out and out == instance,
@@ -106,35 +109,31 @@ def command(
     for message in (message for message, made in mistakes.items() if made):
         raise InputError(message)
 
-    reading = {"sheet": sheet, "decimal": decimal, "date_order": date_order, "encoding": encoding}
+    reading: dict[str, Any] = {
+        "sheet": sheet,
+        "decimal": decimal,
+        "date_order": date_order,
+        "encoding": encoding,
+    }
     table = read_table(data, options.names(target) or [], **reading)
     if not (targets := datasets.listed(table, target)):
         raise InputError("--target names no column")
     if split_on == "auto" and "auto" not in table.names:
         split_on, search_split = None, True
-    if lagged:
-        inputs = datasets.listed(table, features)
-        if inputs is None:
-            inputs = datasets.series_inputs(table, targets, [trajectory, weights])
-        series = datasets.series_of(table, targets, inputs, trajectory, drop_missing=drop_missing)
-        own = datasets.lag_list(lags or "0", "--lags")
-        driving = datasets.lag_list(input_lags, "--input-lags") if input_lags else own
-        past = Lags.of(own, driving if inputs else [])
-        X, y = past.table(series.outputs, series.inputs)
-        terms = past.names(targets, inputs)
-        dataset = datasets.Dataset(
-            pd.DataFrame(X, columns=terms),
-            pd.DataFrame(y, columns=targets).squeeze(axis=1),
-            {"split_on": _spelt(split_on, terms), "regress_on": _spelt(regress_on, terms)},
+    chosen = {"features": features, "split_on": split_on, "regress_on": regress_on}
+    if past:
+        ordering: dict[str, Any] = {
+            "trajectory": trajectory,
+            "time": time,
+            "drop_missing": drop_missing,
+        }
+        dataset, series, past = datasets.lagged_dataset(
+            table, targets, past, chosen, weights, **ordering
         )
-        if weights:
-            dataset.options["sample_weight"] = table.numbers([weights])[series.predicted(past), 0]
         criterion = "blocked-cv" if criterion == "cv" else criterion
     else:
-        chosen = {"features": features, "split_on": split_on, "regress_on": regress_on}
         chosen["categorical"] = categorical
         dataset = datasets.plain_dataset(table, targets, chosen, weights, drop_missing=drop_missing)
-
     columns = list(dataset.X.columns)
     slopes = _slope_options(columns, increasing, decreasing, slope or [])
     ordered = set(slopes["monotone"] or ())
@@ -144,27 +143,35 @@ def command(
             f"the fit could jump back in {min(ordered)!r}: add --continuous, "
             "or limit only its slopes with --slope"
         )
+    stated: dict[str, Any] = (
+        dataset.options
+        | slopes
+        | {
+            "shared": datasets.spelt(shared, columns),
+            "min_size": int(min_size)
+            if min_size is not None and min_size.is_integer()
+            else min_size,
+            "loss": loss,
+            "partition": partition,
+            "degree": degree,
+            "continuous": "convex" if convex else "concave" if concave else continuous,
+            "ridge": ridge,
+            "coef_bound": coef_bound,
+            "margin": margin,
+            "separation": separation,
+        }
+    )
+    check_tuning("free_run" if free_run else "one_step", stated)
     with Live() as live:
         fitted = fit(
             dataset.X,
             dataset.y,
             int(modes) if modes.isdecimal() else modes,
-            **dataset.options,
-            **slopes,
-            shared=_spelt(shared, columns),
-            min_size=int(min_size) if min_size is not None and min_size.is_integer() else min_size,
+            **stated,
             criterion=criterion,
             max_modes=max_modes,
             folds=folds,
             search_split=search_split,
-            loss=loss,
-            partition=partition,
-            degree=degree,
-            continuous="convex" if convex else "concave" if concave else continuous,
-            ridge=ridge,
-            coef_bound=coef_bound,
-            margin=margin,
-            separation=separation,
             method=method,
             solver=solver,
             time_limit=time_limit,
@@ -172,10 +179,12 @@ def command(
             seed=seed,
             progress=live,
         )
-
     model: Any = fitted.model
-    if lagged:
-        model = ARXModel(model.function, past, tuple(targets), tuple(inputs or ()))
+    if past:
+        model = ARXModel(model.function, past, tuple(targets), tuple(series.input_names))
+    if free_run and fitted.result.stop != "interrupted":
+        model = refined(model, fitted.problem, series.outputs, series.inputs, seed)
+        fitted = fitted.with_function(model.function, TUNED)
     report = Report(fitted)
     report.add_model(criterion)
     # Whatever fails or is interrupted from here on, the fit is printed.
@@ -184,7 +193,7 @@ def command(
             save(model, out)
         if instance:
             save(fitted.problem, instance)
-        if lagged:
+        if past:
             report.add_dynamics(model, series)
         if polyhedra:
             report.add_polyhedra()
@@ -203,17 +212,12 @@ def command(
     output.finish(fitted.result)
 
 
-def _spelt(text: str | None, columns: Sequence[str]) -> list[str] | None:
-    from pwaopt.cli.datasets import spelt
-
-    found = [text] if text and text in columns else options.names(text)
-    return None if found is None else [spelt(name, columns) for name in found]
-
-
 def _slope_options(
     columns: Sequence[str], increasing: str | None, decreasing: str | None, slopes: list[str]
 ) -> dict[str, Any]:
-    rising, falling = (_spelt(text, columns) or [] for text in (increasing, decreasing))
+    from pwaopt.cli.datasets import spelt
+
+    rising, falling = (spelt(text, columns) or [] for text in (increasing, decreasing))
     if both := set(rising) & set(falling):
         raise InputError(f"{min(both)!r} is in both --increasing and --decreasing")
     bounds = {}
@@ -221,7 +225,7 @@ def _slope_options(
         name, _, ends = text.rpartition("=")
         try:
             low, high = (float(end) if end.strip() else None for end in ends.split(":"))
-            (column,) = _spelt(name, columns) or []
+            (column,) = spelt(name, columns) or []
         except ValueError:
             raise InputError(f"--slope must be like x=0:2 or x=0:, not {text!r}") from None
         bounds[column] = (low, high)

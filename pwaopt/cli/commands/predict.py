@@ -6,19 +6,17 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from pwaopt.cli import options, output
-from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable, write_text
 
 
 def command(
     model: Annotated[Path, Argument(help="A model file, from fit --out.")],
     data: options.Data,
-    trajectory: Annotated[
-        str | None, Option(metavar="ID", help="A column that labels a lagged model's runs.")
-    ] = None,
+    trajectory: options.Trajectory = None,
+    time: options.Time = None,
     out: options.Out = None,
     json: options.Json = False,
     sheet: options.Sheet = None,
@@ -30,24 +28,34 @@ def command(
     """Predictions and modes as CSV, a line for each row. Columns are matched by name."""
     import numpy as np
 
-    from pwaopt.cli.datasets import series_of
     from pwaopt.core.function import PWAFunction
+    from pwaopt.estimators.arx import ARXModel
     from pwaopt.estimators.encoding import Column, encode
-    from pwaopt.estimators.lags import ARXModel, column_names
+    from pwaopt.estimators.lags import column_names
+    from pwaopt.files.series import read_series
     from pwaopt.files.store import load
-    from pwaopt.files.tables import read_table
+    from pwaopt.files.tables import ROW, read_table
     from pwaopt.files.text import naming
 
     check_writable(out, inputs=(model, data))
-    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
-        raise InputError(f"cannot write {out}: predictions are written as CSV")
+    output.check_csv(out)
     loaded = load(model, "model", "arx", "function")
-    reading = {"sheet": sheet, "decimal": decimal, "date_order": date_order, "encoding": encoding}
+    reading: dict[str, Any] = {
+        "sheet": sheet,
+        "decimal": decimal,
+        "date_order": date_order,
+        "encoding": encoding,
+    }
     if isinstance(loaded, ARXModel):
         function, targets, inputs = loaded.function, loaded.output_names, loaded.input_names
         table = read_table(data, [*targets, *inputs], **reading)
-        series = series_of(table, targets, inputs, trajectory, drop_missing=drop_missing)
-        rows, places = loaded.rows(series.outputs, series.inputs)[0], series.predicted(loaded.lags)
+        ordering: dict[str, Any] = {
+            "trajectory": trajectory,
+            "time": time,
+            "drop_missing": drop_missing,
+        }
+        series = read_series(table, targets, inputs, forecast=True, **ordering)
+        rows, places = series.known_rows(loaded.lags)
     else:
         if isinstance(loaded, PWAFunction):
             function, targets = loaded, column_names(None, loaded.pieces.shape[1], "y")
@@ -59,6 +67,8 @@ def command(
         labels = [column.name for column in columns if column.kind == "category"]
         table = read_table(data, needed, **reading)
         frame = table.frame(needed, drop_missing=drop_missing, labels=labels)
+        if ROW in needed and ROW not in table.names:
+            output.note("The model uses the row number, which counts from 1 in this table too.")
         with naming(data):
             rows, places = encode(columns, frame), table.cells.index.get_indexer(frame.index)
 

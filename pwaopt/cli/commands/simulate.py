@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -24,7 +24,8 @@ def command(
         int | None, Option(metavar="H", help="By default one for each input, or 20.")
     ] = None,
     inputs: Annotated[
-        Path | None, Option(metavar="TABLE", help="A row for each step; by default zeros.")
+        Path | None,
+        Option(metavar="TABLE", help="A row for each step, or a plan; by default zeros."),
     ] = None,
     gains: Annotated[
         str | None, Option(metavar="JSON", help="Feedback: a matrix, or one for each mode.")
@@ -36,12 +37,16 @@ def command(
     noise_kind: Annotated[str, Option(help="gaussian, ball or uniform.")] = "gaussian",
     samples: Annotated[int, Option(help="The number of trajectories.")] = 1,
     seed: options.Seed = 0,
+    trajectory: options.Trajectory = None,
+    time: options.Time = None,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
     encoding: options.Encoding = None,
+    drop_missing: options.DropMissing = False,
 ) -> None:
     """Roll a model forward, and print its trajectories as CSV."""
     import numpy as np
@@ -49,28 +54,44 @@ def command(
     from pwaopt.cli import rollouts
     from pwaopt.core.system import PWASystem
     from pwaopt.environments.noise import Noise
+    from pwaopt.files.series import read_series
     from pwaopt.files.tables import read_table
     from pwaopt.online.stability import stabilised
 
     check_writable(out, inputs=(model, inputs or model))
     check_plot(plot)
+    output.check_csv(out)
     system, start = rollouts.open_model(model)
     sampler = Noise(noise, noise_kind)
-    read = partial(read_table, sheet=sheet, decimal=decimal, encoding=encoding)
+    read = partial(
+        read_table, sheet=sheet, decimal=decimal, date_order=date_order, encoding=encoding
+    )
     if isinstance(system, PWASystem):
-        table = None if inputs is None else read(inputs)
+        if trajectory or time or drop_missing:
+            raise InputError("--trajectory, --time and --drop-missing are for lag models")
+        given = None if inputs is None else rollouts.inputs_of(system, inputs, read)
         feedback = rollouts.numbers(gains, "--gains")
         if lyapunov is not None:
             system = stabilised(system, rollouts.numbers(lyapunov, "--lyapunov"), feedback)
         first = start if x0 is None else rollouts.numbers(x0, "--x0")
         rollout = rollouts.of_system(
-            system, first, table, steps, noise=sampler, samples=samples, gains=feedback, seed=seed
+            system, first, given, steps, noise=sampler, samples=samples, gains=feedback, seed=seed
         )
     elif x0 or gains or lyapunov:
         raise InputError("--x0, --gains and --lyapunov are for state-space models")
+    elif inputs is None:
+        raise InputError("a lag model needs --inputs, a table with its columns to start from")
     else:
-        table = None if inputs is None else read(inputs, system.output_names)
-        rollout = rollouts.of_arx(system, table, steps, sampler, samples, seed)
+        outputs = system.output_names
+        ordering: dict[str, Any] = {
+            "trajectory": trajectory,
+            "time": time,
+            "drop_missing": drop_missing,
+        }
+        series = read_series(
+            read(inputs, outputs), outputs, system.input_names, forecast=True, **ordering
+        )
+        rollout = rollouts.of_arx(system, series, steps, sampler, samples, seed)
         for kind, figures in rollout.figures.items():
             name = kind.replace("_", " ").capitalize()
             output.note("{}: RMSE {rmse:.6g}, fit {fit:.4g}%".format(name, **figures))

@@ -15,6 +15,7 @@ class ColumnSchema(Schema):
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
+    unit: str = ""
 
 
 class File(Document):
@@ -30,7 +31,9 @@ class File(Document):
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
-        function = self.function
+        function, names = self.function, [column.name for column in self.columns]
+        if len(set(names)) < len(names):
+            raise ValueError(f"'columns' names {max(names, key=names.count)!r} twice")
         terms = sum(len(c.levels[1:]) if c.kind == "category" else 1 for c in self.columns)
         shapes = {
             "columns": (terms, function.n_features),
@@ -61,7 +64,7 @@ class File(Document):
 
         return FittedModel(
             self.function.build(),
-            tuple(Column(column.name, column.kind, column.levels) for column in self.columns),
+            tuple(Column(**dict(column)) for column in self.columns),
             tuple(self.targets),
             np.array(self.sizes),
             np.array(self.spans),

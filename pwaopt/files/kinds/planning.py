@@ -71,7 +71,7 @@ class Sample(Deviations):
 
 
 class Stated(Instance):
-    """The fields that offline and online planning share. `system` may name a system file."""
+    """The fields that offline and online planning share. `system` may name a file."""
 
     system: Dynamics | str
     x0: Vector | Matrix
@@ -106,7 +106,11 @@ class Stated(Instance):
         from pwaopt.files.store import load
 
         given = self.system
-        system = load(self.beside(given), "system") if isinstance(given, str) else given.build()
+        if isinstance(given, str):
+            system = load(self.beside(given), "system", "arx")
+            system = system.state_space() if hasattr(system, "lags") else system
+        else:
+            system = given.build()
         return PlanProblem(system, **{name: getattr(self, name) for name in _arguments()})
 
 

@@ -1,7 +1,6 @@
-"""What `pwaopt learn` does around a run: sources, checkpoints, predictions and the plot."""
+"""Playing a run for `pwaopt learn`, with its checkpoints and streamed predictions."""
 
 import csv
-import hashlib
 import signal
 import sys
 import threading
@@ -15,47 +14,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from pwaopt.cli.progress import Live
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
-from pwaopt.environments.base import Environment
-from pwaopt.estimators.lags import Lags, LagWindow
+from pwaopt.files.atomic import replacing
 from pwaopt.files.checkpoints import save_run
-from pwaopt.files.store import dumps, read
-from pwaopt.files.streams import Rows
-from pwaopt.files.text import naming
 from pwaopt.online.history import Round
-from pwaopt.online.instance import OnlineInstance
-from pwaopt.online.rows import check_magnitude
-from pwaopt.online.run import OnlineRun, Report
-
-
-class Recorded(Environment):
-    """The rows of a table or of standard input, perhaps turned into lags."""
-
-    def __init__(self, source: Rows, lags: Lags | None) -> None:
-        self.source, self.lags = source, lags
-        names = source.features if lags is None else lags.names(source.targets, source.features)
-        if not names:
-            raise InputError("there are no features: name some, or use --lags")
-        self.feature_names, self.output_names = tuple(names), tuple(source.targets)
-        self.n_features, self.n_outputs = len(names), len(source.targets)
-
-    def stream(self, rng: np.random.Generator, learner: Any) -> Iterator[Round]:
-        split, window = len(self.source.features), self.lags and LagWindow(self.lags)
-        for row in self.source.rows:
-            x, y = check_magnitude(row, "a row")[:split], row[split:]
-            learner.check_targets(y)
-            if (regressors := window.advance(y, x) if window else x) is not None:
-                yield regressors, y
-
-
-def open_instance(path: Path) -> tuple[OnlineInstance, str]:
-    """The instance in a file, and a fingerprint of it."""
-    document = read(path)
-    with naming(path):
-        if not isinstance(instance := document.build(), OnlineInstance):
-            raise InputError(f'"kind" is {document.kind()!r}, which is not an online instance')
-    return instance, hashlib.sha256(dumps(document).encode()).hexdigest()
+from pwaopt.online.run import OnlineRun
 
 
 class Driver:
@@ -115,10 +78,15 @@ class Driver:
         return False
 
     def _open(self, path: Path | None, stack: ExitStack) -> TextIO | None:
-        """A file is written from the first round; standard output gets only new rounds."""
+        """A file is written from the first round; standard output gets only new rounds.
+
+        A new file can be read as it grows. An old one is replaced only when the run ends.
+        """
         if path is None:
             return None
         piped = str(path) == "-"
+        if not piped and path.exists():
+            path = stack.enter_context(replacing(path))
         sink = (
             sys.stdout
             if piped
@@ -144,48 +112,6 @@ class Driver:
         if self._stopping or not self._busy:
             raise KeyboardInterrupt
         self._stopping = True
-
-
-def summary(report: Report) -> list[str]:
-    figures, regret = report.figures(), report.regret
-    rounds, loss = figures["rounds"], figures["loss"]
-    lines = [
-        f"Rounds: {rounds} in {report.seconds:.2f} s; loss {loss:.6g}, {loss / rounds:.6g} a round"
-    ]
-    if regret is not None and regret.against == "truth":
-        lines.append(f"Regret against the true model: {regret.low:.6g}")
-    elif regret is not None:
-        lines.append(
-            f"Regret against the best in hindsight: between {regret.low:.6g} and {regret.high:.6g}"
-        )
-    error = (
-        f"at most {figures['oracle_error']:.3g}"
-        if np.isfinite(figures["oracle_error"])
-        else "unknown"
-    )
-    counts = "{oracle_calls} ({oracle_proven} proven, {oracle_failures} failed)".format(**figures)
-    lines.append(f"Oracle calls: {counts}; error {error}")
-    for name, value in report.measures.items():
-        shown = ", ".join(
-            f"{entry:.6g}" if isinstance(entry, float) else str(entry) for entry in np.ravel(value)
-        )
-        lines.append(f"{name.replace('_', ' ').capitalize()}: {shown}")
-    return lines
-
-
-def draw(report: Report, title: str, figure: Any) -> None:
-    regret, axes = report.regret, figure.subplots()
-    curve: Floats = np.cumsum(report.losses)
-    label = "cumulative loss"
-    if regret is not None and len(regret.curve):
-        against = "the true model" if regret.against == "truth" else "the best found in hindsight"
-        curve, label = regret.curve, f"regret against {against}"
-    shown = np.unique(np.linspace(0, len(curve) - 1, 4000).astype(int))
-    axes.plot(shown + 1, curve[shown])
-    calls = np.clip(report.call_rounds, 1, len(curve)).astype(int)
-    axes.plot(calls, curve[calls - 1], ".", markersize=4, label="oracle calls")
-    axes.set(xlabel="round", ylabel=label, title=title)
-    axes.legend(frameon=False)
 
 
 def _line(count: int, outcome: Round) -> str:

@@ -1,0 +1,101 @@
+"""A table's rows as trajectories: what every command that works with lags reads."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.errors import InputError
+from pwaopt.estimators.lags import Lags
+from pwaopt.files.clocks import find_clock, in_time_order, is_clock
+from pwaopt.files.inputs import usable_inputs
+from pwaopt.files.tables import ROW, Table, note_dropped
+
+_log = logging.getLogger("pwaopt")
+
+
+@dataclass(frozen=True)
+class Series:
+    """Trajectories of outputs and inputs. `places` are their rows' positions in the table.
+
+    In a forecast the outputs end before the inputs do.
+    """
+
+    outputs: list[Floats]
+    inputs: list[Floats]
+    places: list[Ints]
+    input_names: list[str]
+
+    def predicted(self, lags: Lags) -> Ints:
+        return np.concatenate([places[lags.depth :] for places in self.places])
+
+    def known_rows(self, lags: Lags) -> tuple[Floats, Ints]:
+        """The rows of lags and their places, up to the first step that has no output."""
+        outputs = [
+            np.vstack([y, y[-1:]])[: len(u)] for y, u in zip(self.outputs, self.inputs, strict=True)
+        ]
+        places = [own[lags.depth : len(y)] for own, y in zip(self.places, outputs, strict=True)]
+        inputs = [u[: len(y)] for y, u in zip(outputs, self.inputs, strict=True)]
+        return lags.table(outputs, inputs)[0], np.concatenate(places)
+
+    def with_inputs(self, table: Table, names: list[str]) -> "Series":
+        values = table.numbers(names, optional=self.input_names)
+        return Series(self.outputs, [values[run] for run in self.places], self.places, names)
+
+
+def read_series(
+    table: Table,
+    outputs: Sequence[str],
+    inputs: Sequence[str] | None,
+    *,
+    trajectory: str | None = None,
+    time: str | None = None,
+    drop_missing: bool = False,
+    forecast: bool = False,
+    unused: Sequence[str] = (),
+) -> Series:
+    """The rows with one label are a trajectory. A dropped row or a gap in time cuts it in two.
+
+    By default the inputs are the columns, other than `unused`, that are not clocks or text.
+    With `forecast`, the last rows of a trajectory may lack their outputs.
+    """
+    runs = [np.arange(len(table.cells))]
+    taken = [table.find(name) for name in (*outputs, *unused)]
+    if trajectory:
+        labels = table.frame([trajectory], labels=[trajectory])
+        groups = labels.groupby(trajectory, sort=False, observed=True).indices
+        runs, taken = list(map(np.asarray, groups.values())), [*taken, table.find(trajectory)]
+    if inputs is None:
+        inputs = _inputs(table, runs, taken + ([table.find(time)] if time else []))
+    if both := set(inputs) & set(outputs):
+        raise InputError(f"{min(both)!r} is the target: --lags already gives its past")
+    # An input that ramps up is no clock, but one that holds dates is.
+    taken += [table.find(name) for name in inputs if table.column(name).dtype.kind != "M"]
+    if (clock := time or find_clock(table, runs, taken)) and clock != ROW:
+        runs = in_time_order(table, clock, runs)
+
+    optional = [*outputs, *inputs] if drop_missing else outputs if forecast else ()
+    y, u = np.hsplit(table.numbers([*outputs, *inputs], optional=optional), [len(outputs)])
+    blank, ahead = np.asarray(np.isnan(y).all(axis=1)), np.zeros(len(y), dtype=bool)
+    for run in runs if forecast else ():
+        ahead[run] = np.logical_and.accumulate(blank[run][::-1])[::-1] & ~blank[run].all()
+    dropped = np.isnan(u).any(axis=1) | (np.isnan(y).any(axis=1) & ~ahead)
+    if dropped.any() and not drop_missing:
+        table.numbers(outputs)  # names the cell
+    note_dropped(dropped)
+    parts = [part for run in runs for part in np.split(run, np.flatnonzero(dropped[run]))]
+    runs = [kept for part in parts if len(kept := part[~dropped[part]])] or [parts[0][:0]]
+    measured = [y[run[~ahead[run]]] for run in runs]
+    return Series(measured, [u[run] for run in runs], runs, list(inputs))
+
+
+def _inputs(table: Table, runs: Sequence[Ints], taken: list[str]) -> list[str]:
+    inputs = []
+    for name in usable_inputs(table, taken):
+        if table.column(name).dtype.kind == "f" and not is_clock(table, name, runs):
+            inputs.append(name)
+        else:
+            _log.info(f"{name!r} is a clock or text, so not an input. --features chooses them.")
+    return inputs
