@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.signal import lfilter
 
 from bench.harness import main, print_table, timed
 from pwaopt.core.arrays import Floats
@@ -30,6 +31,16 @@ def modes(options: argparse.Namespace) -> None:
     )
 
 
+def heavy_tails(options: argparse.Namespace, runs: int = 200) -> None:
+    def found(design: str, count: int) -> float:
+        samples = (sample(design, options.first_seed + seed)[:2] for seed in range(runs))
+        counts = [fit(X, y, "auto", split_on=[0]).model.n_modes for X, y in samples]
+        return 100 * counts.count(count) / runs
+
+    cases = [("no break, heavy tails", 1), ("jump, heavy tails", 2)]
+    print_table(["data", "right count, %"], ([design, found(design, k)] for design, k in cases))
+
+
 def sample(design: str, seed: int) -> tuple[Floats, Floats, Floats]:
     """Inputs, targets, and the two true pieces as (intercept, slopes)."""
     rng = np.random.default_rng(seed)
@@ -43,6 +54,9 @@ def sample(design: str, seed: int) -> tuple[Floats, Floats, Floats]:
         noise *= (0.4 + 0.6 * abs(z)) * (0.5 + q / 10)
     if "heavy" in design:
         noise = rng.standard_t(3, ROWS)
+    if "dependent" in design:
+        order = np.argsort(q)
+        X, q, noise = X[order], q[order], lfilter([0.87], [1, -0.5], noise)
     own = pieces[(q > THRESHOLD).astype(int)]
     return X, own[:, 0] + (own[:, 1:] * X).sum(axis=1) + noise, pieces
 
@@ -51,6 +65,7 @@ def coverage(options: argparse.Namespace, runs: int = 500) -> None:
     designs: dict[str, dict[str, Any]] = {
         "jump": {},
         "jump, unequal noise, robust": {},
+        "jump, dependent noise, robust": {},
         "jump, heavy tails, absolute loss": {"loss": "absolute", "method": "local"},
         "kink, continuous": {"continuous": True},
         "kink, continuous, unequal noise, robust": {"continuous": True},
@@ -80,7 +95,8 @@ def size(options: argparse.Namespace, runs: int = 500) -> None:
         fits = (fit(X, y, count, split_on=[0], seed=i) for i, (X, y) in enumerate(samples))
         return 100 * float(np.mean([one.test_modes(19).p_value <= 0.05 for one in fits]))
 
-    cases = [("no break", 1), ("no break, unequal noise", 1), ("jump", 2), ("jump", 1)]
+    cases = [("no break", 1), ("no break, unequal noise", 1), ("no break, dependent noise", 1)]
+    cases += [("jump", 2), ("jump", 1), ("jump, dependent noise", 1)]
     print_table(
         ["data", "test", "rejections at 5%, %"],
         ([design, f"{k} against {k + 1}", rejections(design, k)] for design, k in cases),
@@ -88,4 +104,4 @@ def size(options: argparse.Namespace, runs: int = 500) -> None:
 
 
 if __name__ == "__main__":
-    main({"modes": modes, "coverage": coverage, "size": size}, __doc__)
+    main({"modes": modes, "heavy-tails": heavy_tails, "coverage": coverage, "size": size}, __doc__)

@@ -10,7 +10,9 @@ from pwaopt.core.arrays import Floats, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
-from pwaopt.estimators.selection import EXACT, Split, quick_method
+from pwaopt.estimators.bic import EXACT
+from pwaopt.estimators.dependence import is_dependent, serial_correlation
+from pwaopt.estimators.selection import Split, quick_method
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -33,7 +35,12 @@ class ModeTest(NamedTuple):
 def one_more_mode(
     problem: ERMProblem, null: PWAFunction, splits: Sequence[Split], options: Options, draws: int
 ) -> ModeTest:
-    """Each draw flips the signs of the null fit's residuals, and repeats the whole search."""
+    """Each draw flips the signs of the null fit's residuals, and repeats the whole search.
+
+    Where rows depend on their neighbours, it flips the innovations of an AR(1) process instead.
+    """
+    from scipy.signal import lfilter
+
     check_count(draws, "draws", least=19)
     if problem.loss not in ("squared", "absolute"):
         raise InputError("the test needs squared or absolute loss")
@@ -55,17 +62,21 @@ def one_more_mode(
         winner = min(results, key=lambda result: result.objective)
         return max(winner.objective, floor), winner.solution or start
 
-    def statistic(y: Floats) -> float:
+    def statistic(y: Floats) -> tuple[float, PWAFunction]:
         fewer, function = best(y, modes, null)
-        more = min(best(y, modes + 1, function)[0], fewer)
-        return len(y) * (fewer - more) / more
+        more, alternative = best(y, modes + 1, function)
+        return len(y) * max(fewer / more - 1, 0.0), alternative
 
     fitted = null.predict(problem.X)
     rng = np.random.default_rng(options.seed)
     shape = (len(fitted),) + (1,) * (fitted.ndim - 1)
-    observed = statistic(problem.y)
-    beaten = sum(
-        statistic(fitted + (problem.y - fitted) * rng.choice([-1.0, 1.0], shape)) >= observed
-        for _ in range(draws)
-    )
+    observed, alternative = statistic(problem.y)
+    # A break that the null fit misses would look like dependence, so the wider fit decides.
+    carry = 0.0
+    if is_dependent(problem.y - alternative.predict(problem.X)):
+        carry = serial_correlation(problem.y - fitted)
+    shocks = lfilter([1, -carry], [1], problem.y - fitted, axis=0)
+    flipped = (shocks * rng.choice([-1.0, 1.0], shape) for _ in range(draws))
+    samples = (fitted + lfilter([1], [1, -carry], each, axis=0) for each in flipped)
+    beaten = sum(statistic(y)[0] >= observed for y in samples)
     return ModeTest(modes, observed, (1 + beaten) / (1 + draws), draws)

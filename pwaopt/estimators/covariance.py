@@ -1,14 +1,17 @@
 """Standard errors of the pieces, given the regions."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import pinvh
+from scipy.signal import oaconvolve
 from scipy.stats import norm
 
 from pwaopt.core.arrays import Floats, with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
+from pwaopt.estimators.dependence import memory
 
 RANK_TOLERANCE = 1e-12
 
@@ -23,7 +26,8 @@ class Errors(NamedTuple):
 def standard_errors(
     problem: ERMProblem, function: PWAFunction, origin: Floats, *, robust: bool
 ) -> Errors:
-    """Least squares has the classical errors or HC3; absolute loss, a kernel sandwich.
+    """Least squares has the classical errors or HC3, with Newey and West's terms if the rows are
+    dependent; absolute loss, a kernel sandwich.
 
     The intercept is the value at `origin`. Continuity is not imposed: a free knot takes up the
     restriction that it would add.
@@ -66,7 +70,15 @@ def standard_errors(
             covariance = outer @ gram(weights**2) @ outer
         elif robust:
             inflated = weights * residual / np.maximum(1 - leverage, 1e-8)
-            covariance = bread @ gram(inflated**2) @ bread
+            # A row that the fit must pass through, such as a dummy's only one, shows no noise.
+            pooled = weights * (weights @ residual**2) / freedom
+            meat = gram(np.where(leverage > 1 - 1e-6, pooled, inflated**2))
+            if span := memory(residual):
+                scores = np.zeros((len(rows), unknown.size))
+                np.put_along_axis(scores, unknown[modes], inflated[:, None] * scaled, axis=1)
+                # Each coefficient takes a span's worth of noise out of the residuals.
+                meat = (meat + _neighbours(scores, span)) / max(1 - span * rank / len(rows), 0.25)
+            covariance = bread @ meat @ bread
         else:
             covariance = bread * (weights @ residual**2) / freedom
         for k, (place, _) in enumerate(blocks):
@@ -78,6 +90,14 @@ def standard_errors(
         doubt = np.linalg.norm(to_user @ undetermined[own], axis=1)
         errors[k][:, doubt > 1e-3 * np.linalg.norm(to_user, axis=1)] = np.nan
     return Errors(errors, freedom)
+
+
+def _neighbours(scores: Floats, span: float) -> Floats:
+    """What Newey and West add to the sum of the scores' squares."""
+    weights = 1 - np.arange(math.ceil(span)) / span
+    weights[0] = 0.0
+    earlier = oaconvolve(scores, weights[:, None], axes=0)[: len(scores)]
+    return np.asarray(scores.T @ earlier + earlier.T @ scores)
 
 
 def density_weights(residuals: Floats, fitted: int = 0) -> Floats:

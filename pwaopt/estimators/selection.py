@@ -13,6 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
 from pwaopt.core.result import Result
+from pwaopt.estimators.bic import EXACT, bic
 from pwaopt.estimators.defaults import least_rows_in_search
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
@@ -21,10 +22,6 @@ CRITERIA = ("bic", "cv", "blocked-cv")
 # Counts that may fail to improve before a search ends. One more cut can be useless where two are
 # not, and a cross-validated error is noisy.
 PATIENCE = {"bic": 2, "cv": 3, "blocked-cv": 3}
-# Below this share of the constant fit's loss, losses differ only by rounding.
-EXACT = 1e-14
-# A hard boundary that can turn fits more noise than a coefficient does, so BIC charges it more.
-TILT_CHARGE = 1.5
 # With this many rows for each of their parameters, boundaries can afford all columns.
 AMPLE_ROWS = 100
 MAX_SPLIT_COLUMNS = 8
@@ -67,29 +64,6 @@ def quick_method(problem: ERMProblem, method: str) -> str:
     boxed = np.isfinite([problem.lower, problem.upper]).any()
     easy = problem.n_terms == 1 and problem.loss == "squared" and not (constrained or boxed)
     return "auto" if easy and problem.interchangeable and method != "local" else "local"
-
-
-def parameter_count(problem: ERMProblem, modes: int) -> float:
-    """Free coefficients, boundary parameters, and the noise level."""
-    outputs, width = problem.data_shape[1], len(problem.regress_columns) + 1
-    own, terms = width - len(problem.shared_slopes), problem.n_terms
-    if modes == 1:
-        return outputs * width + 1
-    if problem.continuous:
-        return outputs * width + (modes - 1) * (terms + outputs) + 1
-    free = modes - 1 if problem.partition == "argmax" or terms == 1 else math.comb(modes, 2)
-    boundaries = free * (1 + TILT_CHARGE * (terms - 1))
-    return outputs * (width + (modes - 1) * own) + boundaries + 1
-
-
-def bic(problem: ERMProblem, objective: float, modes: int) -> float:
-    """With normal errors for squared loss, and Laplace errors for absolute loss."""
-    rows = int(np.count_nonzero(problem.weights))
-    count, squared = rows * problem.data_shape[1], problem.loss == "squared"
-    floor = EXACT ** (1 if squared else 0.5) * problem.constant_loss
-    mean = max(objective, floor, 1e-300) / count
-    deviance = math.log(2 * math.pi * mean) + 1 if squared else 2 * (math.log(2 * mean) + 1)
-    return count * deviance + parameter_count(problem, modes) * math.log(rows)
 
 
 @dataclass
@@ -212,7 +186,7 @@ class Selection:
         result = self._solve(problem, before and before.result)
         score, losses = math.inf, None
         if result.solution is not None and not self._held_out:
-            score = bic(problem, result.objective, result.solution.n_modes)
+            score = bic(problem, result.solution, result.objective)
         elif result.solution is not None and result.stop != "interrupted":
             losses = self._cross_validate(problem)
             score = math.inf if losses is None else float(losses.mean())

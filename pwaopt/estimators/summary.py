@@ -10,10 +10,11 @@ from scipy.stats import t as student
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import at_zero
 from pwaopt.core.regression import ERMProblem
+from pwaopt.estimators.bic import bic
 from pwaopt.estimators.covariance import standard_errors
+from pwaopt.estimators.dependence import is_dependent, serial_correlation
 from pwaopt.estimators.formulas import aligned, axes_of, problem_line
 from pwaopt.estimators.model import FittedModel
-from pwaopt.estimators.selection import bic
 from pwaopt.estimators.thresholds import Threshold, threshold_intervals
 
 
@@ -104,11 +105,21 @@ def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: f
     statistics = {
         "r_squared": float(1 - left / total) if total else 1.0,
         "rmse": float(np.sqrt(left)),
-        "bic": bic(problem, model.result["objective"], function.n_modes),
+        "bic": bic(problem, function, model.result["objective"]),
         "freedom": freedom,
     }
     thresholds = pd.DataFrame(intervals, columns=list(Threshold._fields))
     notes = _notes(problem, model, robust=robust, open_ended=bool(np.isnan(errors).any()))
+    if left > 1e-12 * total and is_dependent(residuals):
+        covered = robust and problem.loss == "squared"
+        notes.append(
+            f"Consecutive residuals are correlated ({serial_correlation(residuals):.2f}). "
+            + (
+                "Standard errors allow for that, but intervals for thresholds do not."
+                if covered
+                else "All intervals are too narrow; under squared loss, robust errors allow for it."
+            )
+        )
     return Summary(model, coefficients, thresholds, statistics, level, notes)
 
 

@@ -11,8 +11,8 @@ FIRST_SHORT_YEAR = 1950
 
 # Spellings that pandas misreads or does not know, and what they mean.
 _RESPELT = {
-    r"^(\d{4})[- :]?q([1-4])$": r"\1Q\2",
-    r"^q([1-4])[- /]?(\d{4})$": r"\2Q\1",
+    r"^q([1-4])[- /]?(\d{4})$": r"\2q\1",
+    **{rf"^(\d{{4}})[- :]?q{q}$": rf"\1-{3 * q - 2:02}" for q in range(1, 5)},
     r"^(\d{4}) ?m(\d\d?)$": r"\1-\2",
     r"^(\d\d?)[-/.](\d{4})$": r"\2-\1",
     rf"^(\d\d?)({MONTHS})(\d{{4}})$": r"\1 \2 \3",

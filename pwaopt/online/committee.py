@@ -71,11 +71,11 @@ class Committee:
             self.woken = rounds - 1
         return rounds - self.woken > 1.3 * (self.refreshed - self.woken)
 
-    def refresh(self, X: Floats, Y: Floats) -> None:
+    def refresh(self, X: Floats, Y: Floats, rounds: int) -> None:
         seat(self.beliefs, 0, self.columns, X, Y, None, self._work)
-        if len(X) - self.woken < 100 * X.shape[1] or not self.beliefs.counters[1, 0]:
+        if rounds - self.woken < 100 * X.shape[1] or not self.beliefs.counters[1, 0]:
             seat(self.beliefs, 1, self.columns, X, Y, None, self._work)
-        self.refreshed, self.asleep = len(X), np.flatnonzero((X[0] == X).all(axis=0))
+        self.refreshed, self.asleep = rounds, np.flatnonzero((X[0] == X).all(axis=0))
 
     def admit(self, X: Floats, Y: Floats, answer: PWAFunction) -> None:
         """Seat the oracle's answer in place of the worst model, level with the best."""

@@ -11,13 +11,14 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
 from pwaopt.online.committee import Committee
-from pwaopt.online.history import Round
+from pwaopt.online.history import History, Round
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.paper import HingePredictor
 from pwaopt.online.regression import RegressionTask, check_options, check_targets
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Fixed, Geometric, Schedule, Slowing, Triggered, as_schedule
 from pwaopt.online.seating import Columns
+from pwaopt.online.sentinels import has_sentinel
 from pwaopt.online.stability import lyapunov_matrix
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 
@@ -132,13 +133,13 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         outcome = (loss, prediction, answer[-1])
         self._record(revealed, loss)
         if isinstance(self.predictor, Committee) and self.predictor.stale(len(self.history), x):
-            self.predictor.refresh(*self.history.columns)
+            self.predictor.refresh(*self._trusted(), self.rounds)
         self._turn()
         return outcome
 
     def _renew(self) -> None:
-        X, Y = self.history.columns
-        problem, start, cold = self._regression.problem(self.history), None, self.alarmed
+        X, Y = self._trusted()
+        problem, start, cold = self._regression.problem(History(X, Y)), None, self.alarmed
         if self.preset == "practical":
             parameters = len(problem.regress_columns) + 1
             modes = min(self.n_modes, int(self.rounds / (ROWS_PER_PARAMETER * parameters)))
@@ -150,6 +151,13 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
             cold = cold or (young and len(self.call_rounds) % 3 == 0)
         if (result := self._consult(problem, start, cold=cold)) and result.solution is not None:
             self.predictor.admit(X, Y, result.solution)
+
+    def _trusted(self) -> tuple[Floats, Floats]:
+        """The history. The practical preset leaves out sentinels such as −9999."""
+        X, Y = self.history.columns
+        if self.preset == "practical" and (wild := has_sentinel(X) | has_sentinel(Y)).any():
+            return X[~wild], Y[~wild]
+        return X, Y
 
     def _prepare(self, names: tuple[str, ...] | None, features: int, outputs: int) -> None:
         task = RegressionTask(self.n_modes, features, outputs, self._options, names)

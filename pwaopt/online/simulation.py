@@ -1,4 +1,4 @@
-"""H-step stochastic simulation, and Algorithm 4: learning to simulate."""
+"""H-step stochastic simulation, open loop or under feedback."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,9 +8,9 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints, as_floats, as_table, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
-from pwaopt.online.dynamics import as_system
-from pwaopt.online.measures import confusion
-from pwaopt.online.stability import lyapunov_matrix, mode_gains, stabilised
+from pwaopt.online.dynamics import as_function
+from pwaopt.online.stability import mode_gains
+from pwaopt.oracles.jit import inner, kernel
 
 MAX_NUMBERS = 200_000_000
 
@@ -23,10 +23,6 @@ class Feedback(NamedTuple):
 
     gains: Any
     switching: PWASystem
-
-    def __call__(self, x: Floats, offset: Floats) -> Floats:
-        gains = mode_gains(self.gains, self.switching)[self.switching.modes(x, offset)]
-        return np.asarray((gains @ x[..., None])[..., 0] + offset)
 
 
 class Paths(NamedTuple):
@@ -61,126 +57,54 @@ def simulate(
     if noise is not None:
         states[:, 1:] = noise(np.random.default_rng(seed), states[:, 1:].shape)
     applied, modes = np.tile(offsets, (samples, 1, 1)), np.empty((samples, steps), dtype=np.int64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for h in range(steps):
-            if law is not None:
-                applied[:, h] = law(states[:, h], applied[:, h])
-            modes[:, h] = system.modes(states[:, h], applied[:, h])
-            states[:, h + 1] += system.step(states[:, h], applied[:, h])
+    if law is not None and law.switching.B.shape[1:] != system.B.shape[1:]:
+        raise InputError("the feedback's system has other numbers of states or inputs")
+    switching, matrices = (
+        (system, np.empty((0, 0, 0))) if law is None else (law.switching, mode_gains(*law))
+    )
+    maps = [as_function(system).pieces, system.guards, switching.guards, matrices.copy()]
+    _roll(*maps, states, applied, modes)
     return Paths(states, applied, modes)
 
 
-def wasserstein(first: Floats, second: Floats) -> float:
-    """The squared Wasserstein-2 distance between two equally large samples of trajectories."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.spatial.distance import cdist
-
-    costs = cdist(first.reshape(len(first), -1), second.reshape(len(second), -1), "sqeuclidean")
-    return float(costs[linear_sum_assignment(costs)].mean()) if np.isfinite(costs).all() else np.inf
-
-
-class OnlineSystem:
-    """Algorithm 4: learns x⁺ from (x, u) with an `OnlinePWA`, and simulates with what it knows.
-
-    With `lyapunov`, each mode's A is projected onto the stable set; under `feedback`, each closed
-    loop. The other options are `OnlinePWA`'s.
-    """
-
-    def __init__(
-        self,
-        n_modes: int = 2,
-        *,
-        lyapunov: Any = None,
-        feedback: Feedback | None = None,
-        **options: Any,
-    ) -> None:
-        from pwaopt.online.learner import OnlinePWA
-
-        self.lyapunov = None if lyapunov is None else lyapunov_matrix(lyapunov)
-        self.feedback = feedback
-        if options.get("preset") == "paper" and feedback is None:
-            options["lyapunov"] = lyapunov
-        self.learner = OnlinePWA(n_modes, **options)
-
-    @property
-    def system(self) -> PWASystem:
-        system = as_system(self.learner.model)
-        if self.lyapunov is None:
-            return system
-        return stabilised(system, self.lyapunov, self._gains(system))
-
-    def learn_step(self, x: Any, u: Any, following: Any) -> None:
-        self.learn_trajectory([np.atleast_1d(x), np.atleast_1d(following)], [np.atleast_1d(u)])
-
-    def learn_trajectory(self, states: Any, inputs: Any = None) -> Floats:
-        """Learn each step in turn. Returns the one-step predictions made along the way."""
-        x = as_table(states, "states")
-        u = x[:, :0] if inputs is None else as_table(inputs, "inputs")
-        if len(x) - len(u) not in (0, 1):
-            raise InputError(f"states has {len(x)} steps but inputs has {len(u)}")
-        return self.learner.learn_many(np.hstack([x[:-1], u[: len(x) - 1]]), x[1:])
-
-    def simulate(self, x0: Any, inputs: Any, **options: Any) -> Paths:
-        """See `simulate`."""
-        return simulate(self.system, x0, inputs, gains=self.feedback, **options)
-
-    def _gains(self, system: PWASystem) -> Floats | None:
-        """For each learned mode, the gain that was in force on most of its latest rows."""
-        if self.feedback is None:
-            return None
-        gains, switching = self.feedback
-        x, u = np.hsplit(self.learner.history.columns[0][-2000:], [system.n_states])
-        count = max(system.n_modes, switching.n_modes)
-        shared = confusion(system.modes(x, u), switching.modes(x, u), count)
-        return np.asarray(mode_gains(gains, switching)[shared[: system.n_modes].argmax(axis=1)])
+@kernel
+def _roll(
+    pieces: Floats,
+    guards: Floats,
+    switches: Floats,
+    gains: Floats,
+    states: Floats,
+    inputs: Floats,
+    modes: Ints,
+) -> None:
+    """Add each step to the noise that `states` holds, and the feedback to `inputs`."""
+    m, d = states.shape[2], inputs.shape[2]
+    z = np.ones(m + d + 1)
+    for s in range(len(states)):
+        for h in range(inputs.shape[1]):
+            for i in range(m + d):
+                z[i] = states[s, h, i] if i < m else inputs[s, h, i - m]
+            k = _first_largest(switches, z) if len(gains) else 0
+            for j in range(d if len(gains) else 0):
+                for i in range(m):
+                    inputs[s, h, j] += gains[k, j, i] * z[i]
+                z[m + j] = inputs[s, h, j]
+            k = modes[s, h] = _first_largest(guards, z)
+            for i in range(m):
+                for j in range(len(z)):
+                    states[s, h + 1, i] += pieces[k, i, j] * z[j]
 
 
-class SimulationRegret(NamedTuple):
-    """Per episode, W₂² from true to simulated paths, and between two samples of true paths.
-
-    An estimate of W₂² from samples is biased upward; `floor` is what a perfect model scores.
-    """
-
-    distances: Floats
-    floor: Floats
-
-    @property
-    def excess(self) -> float:
-        return float(self.distances.sum() - self.floor.sum())
-
-
-def simulation_regret(
-    learner: OnlineSystem,
-    truth: PWASystem,
-    *,
-    episodes: int,
-    horizon: int,
-    noise: Sampler,
-    starts: Sampler,
-    inputs: Sampler,
-    samples: int = 64,
-    seed: int = 0,
-) -> SimulationRegret:
-    """Each episode draws a start and open-loop inputs; the learner simulates, then sees one path.
-
-    The learner's sample and the floor's share their noise, so that their difference is sharp.
-    """
-    rng = np.random.default_rng(seed)
-    figures = np.empty((2, check_count(episodes, "episodes")))
-    blank = PWASystem(0 * truth.A, 0 * truth.B, 0 * truth.c, truth.guards)
-    for episode in range(episodes):
-        x0, plan = starts(rng, (truth.n_states,)), inputs(rng, (horizon, truth.n_inputs))
-        model = learner.system if learner.learner.rounds else blank
-        own, shared = rng.integers(2**62, size=2).tolist()
-        true, guessed, again = (
-            simulate(
-                system, x0, plan, noise=noise, samples=samples, gains=learner.feedback, seed=key
-            )
-            for system, key in ((truth, own), (model, shared), (truth, shared))
-        )
-        figures[:, episode] = [wasserstein(true.states, other.states) for other in (guessed, again)]
-        learner.learn_trajectory(true.states[0], true.inputs[0])
-    return SimulationRegret(*figures)
+@inner
+def _first_largest(guards: Floats, z: Floats) -> int:
+    best, mode = -np.inf, 0
+    for k in range(len(guards)):
+        score = 0.0
+        for j in range(len(z)):
+            score += guards[k, j] * z[j]
+        if score > best:
+            best, mode = score, k
+    return mode
 
 
 def _open_loop(system: PWASystem, inputs: Any) -> Floats:

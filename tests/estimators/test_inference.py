@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.signal import lfilter
 from scipy.stats import f as f_distribution
 
 from pwaopt import InputError
@@ -118,3 +119,19 @@ def test_a_summary_counts_dates_in_days():
     plain = fit(days, y).summary()
     assert dated.coefficients.to_numpy() == pytest.approx(plain.coefficients.to_numpy())
     assert "days(day - 2024-01-01)" in repr(dated)
+
+
+def test_a_dummy_for_one_row_has_the_error_of_one_row():
+    y = np.random.default_rng(0).normal(size=200)
+    errors = fit(np.eye(200)[:, :1], y, 1).summary(robust=True).coefficients["std_error"]
+    assert errors.iloc[1] == pytest.approx(y.std(), rel=0.05)
+
+
+def test_dependent_noise_is_not_taken_for_a_break():
+    time, rng = np.arange(200.0)[:, None], np.random.default_rng(0)
+    series = lfilter([1], [1, -0.6], rng.normal(size=(20, 200)))
+    fits = [fit(time, y, 1, regress_on=[], min_size=0.15) for y in series]
+    assert sum(one.test_modes(19).p_value <= 0.05 for one in fits) <= 4
+    plain, robust = (fits[0].summary(robust=robust) for robust in (False, True))
+    assert "correlated" in plain.notes[-1]
+    assert (robust.coefficients["std_error"] > 1.5 * plain.coefficients["std_error"]).all()

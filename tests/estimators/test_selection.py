@@ -78,3 +78,11 @@ def test_with_few_rows_the_regions_keep_to_the_columns_that_matter():
     assert fit(X, y, "auto", method="local").model.problem["split_on"] == ["b", "d"]
     stated = fit(X, y, "auto", split_on=list("abcde"), method="local")
     assert stated.model.problem["split_on"] == list("abcde")
+
+
+def test_heavy_tails_buy_no_modes():
+    rng = np.random.default_rng(0)
+    samples = [(rng.normal(size=(200, 1)), rng.standard_t(3, 200)) for _ in range(20)]
+    assert sum(fit(x, noise, "auto").model.n_modes > 1 for x, noise in samples) <= 2
+    counts = [fit(x, 3 * (x[:, 0] > 0) + noise, "auto").model.n_modes for x, noise in samples]
+    assert counts.count(2) >= 17

@@ -4,14 +4,9 @@ import pytest
 from pwaopt import InputError, PWASystem
 from pwaopt.environments.noise import Noise
 from pwaopt.environments.systems import benchmark
-from pwaopt.online.simulation import (
-    Feedback,
-    OnlineSystem,
-    simulate,
-    simulation_regret,
-    wasserstein,
-)
+from pwaopt.online.simulation import Feedback, simulate
 from pwaopt.online.stability import project_stable
+from pwaopt.online.system_learner import OnlineSystem, simulation_regret, wasserstein
 
 ROTATION = benchmark("rotation").system
 
@@ -98,3 +93,17 @@ def test_an_unstable_system_is_learned_as_a_stable_one(options):
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_projected_system_keeps_its_operating_point():
+    A, rest, rng = (
+        np.array([[0.6, 0.3], [0.3, 0.6]]),
+        np.array([290.0, 288.0]),
+        np.random.default_rng(0),
+    )
+    truth = PWASystem([A], [[[1], [0]]], [rest - A @ rest], [[0, 0, 0, 0]])
+    run = simulate(truth, rest, rng.normal(size=(300, 1)), noise=Noise(0.01))
+    learner = OnlineSystem(1, lyapunov=np.diag([1, 50]))
+    learner.learn_trajectory(run.states[0], run.inputs[0])
+    assert abs(learner.system.A[0] - A).max() > 0.05
+    assert learner.simulate(rest, 20).states[0, -1] == pytest.approx(rest, abs=1)
