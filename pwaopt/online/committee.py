@@ -16,7 +16,7 @@ from pwaopt.online.belief import Beliefs, absorb, predict
 from pwaopt.online.measures import best_matching
 from pwaopt.online.pieces import forget
 from pwaopt.online.seating import Columns, empty_beliefs, function_at, mode_labels, seat
-from pwaopt.oracles.jit import kernel
+from pwaopt.oracles.jit import helper, kernel
 
 SEATS, AFFINE_SEATS = 5, 2
 FORGETTING = 0.1
@@ -25,6 +25,7 @@ RATE = 0.6  # of the exponential weights, on losses in units of the usual loss
 MEMORY = 0.2  # the share of all rounds that the weights remember
 CURVATURE = 0.3  # 1 would seek the best seat, and 0 the best blend
 FARTHEST = 12.0  # a seat is never so far behind that it cannot come back
+_NO_TARGET = np.empty(0)
 
 
 @dataclass(eq=False)
@@ -55,8 +56,7 @@ class Committee:
 
     def predict(self, x: Floats) -> Floats:
         """The blend, then the leading seat's mode. The next call overwrites the answer."""
-        _blend(self.beliefs, x, self.span, self.standing, self._answers, self._work)
-        return self._answer
+        return self.learn(x, _NO_TARGET)
 
     def learn(self, x: Floats, y: Floats) -> Floats:
         _learn(self.beliefs, x, y, self.span, self.standing, self.credit, self._answers, self._work)
@@ -97,7 +97,7 @@ class Committee:
         return sorted(taken, key=lambda j: self.standing[j])
 
 
-@kernel
+@helper
 def _blend(
     beliefs: Beliefs, x: Floats, span: Floats, standing: Floats, answers: Floats, work: Floats
 ) -> None:
@@ -129,7 +129,10 @@ def _learn(
     answers: Floats,
     work: Floats,
 ) -> None:
+    """Without a target it only predicts, so that both calls round alike."""
     _blend(beliefs, x, span, standing, answers, work)
+    if not len(y):
+        return
     m, loss, best = len(y), 0.0, np.inf
     for o in range(m):
         loss += (answers[-1, o] - y[o]) ** 2

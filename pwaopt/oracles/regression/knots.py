@@ -10,7 +10,7 @@ from pwaopt.core.arrays import Bools, Floats, Ints
 from pwaopt.core.continuity import bend_of
 from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.factors import factors_of
-from pwaopt.oracles.regression.groups import Groups, group_rows
+from pwaopt.oracles.regression.groups import group_rows
 from pwaopt.oracles.regression.joined import knot_joins, offer_joined
 from pwaopt.oracles.regression.knot_bounds import (
     BOUND,
@@ -18,12 +18,13 @@ from pwaopt.oracles.regression.knot_bounds import (
     WIDEST,
     Line,
     bound_boxes,
-    measure_tents,
 )
-from pwaopt.oracles.regression.one_column import ladder_of
+from pwaopt.oracles.regression.knot_lines import line_of, priced_line
+from pwaopt.oracles.regression.pieces import Joins
 
 _BEAM = 120
 _BATCH = 2048
+_REPRICINGS, _PRICED_LINES = 3, 4
 # The bound tries every pattern of bends.
 _MAX_PROVEN_KNOTS = 12
 
@@ -35,10 +36,13 @@ class Knots:
         self.candidates, self.run = candidates, candidates.run
         design = self.design = candidates.design
         problem = design.problem
-        groups = group_rows(design, shuffle=False)
+        groups = self.groups = group_rows(design, shuffle=False)
         self.leaders, self.group_of = groups.leaders, groups.of_row
         self.bend = bend_of(problem.continuous)
-        self.line, self.floor = self._line(groups)
+        self.line, self.floor = line_of(design, groups)
+        # Lines that price the limits on slopes, each with its constant.
+        self.priced: list[tuple[Line, float]] = []
+        self._priced_at = math.inf
         self.line_bounds = problem.loss == "squared" and design.width == 2 and design.weights.all()
         self.line_is_exact = self.line_bounds and candidates.pieces.free
         self.most_knots = 0
@@ -56,16 +60,32 @@ class Knots:
         for knots in range(1, self.most_knots + 1):
             if self.run.objective <= self.run.tolerance or self.run.exhausted():
                 return
-            boxes = np.ones((1, knots), dtype=np.int64)
-            for step in range(knots * (len(self.line.factors).bit_length() - 2)):
-                boxes = _halves(boxes, np.full(len(boxes), step % knots))
-                estimates = self._bounds(boxes, math.inf)[:, ESTIMATE]
-                best = np.argsort(estimates, kind="stable")[
-                    : _BEAM * (4 if step < 4 * knots else 1)
-                ]
-                boxes = boxes[best[estimates[best] < math.inf]]
-            for box in boxes[: 1 if self.line_is_exact else 5]:
-                self._fit(box, is_leaf=True)
+            self._beam(knots, self.line)
+            for _ in range(_REPRICINGS):
+                if self._reprice():
+                    self._beam(knots, self.priced[-1][0])
+
+    def _beam(self, knots: int, line: Line) -> None:
+        boxes = np.ones((1, knots), dtype=np.int64)
+        for step in range(knots * (len(line.factors).bit_length() - 2)):
+            boxes = _halves(boxes, np.full(len(boxes), step % knots))
+            estimates = self._bounds(line, boxes, math.inf)[:, ESTIMATE]
+            best = np.argsort(estimates, kind="stable")[: _BEAM * (4 if step < 4 * knots else 1)]
+            boxes = boxes[best[estimates[best] < math.inf]]
+        for box in boxes[: 1 if self.line_is_exact else 5]:
+            self._fit(box, is_leaf=True)
+
+    def _reprice(self) -> bool:
+        """Add a line for the best fit, if that is new and has a slope at a limit."""
+        run = self.run
+        if not self.line_bounds or self.line_is_exact or run.solution is None:
+            return False
+        if run.objective > self._priced_at - run.tolerance:
+            return False
+        self._priced_at = run.objective
+        if priced := priced_line(self.design, self.groups, self.line, run.solution):
+            self.priced = [*self.priced[1 - _PRICED_LINES :], priced]
+        return priced is not None
 
     def prove(self) -> None:
         """Best first, a batch of boxes at a time."""
@@ -92,13 +112,15 @@ class Knots:
     def _evaluate(self, boxes: Ints) -> tuple[Floats, Ints]:
         """Each box's bound, and the knot to split next: -1 at a leaf."""
         run, cutoff = self.run, self.run.cutoff
-        found = self._bounds(
-            boxes, cutoff / self.design.unit - self.floor if self.line_bounds else math.inf
-        )
-        bounds, widest = (
-            self.design.unit * (found[:, BOUND] + self.floor),
-            found[:, WIDEST].astype(int),
-        )
+        self._reprice()
+        room = cutoff / self.design.unit - self.floor if self.line_bounds else math.inf
+        found = self._bounds(self.line, boxes, room)
+        for line, paid in self.priced:
+            other = self._bounds(line, boxes, max(room - paid, 0.0))
+            other[:, BOUND] += paid
+            found = np.where(other[:, BOUND, None] > found[:, BOUND, None], other, found)
+        bounds = self.design.unit * (found[:, BOUND] + self.floor)
+        widest = found[:, WIDEST].astype(int)
         if self.line_bounds:
             # The compiled bound speaks only of fits below the cutoff.
             bounds = np.minimum(bounds, cutoff)
@@ -112,12 +134,12 @@ class Knots:
             if bounds[i] < run.cutoff and not run.exhausted():
                 bounds[i] = max(bounds[i], self._fit(boxes[i], is_leaf=widest[i] < 0))
         run.nodes += len(boxes)
-        run.spend(1e-4 + 6e-7 * boxes.size * boxes.shape[1])
+        run.spend(1e-4 + 6e-7 * boxes.size * boxes.shape[1] * (1 + len(self.priced)))
         return bounds, widest
 
-    def _bounds(self, boxes: Ints, cutoff: float) -> Floats:
+    def _bounds(self, line: Line, boxes: Ints, cutoff: float) -> Floats:
         found = np.zeros((len(boxes), 3))
-        bound_boxes(self.line, boxes, self.bend, cutoff, found)
+        bound_boxes(line, boxes, self.bend, cutoff, found)
         return found
 
     def _fit(self, box: Ints, *, is_leaf: bool) -> float:
@@ -134,52 +156,48 @@ class Knots:
         factors = factors_of(
             design.table, design.weights, labels, design.problem.n_modes, design.width
         )
+        self.run.spend(5e-5 + 3e-8 * len(labels))
         before, after = self.leaders[low], self.leaders[high]
+
+        fitter, ends = self.candidates.pieces, design.regressors[[before, after]]
+
+        def exactly(joins: Joins) -> tuple[float, Floats]:
+            self.run.spend(
+                4e-4 + (2e-8 if design.problem.loss == "squared" else 2e-7) * len(labels)
+            )
+            return fitter.fit(labels, factors, joins)
+
+        def apart(pieces: Floats, fixed: Ints) -> tuple[Ints, Bools]:
+            """The other knots whose pieces do not cross inside their block, and all bends."""
+            first, last = (ends * (pieces[1 : len(box) + 1, 0] - pieces[: len(box), 0])).sum(axis=2)
+            misses = first * last > 0
+            misses[fixed] = False
+            return misses.nonzero()[0], last > first
 
         def branch(knots: Ints, convex: Bools) -> float:
             """Fix the bend of each knot whose pieces do not cross inside its block."""
             joins = knot_joins(knots, before[knots], after[knots], convex)
-            bound, pieces = self.candidates.pieces.fit(labels, factors, joins)
-            self.run.spend(
-                3e-4 + (2e-8 if design.problem.loss == "squared" else 2e-7) * len(labels)
-            )
+            if fitter.is_quick:
+                bound, guide = fitter.quick_bound(factors, labels[:0], joins, self.run.cutoff)
+                pieces = fitter.space.to_design(guide)
+                self.run.spend(5e-5 + 2e-8 * pieces.size**3)
+            else:
+                bound, pieces = exactly(joins)
             if bound >= self.run.cutoff:
                 return bound
-            steps = np.diff(pieces[: len(box) + 1, 0], axis=0)
-            rises = [(steps * design.regressors[rows]).sum(axis=1) for rows in (before, after)]
-            if len(apart := np.setdiff1d(np.flatnonzero(rises[0] * rises[1] > 0), knots)):
-                more = np.append(knots, apart[0])
+            if is_leaf and fitter.is_quick and not len(apart(pieces, knots)[0]):
+                bound, pieces = exactly(joins)
+            missed, bends = apart(pieces, knots)
+            if len(missed):
+                more = np.append(knots, missed[0])
                 return min(branch(more, np.append(convex, bend)) for bend in (True, False))
-            if is_leaf:
-                bends = rises[1] > rises[0]
+            if is_leaf and bound < self.run.cutoff:
                 bends[knots] = convex
                 offer_joined(self.candidates, labels, bends)
             return bound
 
         given = np.arange(len(box) if self.bend else 0)
         return branch(given, np.full(len(given), self.bend > 0))
-
-    def _line(self, groups: Groups) -> tuple[Line, float]:
-        """The data as distinct points, less a linear fit of the other regressors; and the rest."""
-        design, problem = self.design, self.design.problem
-        column = problem.regress_columns.index(problem.split_columns[0])
-        y, weights = design.targets[:, 0], np.maximum(design.weights, 1e-9 * (design.weights == 0))
-        if design.width > 2:
-            theta = np.linalg.lstsq(design.regressors, y)[0]
-            y = y - np.delete(design.regressors, column, axis=1) @ np.delete(theta, column)
-        totals = np.bincount(groups.of_row, weights).astype(float)
-        means = np.bincount(groups.of_row, weights * y) / totals
-        x = design.regressors[groups.leaders, column]
-        table = np.column_stack([x, np.ones(len(x)), means])
-        points = groups._replace(
-            table=table, weights=totals, first=np.arange(len(x)), counts=groups.counts[:-1]
-        )
-        factors = ladder_of(points, 2, 1).factors
-        rows_before = np.append(0, groups.counts.cumsum())
-        next_gap = rows_before.searchsorted(rows_before + problem.min_rows) - 1
-        line = Line(x, means, totals, factors, np.zeros((len(factors), 2)), next_gap)
-        measure_tents(line)
-        return line, float(weights @ (y - means[groups.of_row]) ** 2)
 
 
 def _halves(boxes: Ints, knots: Ints) -> Ints:

@@ -7,6 +7,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
 from pwaopt.core.spaces import PieceSpace
+from pwaopt.oracles.regression.active_sets import Layout, constrained_bound
 from pwaopt.oracles.regression.convex import Fitting, fit_absolute, fit_squared, shortest_solution
 from pwaopt.oracles.regression.factors import equivalent_rows, factors_of
 
@@ -20,6 +21,11 @@ class Joins(NamedTuple):
     clearance: float = 0.0
 
 
+_NO_JOINS = Joins(*[np.empty(0, dtype=np.int64)] * 3)
+# The quick bound's work grows with the fifth power of the number of coefficients.
+_MOST_QUICK = 30
+
+
 class Pieces:
     """For the named losses. Only a solver can fit pieces to a user's own."""
 
@@ -28,6 +34,9 @@ class Pieces:
         self.space = space = PieceSpace(design)
         boxed = np.isfinite([space.lower, space.upper]).any()
         self.free = not (boxed or self.problem.ridge or self.problem.shared_slopes)
+        self.is_quick = self.problem.loss == "squared" and space.unknown.size <= _MOST_QUICK
+        self._layout = Layout(space.unknown, space.shift, space.lower, space.upper, space.ridge)
+        self._least_anchors = np.array([space.least(anchor) for anchor in space.anchors])
 
     @property
     def floor(self) -> float:
@@ -42,9 +51,8 @@ class Pieces:
 
         A label of -1 leaves the row out. `factors` saves a pass over the rows, if known.
         """
-        design, space = self.design, self.space
-        linear, anchored = space.linear.copy(), labels[design.n_rows :]
-        np.add.at(linear, anchored[anchored >= 0], space.anchors[anchored >= 0])
+        design = self.design
+        linear, unsettled = self._linear(labels[design.n_rows :])
         if self.problem.loss == "zero_one":
             bound, pieces = self._signs(labels, linear)
         elif self.problem.loss == "squared":
@@ -63,7 +71,28 @@ class Pieces:
             members = [np.flatnonzero(labels == k) for k in range(len(linear))]
             blocks = [(design.table.take(own, axis=0), design.weights[own]) for own in members]
             bound, pieces = self._fit_blocks(blocks, linear, joins)
-        return design.unit * (bound + space.least(space.anchors[anchored < 0])), pieces
+        return design.unit * (bound + unsettled), pieces
+
+    def quick_bound(
+        self, factors: Floats, anchored: Ints, joins: Joins | None, enough: float
+    ) -> tuple[float, Floats]:
+        """As `fit`, where `is_quick`, but perhaps lower, and with pieces that are only a guide.
+
+        `anchored` holds the anchors' labels. It stops once the bound is `enough`.
+        """
+        design, (linear, unsettled) = self.design, self._linear(anchored)
+        pieces, goal = np.empty_like(linear), enough / design.unit - unsettled
+        given = self._layout, factors, linear, design.table, *(joins or _NO_JOINS)[:3]
+        return design.unit * (constrained_bound(*given, goal, pieces) + unsettled), pieces
+
+    def _linear(self, anchored: Ints) -> tuple[Floats, float]:
+        """The linear term on the pieces, and the least that anchors with no mode yet can add."""
+        linear = self.space.linear
+        if not len(anchored):
+            return linear, 0.0
+        members = anchored == np.arange(len(linear))[:, None]
+        added = members @ self.space.anchors.reshape(len(anchored), -1)
+        return linear + added.reshape(linear.shape), float(self._least_anchors @ (anchored < 0))
 
     def costs(self, pieces: Floats, rows: Ints) -> Floats:
         """What each of these rows would cost in each mode, in the design's units."""

@@ -35,7 +35,7 @@ class Search:
         pause = not (squared and self.is_plain)
         rules = tree.Rules(squared, pause, self.problem.interchangeable, self.problem.min_rows)
         self.walk = Walk(self.design, rules)
-        self.floor = candidates.floor
+        self.floor, self.is_quick = candidates.floor, candidates.pieces.is_quick
         # The least bound among leaves, which leave the tree whether or not they were attained.
         self.leaves = math.inf
         self.counted, self.spent = 0, 0.0
@@ -89,15 +89,15 @@ class Search:
         if self.is_plain:
             walk.bound = max(walk.bound, walk.absolute_loss())
         else:
-            walk.bound = max(walk.bound, self._scaled(self._bound(walk.labels, effort=150)))
+            walk.bound = max(walk.bound, self._scaled(self._bound(None, effort=150)))
 
     def _leaf(self) -> None:
         walk = self.walk
-        if self.is_plain and not walk.rules.squared:
+        if (self.is_plain and not walk.rules.squared) or (self.is_quick and not self.is_plain):
             self._node()
             if walk.bound >= self._scaled(self.run.cutoff):
                 return
-        labels = walk.labels
+        labels = walk.labels_from(0)
         bound = max(self._bound(labels, effort=3000), self.floor + self.design.unit * walk.bound)
         if bound < self.run.cutoff and labels.min(initial=0) >= 0:
             self._offer(labels)
@@ -109,36 +109,46 @@ class Search:
         if self.convex is not None:
             offer_joined(candidates, labels, np.array([self.convex]))
             return
-        partition = candidates.boundaries.partition(*self._decided(labels))
+        partition = candidates.boundaries.partition(*self._decided())
         if candidates.offer(partition) < best and partition and candidates.has_plain_boundaries:
             self.local.improve(self.design.gate_weights(partition), rounds=3)
             self.walk.charge(2e-3 + 3e-7 * len(labels))
 
-    def _bound(self, labels: Ints, effort: int) -> float:
-        """The settled rows' bound, with all that the compiled search leaves out."""
+    def _bound(self, labels: Ints | None, effort: int) -> float:
+        """The settled rows' bound, with all that the compiled search leaves out.
+
+        Without `labels` it may be the quick one.
+        """
         candidates, walk = self.candidates, self.walk
         joins = None
         if self.convex is not None:
             rows, chosen = walk.chosen
             joins = envelope_joins(rows, chosen, chosen.max() + 1, self.convex)
-        bound = candidates.pieces.fit(labels, walk.factors, joins)[0]
-        if walk.rules.squared:
-            bound += self.design.unit * walk.groups.floor
-        walk.charge(2e-4 + (1e-8 if walk.rules.squared else 1.5e-7) * len(labels))
+        merged = self.design.unit * walk.groups.floor * walk.rules.squared
+        if labels is None and self.is_quick:
+            enough = self.run.cutoff - merged if candidates.has_plain_boundaries else math.inf
+            anchored = walk.labels_from(self.design.n_rows)
+            bound = merged + candidates.pieces.quick_bound(walk.factors, anchored, joins, enough)[0]
+            walk.charge(4e-5 + 2e-8 * candidates.pieces.space.unknown.size**3)
+        else:
+            labels = walk.labels_from(0) if labels is None else labels
+            bound = merged + candidates.pieces.fit(labels, walk.factors, joins)[0]
+            walk.charge(3e-4 + (1e-8 if walk.rules.squared else 1.5e-7) * len(labels))
         if candidates.has_plain_boundaries:
             return bound
         boundaries = candidates.boundaries
         if (least := bound - abs(boundaries.cost).sum()) >= self.run.cutoff:
             return float(least)
         before = boundaries.sphere.programs
-        bound += boundaries.bound(*self._decided(labels), effort)
+        bound += boundaries.bound(*self._decided(), effort)
         walk.charge(5e-5 + 3e-5 * (boundaries.sphere.programs - before))
         return bound
 
-    def _decided(self, labels: Ints) -> tuple[Ints, Ints]:
+    def _decided(self) -> tuple[Ints, Ints]:
         """The choices that boundaries must make. Only a margin needs more than the path's."""
         if not self.problem.margin:
             return self.walk.chosen
+        labels = self.walk.labels_from(0)
         return np.flatnonzero(labels >= 0), labels[labels >= 0]
 
     def _scaled(self, objective: float) -> float:

@@ -136,13 +136,13 @@ class Walk:
         marks = self._marks[1:]
         return self.groups.leaders[marks[:, node.GROUP]], marks[:, node.CHOICE]
 
-    @property
-    def labels(self) -> Ints:
-        """The mode of each of the design's rows, or -1 while it is unsettled."""
-        states = self.path.states
+    def labels_from(self, first: int) -> Ints:
+        """The mode of the design's rows from `first` on, or -1 while a row is unsettled."""
+        states = self.path.states[self.groups.of_row[first:]]
+        if not len(states):
+            return states
         modes = self.choices.modes[states] if len(self.choices.modes) else states
-        labels: Ints = np.where(modes & (modes - 1), -1, np.bitwise_count(modes - 1).astype(int))
-        return labels[self.groups.of_row]
+        return np.where(modes & (modes - 1), -1, np.bitwise_count(modes - 1).astype(int))
 
     @property
     def _marks(self) -> Ints:
