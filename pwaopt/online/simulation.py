@@ -62,7 +62,7 @@ def simulate(
     switching, matrices = (
         (system, np.empty((0, 0, 0))) if law is None else (law.switching, mode_gains(*law))
     )
-    maps = [as_function(system).pieces, system.guards, switching.guards, matrices.copy()]
+    maps = as_function(system).pieces, system.guards, switching.guards, matrices.copy()
     _roll(*maps, states, applied, modes)
     return Paths(states, applied, modes)
 

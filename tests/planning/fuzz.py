@@ -22,7 +22,10 @@ from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.box_bound import BoxBounds
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.decomposition import decomposed_bound
+from pwaopt.oracles.planning.paths import BestBound, Tails, search_paths
 from pwaopt.oracles.planning.polish import Polisher
+from pwaopt.oracles.planning.relaxation import Relaxation
+from pwaopt.oracles.planning.windows import state_prices, tail_bound
 from pwaopt.oracles.run import Run
 from tests.planning.brute import brute_force
 
@@ -112,6 +115,18 @@ def boxes_alone(problem, seconds=0.2):
     return run.result()
 
 
+def bounds_by_windows(problem, modes):
+    """The bound that priced and unpriced tails give, with windows of two steps."""
+    run, tables = Run(problem, Options()), tables_of(problem)
+    boxes, prices = reach(tables), state_prices(tables, modes, run, 0.0)
+    for share in (0, 1, -2):
+        tails = Tails(np.zeros(problem.horizon + 1), share * prices)
+        for h in range(problem.horizon - 1, 0, -1):
+            tails.bounds[h] = tail_bound(tables, boxes, tails, h, run, 0.0, 1.0, window=2)
+        relaxation = Relaxation(tables, run.spend, tails.prices)
+        yield search_paths(relaxation, BestBound(math.inf, 0.0, 0.0), run, 1.0, tails.bounds)[0]
+
+
 def on_a_tie(problem, plans):
     """Whether rounding may decide a mode. The replay can then beat exact arithmetic."""
     run, guards = problem.replay(plans), problem.dynamics.guards
@@ -171,6 +186,8 @@ def check(seed):
         modes = problem.replay(result.solution).modes
         bound = decomposed_bound(tables_of(problem), modes, run, 1.0) / price
         assert bound <= truth + slack, f"seed {seed}, decomposed: {bound}, truth {truth}"
+        for bound in bounds_by_windows(problem, modes) if problem.n_scenarios == 1 else ():
+            assert bound / price <= truth + slack, f"seed {seed}, tails: {bound}, truth {truth}"
     for bound, costs in bounded_boxes(problem, 0.5 ** (seed % 4), np.random.default_rng(seed)):
         assert bound <= costs.min() + 1e-6 * (price + abs(costs.min())), f"seed {seed}, a box"
     return statuses

@@ -12,8 +12,9 @@ from pwaopt.core.planning_tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.models.planning import PlanningModel
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.planning.paths import tail_bounds
+from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.rollout import score_plans
+from pwaopt.oracles.planning.windows import tail_bounds
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solve import pyomo_model
 from pwaopt.solvers.registry import open_session
@@ -62,9 +63,12 @@ def test_a_box_bound_is_below_its_plans_and_meets_them_as_it_shrinks(name, horiz
 
 
 def test_tail_bounds_are_below_the_optimal_plans_tails():
-    problem = noisy_problem("rotation", 1, horizon=10, norm="l1")
-    tables, run = tables_of(problem), problem.replay(solve(problem).solution)
-    tails = tail_bounds(tables, reach(tables), 1e-9, Run(problem, Options()), 1.0)
+    problem = noisy_problem("rotation", 1, horizon=14, norm="l1")
+    tables, search = tables_of(problem), Run(problem, Options())
+    search.offer(solve(problem).solution)
+    run = problem.replay(search.solution)
+    bounds, prices = tail_bounds(tables, reach(tables), Polisher(problem, tables, search), 1e-9, 1)
+    tails = bounds + (prices * run.states[0]).sum(axis=1)
     actual = problem.step_costs(run.states[:, 1:], run.inputs)[0, ::-1].cumsum()[::-1]
     assert (tails[:-1] <= actual).all()
     assert tails[2] > 0.4 * actual[2]

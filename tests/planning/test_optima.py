@@ -248,3 +248,16 @@ def test_optimal_does_not_depend_on_the_units_of_an_input(method, origin, unit):
     assert result.bound <= best * (1 + 1e-5)
     assert result.objective == pytest.approx(best, rel=2e-4) or result.status != "optimal"
     assert result.objective == pytest.approx(best, rel=2e-4) or method == "milp"
+
+
+def test_equal_modes_do_not_multiply_the_work_of_a_long_plan():
+    A, B, noise = (
+        [[0.5, 0.4], [-0.3, 0.6]],
+        [[0.2], [1]],
+        np.random.default_rng(0).normal(size=(40, 2)),
+    )
+    two = PWASystem([A, A], [B, B], np.zeros((2, 2)), [[0, 0, 0, 0], [1, 1, 0, 0]])
+    one = PWASystem([A], [B], np.zeros((1, 2)), np.zeros((1, 4)))
+    split, plain = (solve(PlanProblem(s, [2, -2], 40, state_noise=0.1 * noise)) for s in (two, one))
+    assert (split.status, split.objective) == ("optimal", pytest.approx(plain.objective, rel=1e-4))
+    assert split.nodes < 20_000

@@ -226,4 +226,6 @@ class _Enumeration:
                 np.reshape([s * join for s, join in zip(bends, joins, strict=True)], (-1, 2 * used))
                 for bends in itertools.product(signs, repeat=used - 1)
             ]
+        signed = np.kron(np.eye(used), np.eye(p)[self.lower == 0])
+        cones = [np.vstack([cone, signed]) for cone in cones]
         return min(piece_loss(A, self.Y[:, 0], self.w, self.loss, cone=cone) for cone in cones)

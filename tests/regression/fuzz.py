@@ -61,6 +61,7 @@ def draw(seed, kind=None):
     elif kind in ("knots", "envelope"):
         options["continuous"] = pick(True, True, "convex", "concave")
         modes = 2 if kind == "envelope" else modes
+        options |= pick({}, {"slope_bounds": {0: (0.0, np.inf)}})
     elif kind in ("linear", "anchors"):
         modes, options["coef_bound"] = 2, 2.0
         options |= pick({}, {"partition": "tournament"})

@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 
 from pwaopt import ERMProblem, solve
+from pwaopt.core.design import Design
+from pwaopt.core.perturbations import Linear
 from pwaopt.core.planted import planted
 from pwaopt.models.regression import regression_model
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.regression import frames, milp
 from pwaopt.oracles.regression.candidates import Candidates
+from pwaopt.oracles.regression.factors import factors_of
+from pwaopt.oracles.regression.joined import envelope_joins
+from pwaopt.oracles.regression.pieces import Pieces
 from pwaopt.oracles.run import Run
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Limits
@@ -170,3 +175,36 @@ def test_the_optimum_on_a_grid_survives_a_change_of_coordinates(seed, monkeypatc
     second = solve(ERMProblem(mixed[order], y[order], modes, regress_on=[]), gap=1e-7)
     assert first.status == second.status == "optimal"
     assert second.objective == pytest.approx(first.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_quick_bound_is_just_below_the_exact_fit(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(-3, 4, (30, 2)) * [1, 1e-3] + [50 * (seed % 2), 0], rng.normal(size=(30, 2))
+    tilt = Linear(rng.normal(size=(3, 2, 3)), np.zeros((3, 3)))
+    options = [
+        {"slope_bounds": {0: (0.1, None)}, "shared": [1]},
+        {"coef_bound": 0.3, "perturbation": tilt},
+        {"ridge": 2.0, "coef_bound": 5},
+    ][seed % 3]
+    design = Design(ERMProblem(X, y, 3, **options))
+    pieces, labels = Pieces(design), rng.choice([-1, 0, 1, 2], 30, p=[0.2, 0.5, 0.25, 0.05])
+    joins = envelope_joins(np.arange(3), np.arange(3), 3, True) if seed % 3 == 2 else None
+    factors = factors_of(design.table, design.weights, labels, 3, design.width)
+    exact = pieces.fit(labels, factors, joins)[0]
+    assert exact - 0.01 <= pieces.quick_bound(factors, labels[:0], joins, np.inf)[0] <= exact + 1e-6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_prices_on_slopes_change_no_optimum(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, 25, 30) / 4
+    limits = {0: [(0, None), (None, 0.2), (-0.5, 0.3)][seed % 3]}
+    problem = ERMProblem(
+        x, np.sin(x) + rng.normal(0, 0.3, 30), 3, continuous=True, slope_bounds=limits
+    )
+    priced = solve(problem, gap=1e-6)
+    monkeypatch.setattr("pwaopt.oracles.regression.knots.priced_line", lambda *_: None)
+    plain = solve(problem, gap=1e-6)
+    assert priced.status == plain.status == "optimal"
+    assert priced.objective == pytest.approx(plain.objective, rel=2e-6)

@@ -47,13 +47,16 @@ def condense(
     choices: Bools,
     rows: Floats,
     kinds: Ints,
+    prices: Floats,
+    priced: Floats,
 ) -> tuple[int, int, int, int]:
     """Fill `rows` with (rounding, offset, slopes) in t, where the plan is origin + unit·t.
 
     Each scenario runs until a step at which the box allows several modes; `modes` gains those
     that it forces. Returns the count of rows (−1 if no plan has these modes), the count of
     coordinates that they use, and the earliest open scenario and step, whose possible modes are
-    put in `choices`. That scenario is −1 when nothing is open.
+    put in `choices`. That scenario is −1 when nothing is open. If there are `prices`, by step, the
+    price of the state at which each scenario stops is added to `priced`, laid out as a row.
     """
     N, H, K, m, w = dynamics.shape
     d, n = w - m - 1, len(origin)
@@ -66,7 +69,7 @@ def condense(
                 z[i, j] = 0.0
         for i in range(m):
             z[i, 0] = starts[s, i]
-        z[w - 1, 0] = 1.0
+        z[w - 1, 0], end = 1.0, H
         for h in range(H):
             width = (h + 1) * d
             for i in range(d):
@@ -94,6 +97,7 @@ def condense(
                         open_scenario, open_step = s, h
                         for k in range(K):
                             choices[k] = allowed[k]
+                    end = h
                     break
                 modes[s, h] = last
             k, used = modes[s, h], max(used, width)
@@ -123,4 +127,8 @@ def condense(
                 for j in range(n + 1):
                     rows[j + 1, count] = form[j] * scale if j <= width else 0.0
                 count += 1
+        if len(prices):
+            priced[0] += _form(prices[end], z, n, low, high, form)[3]
+            for j in range(n + 1):
+                priced[j + 1] += form[j]
     return count, used, open_scenario, open_step

@@ -14,12 +14,13 @@ from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.planning.infeasible import explain
-from pwaopt.oracles.planning.paths import BestPlan, search_paths, tail_bounds
+from pwaopt.oracles.planning.paths import BestPlan, Tails, search_paths
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
 from pwaopt.oracles.planning.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.sampling import Score
 from pwaopt.oracles.planning.start import Start
+from pwaopt.oracles.planning.windows import WINDOW, roll, tail_bounds
 from pwaopt.oracles.run import WORK_LIMIT, Run
 
 # With at most this many scenarios, branching on modes finds plans sooner than sampling does.
@@ -75,6 +76,8 @@ class _Affine:
         if method != "local":
             run.prove(float((self.tables.tilt * _tilted(self.problem)).sum()))
         if not (self.few and self._paths(_GLANCE, prove=method == "auto")):
+            if self.few and self.problem.n_scenarios == 1 and self.problem.horizon > WINDOW:
+                roll(self.tables, self.polisher, self._precision)
             self._sample(warm)
             if method == "auto" and not run.closed:
                 self._search()
@@ -84,6 +87,10 @@ class _Affine:
             self._milp()
         if run.solution is None and run.bound == math.inf:
             run.message = explain(self.problem, self.tables, run)
+
+    @property
+    def _precision(self) -> float:
+        return BestPlan(self.polisher).precision
 
     @cached_property
     def _start(self) -> Start:
@@ -115,8 +122,9 @@ class _Affine:
             run.prove(run.objective)
             return
         if self.few:
-            precision = BestPlan(self.polisher).precision
-            tails = tail_bounds(self.tables, boxes, precision, run, 1.0) if N == 1 else None
+            tails = None
+            if N == 1:
+                tails = tail_bounds(self.tables, boxes, self.polisher, self._precision, 1.0)
             if self._paths(_THOROUGH if N == 1 else 10 * _GLANCE, prove=True, tails=tails):
                 return
         if N > 1 and run.solution is not None:
@@ -134,7 +142,7 @@ class _Affine:
         ):
             self._sample_on()
 
-    def _paths(self, budget: float, *, prove: bool, tails: Floats | None = None) -> bool:
+    def _paths(self, budget: float, *, prove: bool, tails: Tails | None = None) -> bool:
         """Branch on modes. Returns whether that search came to its end."""
         run = self.run
 
@@ -142,8 +150,9 @@ class _Affine:
             if prove:
                 run.prove(min(bound, run.objective))
 
-        relaxation, goal = Relaxation(self.tables, run.spend), BestPlan(self.polisher)
-        bound, ended = search_paths(relaxation, goal, run, budget, tails, record)
+        rests, prices = tails or (None, None)
+        relaxation, goal = Relaxation(self.tables, run.spend, prices), BestPlan(self.polisher)
+        bound, ended = search_paths(relaxation, goal, run, budget, rests, record)
         record(bound)
         return ended and (run.solution is not None or bound == math.inf)
 

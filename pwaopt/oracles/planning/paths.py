@@ -7,16 +7,21 @@ import heapq
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.core.planning_reach import Reach
-from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Optimum, Program, Relaxation
 from pwaopt.oracles.run import Run
+
+
+class Tails(NamedTuple):
+    """From any state x that can precede step h, the rest costs at least bounds[h] + prices[h]·x."""
+
+    bounds: Floats
+    prices: Floats
 
 
 class Goal(Protocol):
@@ -74,7 +79,7 @@ def search_paths(
 ) -> tuple[float, bool]:
     """A bound over the relaxation's box, and whether the search ended within `budget` of work.
 
-    `tails[h]` is at most the cost of the steps from h on.
+    `tails[h]` is at most the cost of the steps from h on, less what the relaxation's prices charge.
     """
     heap: list[tuple[float, int, Program]] = []
     order, deadline = count(), run.work + budget
@@ -129,41 +134,3 @@ def search_paths(
 
 
 _NO_ROWS: dict[str, Any] = dict.fromkeys(("slopes", "offsets", "rounding", "kinds"), np.empty(0))
-
-
-def tail_bounds(
-    tables: Tables, boxes: Reach, precision: float, run: Run[Floats], budget: float
-) -> Floats:
-    """For one scenario: the least cost from each step on, from any reachable state.
-
-    They are found last step first, so that each search has the bounds of all shorter ones.
-    """
-    _, H, _, m, d = tables.shape
-    tails, loading = np.zeros(H + 1), math.ceil(m / d)
-    for h in range(H - 1, 0, -1):
-        relaxation = Relaxation(_with_free_start(tables, boxes, h), run.spend)
-        known = np.concatenate([np.full(loading + 1, tails[h + 1]), tails[h + 1 :]])
-        goal = BestBound(math.inf, precision, slack=0.003)
-        bound, _ = search_paths(relaxation, goal, run, budget / H, known)
-        tails[h] = max(bound, tails[h + 1])
-    tails[0] = tails[1]
-    return tails
-
-
-def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
-    """The steps from `first` on, after extra steps whose inputs set the state, free of charge."""
-    _, _, _, m, d = tables.shape
-    extra, rest = math.ceil(m / d), tables.steps(slice(first, None))
-    guards, dynamics, costs = (
-        np.concatenate([np.zeros((1, extra, *table.shape[2:])), table], axis=1)
-        for table in rest[1:4]
-    )
-    limits, spare, low, high = (
-        np.concatenate([np.zeros((extra, *table.shape[1:])), table]) for table in rest[4:8]
-    )
-    dynamics[0, :extra, :, :, :m] = np.eye(m)
-    for i in range(m):
-        dynamics[0, i // d, :, i, m + i % d] = 1.0
-    low.flat[:m], high.flat[:m] = boxes.x_low[0, first], boxes.x_high[0, first]
-    parts = (guards, dynamics, costs, limits, spare, low, high)
-    return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), tables.power)

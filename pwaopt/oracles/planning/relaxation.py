@@ -18,7 +18,10 @@ _THINNEST = 1e-13
 
 
 class Program(NamedTuple):
-    """Rows in t. `fork` is the earliest open (scenario, step), with `choices` for its mode."""
+    """Rows in t. `fork` is the earliest open (scenario, step), with `choices` for its mode.
+
+    `priced` is a further linear term: its rounding, its offset, then its slopes.
+    """
 
     slopes: Floats
     offsets: Floats
@@ -27,6 +30,7 @@ class Program(NamedTuple):
     modes: Ints
     fork: tuple[int, int] | None
     choices: Ints
+    priced: Floats | None = None
 
 
 class Optimum(NamedTuple):
@@ -46,9 +50,15 @@ def _row_count(tables: Tables) -> int:
 
 
 class Relaxation:
-    """Builds and solves such programs, and reports the work to `spend`."""
+    """Builds and solves such programs, and reports the work to `spend`.
 
-    def __init__(self, tables: Tables, spend: Callable[[float], None]) -> None:
+    With `prices`, (steps + 1, states), a program also pays for the last state that it decides.
+    """
+
+    def __init__(
+        self, tables: Tables, spend: Callable[[float], None], prices: Floats | None = None
+    ) -> None:
+        self._prices = np.empty((0, 0)) if prices is None else prices
         self.tables, self._spend = tables, spend
         low, high = tables.low.ravel(), tables.high.ravel()
         # Measuring from the plan nearest zero, not from the centre, keeps a loose box accurate.
@@ -71,8 +81,9 @@ class Relaxation:
         """None if no plan has these modes."""
         modes, rows = modes.copy(), self._rows
         box = self._origin, self._unit, self._low, self._high
+        priced = np.zeros(len(rows))
         count, used, scenario, step = condense(
-            *self.tables[:6], *box, modes, self._choices, rows, self._kinds
+            *self.tables[:6], *box, modes, self._choices, rows, self._kinds, self._prices, priced
         )
         self._spend(1.5e-5 + 2e-9 * rows.size + 3e-8 * len(self._kinds))
         if count < 0:
@@ -80,7 +91,16 @@ class Relaxation:
         kept = rows[: used + 2, :count].copy()
         fork = None if scenario < 0 else (scenario, step)
         kinds, choices = self._kinds[:count].copy(), self._choices.nonzero()[0]
-        return Program(kept[2:], kept[1], kept[0], kinds, modes, fork, choices)
+        return Program(
+            kept[2:],
+            kept[1],
+            kept[0],
+            kinds,
+            modes,
+            fork,
+            choices,
+            priced if len(self._prices) else None,
+        )
 
     def solve(
         self, program: Program, precision: float, cutoff: float = math.inf, *, finish: bool = False
@@ -90,6 +110,9 @@ class Relaxation:
         constant = self._constant + float(self._tilt[used:] @ t[used:])
         y, box = np.empty(len(program.kinds)), (self._low[:used], self._high[:used])
         objective = self.tables.power, self._tilt[:used]
+        if (priced := program.priced) is not None:
+            constant += priced[1] - priced[0]
+            objective = self.tables.power, self._tilt[:used] + priced[2 : used + 2]
         bound, breach, iterations = minimise(
             *program[:4], *objective, *box, cutoff - constant, precision, finish, t[:used], y
         )

@@ -48,7 +48,7 @@ def constrained_bound(
     unknown, (modes, outputs, width) = layout.unknown, linear.shape
     n = 0
     for number in unknown.flat:
-        n = max(n, number + 1)
+        n = max(n, int(number) + 1)
     # Each constraint is normal·θ ≥ floor, with the floor last.
     limits, count = np.zeros((2 * unknown.size + len(rows), n + 1)), 0
     for k in range(modes):

@@ -21,7 +21,8 @@ class Joins(NamedTuple):
     clearance: float = 0.0
 
 
-_NO_JOINS = Joins(*[np.empty(0, dtype=np.int64)] * 3)
+_NO_ROWS = np.empty(0, dtype=np.int64)
+_NO_JOINS = Joins(_NO_ROWS, _NO_ROWS, _NO_ROWS)
 # The quick bound's work grows with the fifth power of the number of coefficients.
 _MOST_QUICK = 30
 

@@ -17,6 +17,8 @@ _SLICE = 0.02
 # Most problems are proven by one dive of this much work.
 _FIRST_DIVE = 0.4
 _FIRST_SHARE = 1e-4
+# Without a time limit, a search that expects to need this much work ends at once.
+_HOPELESS = 10 * WORK_LIMIT
 
 
 class Search:
@@ -52,22 +54,38 @@ class Search:
             self._report()
 
     def _rising_passes(self) -> None:
-        """Raise the threshold, a share of the cutoff, so that each pass triples the work."""
+        """Raise the threshold so that each pass triples the work.
+
+        Work grows as a power of the odds of the threshold's share of the cutoff.
+        """
         walk, run = self.walk, self.run
-        share, ratio, began, last = _FIRST_SHARE, 4.0, walk.work, 0.0
+        odds, ratio, began, last = _FIRST_SHARE, 4.0, walk.work, 0.0
+        is_patient, needed = run.options.time_limit is not None, self._odds_needed()
         while walk.least_bound < self._scaled(run.cutoff):
-            threshold = share * self._scaled(run.cutoff) if share < 0.98 else math.inf
+            share = odds / (1 + odds)
+            threshold = share * self._scaled(run.cutoff) if odds < max(3 * needed, 50) else math.inf
             # The bound grows no faster than the work, so a slow start shows a hopeless proof.
-            patience = max(_FIRST_DIVE, 3 * WORK_LIMIT * share)
-            hopeless = began + patience if run.options.time_limit is None else math.inf
-            if not self._pass(threshold, hopeless - walk.work):
-                if not run.exhausted():
-                    run.stop = "work_limit"
-                return
+            patience = math.inf if is_patient else max(_FIRST_DIVE, 3 * WORK_LIMIT * share)
+            if not self._pass(threshold, began + patience - walk.work):
+                break
             work = walk.work - began + 1e-2
             steepness = math.log(work / last) / math.log(ratio) if last else 0.0
-            ratio = min(3 ** (1 / max(steepness, 0.8)), 4.0 if share < 0.1 else 1.5)
-            share, last = share * ratio, work
+            expected = work * (needed / odds) ** min(steepness, self.problem.n_terms)
+            if not is_patient and work > _FIRST_DIVE and expected > _HOPELESS:
+                break
+            ratio = min(3 ** (1 / max(steepness, 0.8)), 4.0)
+            odds, last = odds * ratio, work
+        if walk.least_bound < self._scaled(run.cutoff) and not run.exhausted():
+            run.stop = "work_limit"
+
+    def _odds_needed(self) -> float:
+        """If two modes of the best fit could nearly be one, nearly all rows must be settled."""
+        best, rows = self.run.solution, self.local.argmax_rows
+        if best is None or best.partition.kind != "argmax" or self.problem.perturbation:
+            return 0.0
+        fit = rows.fit(self.design.gate_weights(best.partition))
+        gain = rows.cheapest_merge(fit)[0] if len(fit.scores) > 1 else 0.0
+        return fit.loss / max(gain, 20 * fit.loss / len(rows), 1e-300)
 
     def _pass(self, threshold: float, work: float = math.inf) -> bool:
         """Search below `threshold`. False if the work or the run's budget ends first."""
