@@ -1,54 +1,118 @@
-"""Whole-process times of the command line, with kernels compiled."""
+"""Whole-process wall-clock seconds of each command at three sizes, with kernels compiled."""
 
 import argparse
-import resource
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from bench.awkward_data import draw, draw_log, draw_plan
 from bench.harness import main, print_table
-from pwaopt.core.planted import planted
+from pwaopt import save
 
-NILE = Path(__file__).parent.parent / "instances" / "nile.csv"
+NILE = Path(__file__).resolve().parent.parent / "instances" / "nile.csv"
+# In this order, since some use what others write.
+ON_TABLES = [
+    "fit table.csv --target y --out model.json",
+    "fit european.csv --target y",
+    "fit table.parquet --target y",
+    "fit table.csv --target y --modes auto --summary --plot fit.png",
+    "predict model.json table.csv --out out.csv",
+    "fit table.csv --target y --method local --instance instance.json",
+    "solve instance.json",
+    "learn table.csv --target y --predictions out.csv",
+    "learn - --target y --predictions -",
+]
+ON_LOGS = [
+    "fit log.csv --target a,b --lags 1 --out arx.json",
+    "predict arx.json log.csv --out out.csv",
+    "simulate arx.json --inputs log.csv --out out.csv",
+    "learn log.csv --target a,b --lags 1 --checkpoint run.json",
+    "simulate rotation --steps {size} --noise 0.1 --out out.csv",
+]
+ON_PLANS = [
+    "generate planning --scenarios {size} --out made.json",
+    "solve plan.json --plot plan.png",
+    "export plan.json plan.mps",
+    "control one.json --steps {size} --noise 0.05",
+]
+ON_WORKBOOKS = ["fit table.xlsx --target y"]
 
 
-def seconds(*arguments: object, repeats: int = 3) -> tuple[float, float]:
-    """The median wall-clock and CPU seconds."""
-    command = [sys.executable, "-m", "pwaopt", *map(str, arguments)]
-    times = []
-    for _ in range(repeats):
-        began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run(command, check=True, capture_output=True)
-        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-        times.append((time.perf_counter() - began, cpu))
-    wall, cpu = np.median(times, axis=0)
-    return float(wall), float(cpu)
+def seconds(line: str, folder: Path) -> float:
+    """Standard input is the folder's table, if it has one."""
+    table = folder / "table.csv"
+    with (table if table.exists() else Path(os.devnull)).open() as rows:
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "pwaopt", *line.split()]
+        subprocess.run(command, cwd=folder, stdin=rows, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+def table_of(rows: int, seed: int) -> pd.DataFrame:
+    x, y = draw("heavy tails", rows, 2, seed)
+    return pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y})
+
+
+def write_tables(folder: Path, rows: int, seed: int) -> None:
+    table = table_of(rows, seed)
+    table.to_csv(folder / "table.csv", index=False)
+    table.to_csv(folder / "european.csv", index=False, sep=";", decimal=",")
+    table.to_parquet(folder / "table.parquet")
+
+
+def write_workbook(folder: Path, rows: int, seed: int) -> None:
+    table_of(rows, seed).to_excel(folder / "table.xlsx", index=False)
+
+
+def write_log(folder: Path, steps: int, seed: int) -> None:
+    states, u = draw_log("correlated", steps, seed)
+    log = pd.DataFrame({"a": states[:, 0], "b": states[:, 1], "u": u[:, 0]})
+    log["time"] = pd.date_range("2024-01-01", periods=steps, freq="min").strftime("%d.%m.%Y %H:%M")
+    log.to_csv(folder / "log.csv", index=False)
+
+
+def write_plans(folder: Path, scenarios: int, seed: int) -> None:
+    save(draw_plan("correlated", scenarios, 5, seed), folder / "plan.json")
+    save(draw_plan("correlated", 1, 10, seed), folder / "one.json")
+
+
+def sweep(
+    write: Callable[[Path, int, int], None],
+    lines: list[str],
+    sizes: tuple[int, ...],
+    options: argparse.Namespace,
+) -> None:
+    def column(size: int) -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder), size, options.first_seed)
+            return [seconds(line.format(size=size), Path(folder)) for line in lines]
+
+    column(sizes[0])  # compiles
+    print_table(["command", *map(str, sizes)], zip(lines, *map(column, sizes), strict=True))
 
 
 def start(_: argparse.Namespace) -> None:
-    nile = ["fit", NILE, "--target", "flow", "--regress-on", "none", "--min-size", 15]
-    lines = [["--help", *seconds("--help")], ["the Nile fit", *seconds(*nile)]]
-    print_table(["command", "wall s", "CPU s"], lines)
+    def rows() -> Iterator[list[Any]]:
+        for line in ("--help", "fit nile.csv --target flow --regress-on none --min-size 15"):
+            yield [line, sorted(seconds(line, NILE.parent) for _ in range(3))[1]]
 
-
-def large(options: argparse.Namespace) -> None:
-    """Two inputs and two modes, from a CSV file."""
-    lines = []
-    with tempfile.TemporaryDirectory() as folder:
-        data, model, out = (Path(folder, name) for name in ("data.csv", "model.json", "out.csv"))
-        for rows in (10_000, 100_000, 1_000_000):
-            x, y, *_ = planted(rows, 2, 2, options.first_seed)
-            pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y}).to_csv(data, index=False)
-            fitting = seconds("fit", data, "--target", "y", "--out", model, repeats=1)
-            predicting = seconds("predict", model, data, "--out", out, repeats=1)
-            lines.append([rows, fitting[0], predicting[0]])
-    print_table(["rows", "fit, wall s", "predict, wall s"], lines)
+    print_table(["command", "median of three"], rows())
 
 
 if __name__ == "__main__":
-    main({"start": start, "large": large}, __doc__)
+    sections: dict[str, Callable[[argparse.Namespace], None]] = {
+        "start": start,
+        "tables": partial(sweep, write_tables, ON_TABLES, (1000, 100_000, 1_000_000)),
+        "workbooks": partial(sweep, write_workbook, ON_WORKBOOKS, (1000, 10_000, 100_000)),
+        "logs": partial(sweep, write_log, ON_LOGS, (1000, 50_000, 500_000)),
+        "plans": partial(sweep, write_plans, ON_PLANS, (5, 50, 500)),
+    }
+    main(sections, __doc__)

@@ -115,5 +115,7 @@ class Driver:
 
 
 def _line(count: int, outcome: Round) -> str:
-    numbers = [float(number) for field in outcome for number in np.ravel(field)]
-    return ",".join([str(count), *(repr(number).removesuffix(".0") for number in numbers)]) + "\n"
+    numbers: list[float] = [count]
+    for field in outcome:
+        numbers += field.ravel().tolist() if isinstance(field, np.ndarray) else [float(field)]
+    return (",".join(map(repr, numbers)) + "\n").replace(".0,", ",").replace(".0\n", "\n")

@@ -45,14 +45,15 @@ class Converter:
         present = cells[~matching(cells, MISSING)]
         if not matching(present, r"[ -~]*").all():
             present = present.str.normalize("NFKC")
-        if len(present) and matching(present, "(?i)true|false").all():
+        sample = present.iloc[:: 1 + len(present) // 1000]
+        if len(present) and _all_match(present, "(?i)true|false"):
             values = (present.str.lower() == "true").astype(float)
-        elif len(present) and are_dates(present):
+        elif len(present) and are_dates(sample):
             values = dates_of(present, self.date_order)
-        elif len(present) and matching(present, TIME_OF_DAY).all():
+        elif len(present) and _all_match(present, TIME_OF_DAY):
             whole = present.str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
             values = pd.to_timedelta(whole.str.replace(",", ".")).dt.total_seconds()
-        elif matching(present, NUMBER_LIKE).sum() >= len(present) / 2:
+        elif matching(sample, NUMBER_LIKE).sum() >= len(sample) / 2:
             values = self._numbers(present)
         else:
             return categories(cells.mask(matching(cells, MISSING_LABEL), ""))
@@ -72,7 +73,8 @@ class Converter:
 
     def _numbers(self, cells: pd.Series) -> pd.Series:
         text, unit = _without_unit(cells.str.replace("−", "-"))
-        text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
+        if (text.str.endswith(")") | text.str.endswith("-")).any():
+            text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
         readable = {mark: matching(text, style) for mark, style in STYLES.items()}
         mark = self.decimal or max(readable, key=lambda mark: readable[mark].sum())
         if not readable[mark].all():
@@ -117,6 +119,10 @@ def check_complete(values: pd.Series, cells: pd.Series, *, missing_ok: bool) -> 
         if isinstance(values.dtype, pd.CategoricalDtype) and cells[values.isna()].iloc[0] == "NA":
             remedy += "; if it is a label, name the column in --categorical"
         refuse(cells, values.isna(), f"is a missing value; {remedy}")
+
+
+def _all_match(cells: pd.Series, pattern: str) -> bool:
+    return bool(matching(cells.iloc[:1], pattern).all() and matching(cells, pattern).all())
 
 
 def _decisive_marks(cells: pd.Series) -> set[str]:

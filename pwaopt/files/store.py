@@ -133,11 +133,18 @@ def _field(steps: tuple[int | str, ...], content: Any, *, missing: bool) -> str:
     return path.removeprefix(".")
 
 
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(entry, float) for entry in value)
+
+
 def _layout(value: Any, indent: str) -> str:
     inner = indent + "  "
     if isinstance(value, dict) and value:
         lines = [f"{inner}{_layout(key, '')}: {_layout(v, inner)}" for key, v in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and _is_numbers(value[0]) and _is_numbers(value[-1]):
+        rows = json.dumps(value, allow_nan=False)[1:-1].replace("], [", f"],\n{inner}[")
+        return f"[\n{inner}{rows}\n{indent}]"
     if isinstance(value, list) and value and isinstance(value[0], list | dict):
         return "[\n" + ",\n".join(inner + _layout(v, inner) for v in value) + f"\n{indent}]"
     return json.dumps(value, allow_nan=False, ensure_ascii=False)

@@ -144,6 +144,7 @@ def _vector(values: Any, name: str, size: int | None) -> Floats:
 
 
 def check_magnitude(values: Floats, name: str) -> Floats:
-    if values.size and np.abs(values).max() >= LARGEST:
+    is_small = values.ndim == 1 and math.hypot(*values.tolist()) < LARGEST
+    if not is_small and values.size and np.abs(values).max() >= LARGEST:
         raise InputError(f"{name} holds {np.abs(values).max():.3g}, above the limit of {LARGEST:g}")
     return values

@@ -1,11 +1,13 @@
 """Which route each method takes on a regression problem."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pwaopt.core.design import RESOLUTION
-from pwaopt.core.function import PWAFunction
+from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.regression import ERMProblem
 from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note
@@ -16,6 +18,8 @@ from pwaopt.oracles.regression.one_column import OneColumn
 from pwaopt.oracles.regression.search import Search
 from pwaopt.oracles.regression.walk import can_walk
 from pwaopt.oracles.run import Run
+
+_MOST_SEGMENTS = 7
 
 
 def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> None:
@@ -81,6 +85,8 @@ def _auto(candidates: Candidates, warm: PWAFunction | None) -> None:
         OneColumn(candidates).solve()
         if run.closed or (candidates.pieces.free and candidates.has_plain_boundaries):
             return
+    elif is_plain and len(problem.split_columns) == 1:
+        _bound_by_segments(candidates)
     _start(candidates, warm)
     if run.closed:
         return
@@ -92,6 +98,40 @@ def _auto(candidates: Candidates, warm: PWAFunction | None) -> None:
         _prove_envelopes(candidates)
     else:
         Search(candidates, run.prove).prove()
+
+
+def _bound_by_segments(candidates: Candidates) -> None:
+    """Curved boundaries cut one column into few segments: let each have a piece of its own.
+
+    One segment for each mode is a solution.
+    """
+    problem, run = candidates.problem, candidates.run
+
+    def solved(segments: int) -> Run[PWAFunction]:
+        free = ERMProblem(
+            problem.X,
+            problem.y,
+            segments,
+            split_on=problem.split_columns,
+            regress_on=problem.regress_columns,
+            min_size=problem.min_rows if segments == problem.n_modes else 1,
+            sample_weight=problem.weights,
+        )
+        own = Run(free, replace(run.options, time_limit=run.seconds_left, progress=None))
+        OneColumn(Candidates(free, own)).solve()
+        run.spend(own.work)
+        return own
+
+    if straight := solved(problem.n_modes).solution:
+        lines = at_zero(
+            straight.partition.weights, straight.partition.origin - candidates.design.split_origin
+        )
+        candidates.offer(
+            candidates.design.partition(np.insert(lines, [1] * (problem.degree - 1), 0, 1))
+        )
+    if 1 < (most := problem.degree * math.comb(problem.n_modes, 2) + 1) <= _MOST_SEGMENTS:
+        relaxed = solved(most)
+        run.prove(min(relaxed.bound, relaxed.objective))
 
 
 def _prove_one_region(candidates: Candidates) -> None:
