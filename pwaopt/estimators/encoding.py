@@ -153,7 +153,12 @@ def _numbers(column: Column, values: pd.Series) -> Floats:
         raise InputError(f"X has NaN at row {row}, column {column.name!r} (counting from 0)")
     if column.kind == "category":
         codes, seen = pd.factorize(values)
-        labels = np.array([_label(value) for value in seen], dtype=object)
+        levels = {level.casefold(): level for level in column.levels}
+        levels |= {level: level for level in column.levels}
+        spelt = [
+            levels.get(label, levels.get(label.casefold(), label)) for label in map(_label, seen)
+        ]
+        labels = np.array(spelt, dtype=object)
         if unknown := [label for label in labels if label not in column.levels]:
             known = ", ".join(column.levels)
             raise InputError(f"column {column.name!r} holds {unknown[0]!r}, not one of {known}")

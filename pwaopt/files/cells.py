@@ -102,13 +102,17 @@ class Converter:
 
 def categories(cells: pd.Series) -> pd.Series:
     """Only an empty cell is missing here: in a declared category, NA can be a region."""
-    labels = cells.where(cells != "").str.normalize("NFKC").astype("category")
-    levels = labels.cat.categories
-    alike = levels[levels.str.casefold().str.rstrip(".").duplicated(keep=False)]
-    if len(alike):
-        shown = " and ".join(map(repr, alike[:2]))
-        _log.info(f"Column {cells.name!r} has {shown}, which count as different categories.")
-    return labels
+    labels = cells.where(cells != "").str.normalize("NFKC")
+    # Letter case can tell short codes apart, such as Aa and AA, but hardly words.
+    usual: dict[str, str] = {}
+    spellings = {
+        level: usual.setdefault(level.casefold().rstrip("."), level) if len(level) > 2 else level
+        for level in map(str, labels.value_counts().index)
+    }
+    if other := next((level for level, same in spellings.items() if level != same), None):
+        _log.info(f"In column {cells.name!r}, {other!r} is taken for {spellings[other]!r}.")
+        labels = labels.map(spellings)
+    return labels.astype("category")
 
 
 def check_complete(values: pd.Series, cells: pd.Series, *, missing_ok: bool) -> None:

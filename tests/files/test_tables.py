@@ -216,3 +216,9 @@ def test_stata_files_and_an_index_of_dates(table, tmp_path):
     frame.to_stata(tmp_path / "t.dta", write_index=False)
     assert read_table(tmp_path / "t.dta").numbers(["y"]).sum() == 4
     assert table(frame.to_csv()).numbers(["date", "y"]).tolist() == [[0, 1.5], [86400, 2.5]]
+
+
+def test_a_word_is_one_category_in_any_case_but_a_code_is_not(table):
+    read = table("site,gene,y\nNorth,Aa,1\nNORTH,AA,2\nNorth,aa,3\nSouth,Aa,4\n")
+    assert read.column("site").tolist() == ["North"] * 3 + ["South"]
+    assert read.column("gene").nunique() == 3
