@@ -11,6 +11,7 @@ from pwaopt.core.arrays import Floats, Ints, as_floats, check_choice, check_coun
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning_checks import cost_rows, interval, polytope, signal
 from pwaopt.core.planning_systems import Formula, NonlinearSystem, VaryingSystem, call_on_rows
+from pwaopt.core.planning_tolerances import limit_tolerance, negligible_costs
 
 NORMS = {"l1": 1, "squared": 2}
 FORMULATIONS = ("bigm", "hull")
@@ -18,9 +19,6 @@ FORMULATIONS = ("bigm", "hull")
 MAX_PLAN_ENTRIES = 2_000
 MAX_SCENARIO_STEPS = 2_000_000
 MAX_COEFFICIENTS = 100_000_000
-
-# How far each input of a returned plan can move without changing a mode.
-ROOM = 1e-9
 
 
 class Trajectories(NamedTuple):
@@ -180,56 +178,11 @@ class PlanProblem:
 
     @cached_property
     def limit_tolerance(self) -> Floats:
-        """1e-9 of the states' size and at most 1e-6, unless rounding alone is larger."""
-        sizes = np.abs(self.starts).max(axis=0, initial=0.0)
-        for plan in (self.low, self.high):
-            early = self.replay(plan).states[:, : self.n_states + 1]
-            sizes = np.fmax(sizes, np.abs(early).max(axis=(0, 1), initial=0.0))
-        rows = np.abs(self.limits)
-        rounding = 2e-15 * rows @ with_ones(self._term_sizes)
-        return np.asarray(np.maximum(np.minimum(1e-9 * rows[..., :-1] @ sizes, 1e-6), rounding))
-
-    @cached_property
-    def _term_sizes(self) -> Floats:
-        """For each state, the size of the terms that one step adds up."""
-        if not isinstance(system := self.dynamics, VaryingSystem):
-            return np.zeros(self.n_states)
-        A, B, c = (np.abs(part).max(axis=(0, 1, 2)) for part in system.parts[:3])
-        start = np.abs(self.starts).max(axis=0, initial=0.0)
-        idle = np.abs(np.clip(0.0, self.u_low, self.u_high)).max(axis=0)
-        return np.asarray(A @ start + B @ idle + c)
+        return limit_tolerance(self)
 
     @cached_property
     def _negligible(self) -> tuple[float, float]:
-        """The cost that counts as zero, and the least scale of the gap of any other.
-
-        Neither may grow with the origin of a state or an input, beyond its rounding.
-        """
-        if not self.is_affine:
-            return 1e-304, self._sliver()
-        assert isinstance(self.dynamics, VaryingSystem)
-        gains = np.abs(self.dynamics.B).max(axis=(0, 1, 2))
-
-        def price(share: float) -> float:
-            moves = share * np.minimum(self.high - self.low, 2.0).max(axis=0)
-            drift = gains @ moves + 1e-14 * self._term_sizes
-            pairs = (self.state_rows, drift), (self.input_rows, moves)
-            total = sum(float(((np.abs(rows) @ by) ** self.power).sum()) for rows, by in pairs)
-            return total if 0 < total < math.inf else 1e-304
-
-        rounding = price(1e-12)
-        return max(min(price(4 * ROOM), 1e-6), rounding), 1e4 * rounding
-
-    def _sliver(self) -> float:
-        """What a solver cannot tell from zero: a sliver of the first step's cost at rest."""
-        resting = [self.idle, (self.low + self.high) / 2]
-        if self.feedback is None and self.n_scenarios:
-            resting.append(self.input_targets[0].clip(self.low, self.high))
-        run = self.replay(np.array(resting))
-        with np.errstate(all="ignore"):
-            first = np.abs(self.step_costs(run.states[..., 1:, :], run.inputs)[..., 0]).sum(axis=-1)
-        least = 1e-4**self.power * float(first.min())
-        return least if 0 < least < math.inf else 1e-300
+        return negligible_costs(self)
 
     def as_solution(self, solution: Any) -> Floats:
         plan = as_floats(solution, "the plan")

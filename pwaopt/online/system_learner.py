@@ -41,6 +41,8 @@ class OnlineSystem:
         if self.lyapunov is None:
             return system
         stable = stabilised(system, self.lyapunov, self._gains(system))
+        if self.learner.preset == "paper":
+            return stable
         # The offsets take up the change, so that each mode still fits at its states' mean.
         x, u = self._latest(system)
         modes = system.modes(x, u)

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.core.planning import ROOM, PlanProblem
+from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_tables import Tables
+from pwaopt.core.planning_tolerances import ROOM
 from pwaopt.oracles.planning.convex import STRICT_GUARD
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
 from pwaopt.oracles.run import Run
