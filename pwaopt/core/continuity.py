@@ -40,7 +40,9 @@ def is_continuous(function: PWAFunction, rows: Floats, shape: bool | str, slack:
         if bend:
             multiple = bend * np.maximum(bend * multiple, 0)
         apart = abs(difference - lead[:, None] * multiple).max()
-        if apart > slack + 1e-9 * abs(difference).max() and _are_neighbours(function, rows, k, l):
+        # A steep piece magnifies rounding, but must not hide a jump.
+        rounding = min(1e-12 * abs(difference).max(), 1e3 * slack)
+        if apart > slack + rounding and _are_neighbours(function, rows, k, l):
             return False
     return True
 

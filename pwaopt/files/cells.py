@@ -46,8 +46,8 @@ class Converter:
         if not matching(present, r"[ -~]*").all():
             present = present.str.normalize("NFKC")
         sample = present.iloc[:: 1 + len(present) // 1000]
-        if len(present) and _all_match(present, "(?i)true|false"):
-            values = (present.str.lower() == "true").astype(float)
+        if len(present) and _all_match(present, "(?i)true|false|on|off"):
+            values = matching(present, "(?i)true|on").astype(float)
         elif len(present) and are_dates(sample):
             values = dates_of(present, self.date_order)
         elif len(present) and _all_match(present, TIME_OF_DAY):
@@ -56,7 +56,7 @@ class Converter:
         elif matching(sample, NUMBER_LIKE).sum() >= len(sample) / 2:
             values = self._numbers(present)
         else:
-            return categories(cells.mask(matching(cells, MISSING_LABEL), ""))
+            return _words(cells)
         converted: pd.Series = values.reindex(cells.index)
         return converted
 
@@ -102,17 +102,22 @@ class Converter:
 
 def categories(cells: pd.Series) -> pd.Series:
     """Only an empty cell is missing here: in a declared category, NA can be a region."""
-    labels = cells.where(cells != "").str.normalize("NFKC")
-    # Letter case can tell short codes apart, such as Aa and AA, but hardly words.
+    return cells.where(cells != "").str.normalize("NFKC").astype("category")
+
+
+def _words(cells: pd.Series) -> pd.Series:
+    """Categories in any letter case. It can tell short codes apart, such as Aa and AA."""
+    labels = categories(cells.mask(matching(cells, MISSING_LABEL), ""))
     usual: dict[str, str] = {}
     spellings = {
         level: usual.setdefault(level.casefold().rstrip("."), level) if len(level) > 2 else level
         for level in map(str, labels.value_counts().index)
     }
-    if other := next((level for level, same in spellings.items() if level != same), None):
-        _log.info(f"In column {cells.name!r}, {other!r} is taken for {spellings[other]!r}.")
-        labels = labels.map(spellings)
-    return labels.astype("category")
+    if not (merged := [f"{a!r} for {b!r}" for a, b in spellings.items() if a != b]):
+        return labels
+    shown = ", ".join(merged[:5]) + ", ..." * (len(merged) > 5)
+    _log.info(f"Column {cells.name!r} has {shown}. --categorical would keep them apart.")
+    return labels.map(spellings).astype("category")
 
 
 def check_complete(values: pd.Series, cells: pd.Series, *, missing_ok: bool) -> None:

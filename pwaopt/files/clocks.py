@@ -13,9 +13,11 @@ from pwaopt.core.errors import InputError
 from pwaopt.files.tables import Table
 
 TIME_NAME = re.compile(
-    r"t|(?i:time|timestamp|zeit|temps|step|sample|sec|secs|seconds|year|jahr)"
+    r"t|(?i:time|timestamp|date|zeit|temps|sec|secs|seconds|year|jahr)"
     r"(?i:[ _/(\[]+(s|sec|ms|us|min|h)[)\]]?)?"
 )
+# These name a clock only if they count evenly.
+_COUNT_NAME = re.compile(r"(?i)step|sample")
 # A step this many times the longest usual one is a gap. Weekends in daily prices are usual.
 _GAP, _USUAL = 1.5, 0.9
 
@@ -23,70 +25,107 @@ _log = logging.getLogger("pwaopt")
 
 
 def is_clock(table: Table, name: str, runs: Sequence[Ints]) -> bool:
-    """Whether the column holds dates, is named for time, or moves in even steps."""
+    """Whether the column holds dates, counts evenly, or is named for time and acts so."""
     values = table.column(name)
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or values.nunique() < 2:
         return values.dtype.kind == "M"
-    steps = np.concatenate([np.diff(values.to_numpy()[run]) for run in runs])
-    steps = steps[np.isfinite(steps)]
-    usual = np.median(steps) if len(steps) else 0.0
-    is_even = usual != 0 and np.mean(abs(steps - usual) < 0.1 * abs(usual)) >= 0.75
-    # A shuffled clock has few distinct steps once sorted, unlike a measured duration.
-    spacing = np.unique(np.diff(np.unique(values.dropna())).round(9))
-    is_orderly = np.mean(steps >= 0) > 0.9 or (steps <= 0).all() if len(steps) else False
-    return bool(is_even or (TIME_NAME.fullmatch(name) and (is_orderly or len(spacing) < 4)))
+    if not len(steps := _steps(table, name, runs)):
+        return False
+    if not TIME_NAME.fullmatch(name):
+        # What goes round in other steps than 1 is a sawtooth input.
+        return _is_even(steps) and bool(abs(np.median(steps)) == 1 or np.ptp(np.sign(steps)) == 0)
+    # A shuffled clock is even once sorted, unlike a measured duration.
+    is_orderly = max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.9
+    return bool(is_orderly or _is_even(steps) or _is_even(np.diff(np.unique(values.dropna()))))
 
 
-def find_clock(table: Table, runs: Sequence[Ints], taken: Collection[str]) -> str | None:
-    """The finest of the dates and named clocks; else a counter that only rises."""
-    clocks = []
+def find_clocks(
+    table: Table, runs: Sequence[Ints], taken: Collection[str], inputs: Collection[str]
+) -> list[str]:
+    """The clock, if there is one, and then columns such as a month that go round within it.
+
+    Of dates and named clocks, one that the rows follow is preferred, and then the finest.
+    """
+    clocks = {}
     for name in (name for name in table.names if name not in taken):
         with suppress(InputError):  # a column that is not used cannot be at fault
-            if is_clock(table, name, runs) and table.column(name).notna().all():
-                clocks.append(name)
-    if sure := [n for n in clocks if table.column(n).dtype.kind == "M" or TIME_NAME.fullmatch(n)]:
-        return max(sure, key=lambda name: table.column(name).nunique())
-    for name in clocks:
-        times = table.numbers([name])[:, 0]
-        steps = np.concatenate([np.diff(times[run]) for run in runs])
-        if (steps < 0).all():
+            if table.column(name).nunique() > 1 and is_clock(table, name, runs):
+                clocks[name] = _steps(table, name, runs)
+
+    def is_sure(name: str) -> bool:
+        is_named = bool(TIME_NAME.fullmatch(name) or _COUNT_NAME.fullmatch(name))
+        is_unused = name not in inputs or _is_even(clocks[name])
+        return table.column(name).dtype.kind == "M" or (is_named and is_unused)
+
+    def merit(name: str) -> tuple[bool, int]:
+        is_followed = (clocks[name] >= 0).all() or (clocks[name] <= 0).all()
+        return bool(is_followed), table.column(name).nunique()
+
+    if sure := sorted(filter(is_sure, clocks), key=merit):
+        cycles = [n for n in clocks if n not in (sure[-1], *inputs) and not merit(n)[0]]
+        return [sure[-1], *cycles]
+    for name in (name for name in clocks if name not in inputs):
+        if (clocks[name] < 0).all():
             raise InputError(
                 f"{table.source}: {name!r} runs backwards, and lags need the oldest row first: "
                 f"give --time {name} to sort by it, or --time row to keep the order"
             )
-        if (steps > 0).all():
-            return name
-    return None
+        if (clocks[name] > 0).all():
+            return [name]
+    return []
 
 
-def in_time_order(table: Table, clock: str, runs: Sequence[Ints]) -> list[Ints]:
-    """The runs with their oldest row first, cut where the clock skips or starts again."""
-    times = table.numbers([clock])[:, 0]
-    ordered = [_oldest_first(table, clock, times, run) for run in runs]
+def in_time_order(table: Table, clocks: Sequence[str], runs: Sequence[Ints]) -> list[Ints]:
+    """The runs with their oldest row first, cut where the first clock skips or starts again."""
+    clock, times = clocks[0], _times(table, clocks[0])
+    ordered = [_oldest_first(table, clocks, times, run) for run in runs]
     if any((new != old).any() for new, old in zip(ordered, runs, strict=True)):
         _log.info(f"The rows are put in the order of {clock!r}. --time row keeps the file's order.")
     steps = [np.diff(times[run]) for run in ordered]
     forward = np.concatenate([own[own > 0] for own in steps])
     longest = _GAP * np.quantile(forward, _USUAL, method="lower") if len(forward) else np.inf
     cuts = [np.flatnonzero((own < 0) | (own > longest)) + 1 for own in steps]
-    rows = pd.Index(table.cells.index)
     if starts := [run[cut] for run, own in zip(ordered, cuts, strict=True) for cut in own]:
-        more = f" and {len(starts) - 1} more" * (len(starts) > 1)
-        _log.info(f"{clock!r} jumps at row {rows[starts[0]]}{more}: no lag reaches across.")
-    if any((own == 0).any() for own in steps):
+        row, more = table.cells.index[starts[0]], f" and {len(starts) - 1} more" * (len(starts) > 1)
+        _log.info(f"{clock!r} jumps at row {row}{more}: no lag reaches across.")
+    if len(clocks) == 1 and any((own == 0).any() for own in steps):
         _log.info(f"{clock!r} repeats. If the rows belong to separate runs, give --trajectory.")
     return [part for run, own in zip(ordered, cuts, strict=True) for part in np.split(run, own)]
 
 
-def _oldest_first(table: Table, clock: str, times: Floats, run: Ints) -> Ints:
+def _oldest_first(table: Table, clocks: Sequence[str], times: Floats, run: Ints) -> Ints:
     steps = np.diff(times[run])
-    if len(np.unique(times[run])) == len(run) and np.sum(steps < 0) > len(steps) / 4:
-        return run[np.argsort(times[run])]
     if (steps <= 0).all() and steps.any():
-        return run[::-1]
-    if np.sum(steps < 0) > len(steps) / 4:
+        finer = [_times(table, name)[run[::-1]] for name in reversed(clocks[1:])]
+        return run[::-1][np.lexsort([*finer, times[run[::-1]]])]
+    if np.sum(steps < 0) <= len(steps) / 4:
+        return run
+    if len(np.unique(times[run])) < len(run):
         raise InputError(
-            f"{table.source}: {clock!r} repeats and is out of order: name the column that labels "
-            "separate runs with --trajectory, or give --time row to keep the order"
+            f"{table.source}: {clocks[0]!r} repeats and is out of order: name the column that "
+            "labels separate runs with --trajectory, or give --time row to keep the order"
         )
-    return run
+    if (blank := table.column(clocks[0]).iloc[run].isna()).any():
+        place = f"row {blank.idxmax()}, column {clocks[0]!r}"
+        raise InputError(f"{table.source}: {place}: without its time, the row cannot be sorted")
+    return run[np.argsort(times[run])]
+
+
+def _times(table: Table, name: str) -> Floats:
+    """A missing time lies between its neighbours. Numbers such as 202401 count as dates."""
+    times = pd.Series(table.numbers([name], optional=[name])[:, 0])
+    for layout, first, last in (("%Y%m", 1800e2, 2200e2), ("%Y%m%d", 1800e4, 2200e4)):
+        if times.between(first, last).all() and (times % 1 == 0).all():
+            dates = pd.to_datetime(times.astype(int).astype(str), format=layout, errors="coerce")
+            times = times if dates.isna().any() else (dates - dates.min()).dt.total_seconds()
+    return np.asarray(times.interpolate(limit_direction="both"), dtype=float)
+
+
+def _steps(table: Table, name: str, runs: Sequence[Ints]) -> Floats:
+    times = _times(table, name)
+    return np.concatenate([np.diff(times[run]) for run in runs])
+
+
+def _is_even(steps: Floats) -> bool:
+    usual = np.median(steps) if len(steps) else 0.0
+    return bool(usual != 0 and np.mean(abs(steps - usual) < 0.11 * abs(usual)) >= 0.75)

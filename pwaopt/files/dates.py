@@ -24,7 +24,9 @@ def are_dates(cells: pd.Series) -> bool:
     if matching(cells, DATE_LIKE).sum() > len(cells) / 2:
         return True
     # A leading zero tells the month 01.2000 from a number.
-    return bool(matching(cells, r"[01]\d\.[12]\d{3}").all() and matching(cells, "0.*").any())
+    return bool(
+        matching(cells, r"(0[1-9]|1[0-2])\.(1[89]|20)\d\d").all() and matching(cells, "0.*").any()
+    )
 
 
 def dates_of(cells: pd.Series, order: str | None) -> pd.Series:

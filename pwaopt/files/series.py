@@ -9,7 +9,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.lags import Lags
-from pwaopt.files.clocks import find_clock, in_time_order, is_clock
+from pwaopt.files.clocks import find_clocks, in_time_order, is_clock
 from pwaopt.files.inputs import usable_inputs
 from pwaopt.files.tables import ROW, Table, note_dropped
 
@@ -61,20 +61,21 @@ def read_series(
     By default the inputs are the columns, other than `unused`, that are not clocks or text.
     With `forecast`, the last rows of a trajectory may lack their outputs.
     """
-    runs = [np.arange(len(table.cells))]
+    runs, unlabelled = [np.arange(len(table.cells))], np.zeros(len(table.cells), dtype=bool)
     taken = [table.find(name) for name in (*outputs, *unused)]
     if trajectory:
-        labels = table.frame([trajectory], labels=[trajectory])
+        labels = table.frame([trajectory], drop_missing=drop_missing, labels=[trajectory])
+        labels = labels.reindex(table.cells.index)
         groups = labels.groupby(trajectory, sort=False, observed=True).indices
         runs, taken = list(map(np.asarray, groups.values())), [*taken, table.find(trajectory)]
+        runs, unlabelled = runs or [np.arange(0)], labels[trajectory].isna().to_numpy()
     if inputs is None:
         inputs = _inputs(table, runs, taken + ([table.find(time)] if time else []))
     if both := set(inputs) & set(outputs):
         raise InputError(f"{min(both)!r} is the target: --lags already gives its past")
-    # An input that ramps up is no clock, but one that holds dates is.
-    taken += [table.find(name) for name in inputs if table.column(name).dtype.kind != "M"]
-    if (clock := time or find_clock(table, runs, taken)) and clock != ROW:
-        runs = in_time_order(table, clock, runs)
+    clocks = [time] if time else find_clocks(table, runs, taken, [*map(table.find, inputs)])
+    if clocks and time != ROW:
+        runs = in_time_order(table, clocks, runs)
 
     optional = [*outputs, *inputs] if drop_missing else outputs if forecast else ()
     y, u = np.hsplit(table.numbers([*outputs, *inputs], optional=optional), [len(outputs)])
@@ -85,7 +86,12 @@ def read_series(
     if dropped.any() and not drop_missing:
         table.numbers(outputs)  # names the cell
     note_dropped(dropped)
-    parts = [part for run in runs for part in np.split(run, np.flatnonzero(dropped[run]))]
+    # A row without a label may belong to any run that passes it.
+    passed = np.cumsum(unlabelled)
+    breaks = [dropped[run] | (np.diff(passed[run], prepend=passed[run[:1]]) != 0) for run in runs]
+    parts = [
+        p for run, own in zip(runs, breaks, strict=True) for p in np.split(run, np.flatnonzero(own))
+    ]
     runs = [kept for part in parts if len(kept := part[~dropped[part]])] or [parts[0][:0]]
     measured = [y[run[~ahead[run]]] for run in runs]
     return Series(measured, [u[run] for run in runs], runs, list(inputs))

@@ -75,12 +75,14 @@ def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
     plain = len(header) == len(first) == len(set(header)) and not any(special)
     if plain and set(request.wanted) <= set(header) and all(header):
         features = request.features
+        clocks = [name for name in header if request.lags and TIME_NAME.fullmatch(name)]
         if features is None:
-            clocks = [name for name in header if request.lags and TIME_NAME.fullmatch(name)]
             features = [name for name in header if name not in (*request.targets, *clocks)]
-        places = [header.index(name) for name in (*features, *request.targets)]
+        timing = [name for name in clocks if name not in (*features, *request.targets)][:1]
+        places = [header.index(name) for name in (*timing, *features, *request.targets)]
         if all(math.isfinite(_number(first[place])) for place in places):
             rows = _live(chain(head[1:], sys.stdin.buffer), header, places, request.drop_missing)
+            rows = _forwards(rows, timing[0]) if timing else rows
             return Rows(tuple(map(Column, features)), list(request.targets), rows, None)
     content = b"".join(head) + sys.stdin.buffer.read()
     return _of_table(read_table(STDIN, request.wanted, content=content, **reading), request)
@@ -129,6 +131,21 @@ def _live(
                 where = f"line {number}, column {header[place]!r}"
                 raise InputError(f"{STDIN}, {where}: {cells[place]!r:.40} is not a finite number")
         yield None
+
+
+def _forwards(rows: Iterator[Floats | None], clock: str) -> Iterator[Floats | None]:
+    """The rows without their first entry, the time. Where it falls, a trajectory starts."""
+    before, has_risen = -math.inf, False
+    for row in rows:
+        if row is not None and row[0] < before:
+            if not has_risen:
+                raise InputError(
+                    f"{STDIN}: {clock!r} runs backwards; lags need the oldest row first"
+                )
+            yield None
+        if row is not None:
+            before, has_risen = row[0], has_risen or -math.inf < before < row[0]
+        yield None if row is None else row[1:]
 
 
 def _cells(line: bytes) -> list[str]:

@@ -38,6 +38,25 @@ FORMS = {
     "a clock that starts again": (pd.concat([LOG.assign(t=COUNT), OTHER.assign(t=COUNT)]), [], 158),
     "a panel by year": (PANEL.sort_values("year"), ["--trajectory", "firm"], 158),
     "a named clock": (LOG.assign(k=COUNT)[::-1], ["--time", "k"], 79),
+    "a blank date": (DATED.assign(day=DATED.day.mask(COUNT == 9))[::-1], [], 79),
+    "a second date": (
+        LOG.assign(edited=np.roll(DAYS[::-1], 9)[COUNT * 7 % STEPS], day=DAYS),
+        [],
+        79,
+    ),
+    "dates beside times": (
+        LOG.assign(day=DAYS[COUNT // 24], time=[f"{t % 24}:00" for t in COUNT])[::-1],
+        [],
+        79,
+    ),
+    "newest year first": (
+        LOG.assign(year=COUNT // 12, month=COUNT % 12 + 1).sort_values(
+            "year", ascending=False, kind="stable"
+        ),
+        [],
+        79,
+    ),
+    "months as numbers": (LOG.assign(date=200001 + COUNT // 12 * 100 + COUNT % 12), [], 79),
     "a hole": (DATED.assign(u=LOG.u.mask(COUNT == 9)), ["--drop-missing"], 77),
 }
 
@@ -128,3 +147,28 @@ def test_from_a_log_to_tracking_control(csv, model, tmp_path):
     again = pwaopt("simulate", instance, "--inputs", loop, "--json").json["states"]
     assert np.ravel(again) == pytest.approx(np.ravel(states))
     assert "CSV" in pwaopt("control", instance, "--out", tmp_path / "loop.xlsx").error
+
+
+def test_a_clock_that_is_an_input_still_orders_the_rows(csv, tmp_path):
+    path, model = csv(LOG.assign(year=1900 + COUNT)[::-1]), tmp_path / "m.json"
+    assert (
+        pwaopt("fit", path, *FIT, "--features", "u,year", "--out", model).json["objective"] < 1e-12
+    )
+    assert pwaopt("simulate", model, "--inputs", path, "--json").json["free_run"]["rmse"] < 1e-9
+
+
+def test_steps_sawteeth_and_switches_are_inputs(csv):
+    valve = np.where(COUNT // 7 % 2, "on", "off")
+    path = csv(LOG.assign(step=1 * (COUNT > 30), saw=COUNT % 15 / 7, valve=valve))
+    regressors = pwaopt("fit", path, *FIT).json["problem"]["regress_on"]
+    assert regressors[2:] == ["step_lag1", "saw_lag1", "valve_lag1"]
+
+
+def test_a_live_stream_must_run_forwards(monkeypatch):
+    def learn(frame):
+        content = io.BytesIO(frame.to_csv(index=False).encode())
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(content))
+        return pwaopt("learn", "-", *FIT)
+
+    assert "runs backwards" in learn(LOG.assign(t=COUNT)[::-1]).error
+    assert learn(pd.concat([LOG.assign(t=COUNT), OTHER.assign(t=COUNT)])).json["rounds"] == 158

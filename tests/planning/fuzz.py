@@ -131,7 +131,9 @@ def on_a_tie(problem, plans):
     """Whether rounding may decide a mode. The replay can then beat exact arithmetic."""
     run, guards = problem.replay(plans), problem.dynamics.guards
     z = with_ones(np.concatenate([run.states[..., :-1, :], run.inputs], axis=-1))[..., None]
-    scores, sizes = (guards @ z)[..., 0], (np.abs(guards) @ np.abs(z))[..., 0]
+    # A state of nearly 0 carries the rounding of the larger ones that it came from.
+    reach = np.maximum.accumulate(np.abs(z), axis=-3)
+    scores, sizes = (guards @ z)[..., 0], (np.abs(guards) @ reach)[..., 0]
     near = scores.max(axis=-1, keepdims=True) - scores <= 1e-15 * sizes.max(axis=-1, keepdims=True)
     own = np.take_along_axis(guards + 0 * z.swapaxes(-1, -2), run.modes[..., None, None], axis=-2)
     return (near & (guards != own).any(axis=-1)).any(axis=(-1, -2, -3))

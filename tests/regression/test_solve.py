@@ -8,6 +8,8 @@ import pyomo.environ as pyo
 import pytest
 
 from pwaopt import ERMProblem, InputError, pyomo_model, solve, solve_model
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.planted import planted
 from pwaopt.oracles.clock import Clock
@@ -286,3 +288,16 @@ def test_continuous_fits_may_bend_both_ways(modes, shape):
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises(InputError, match=message):
         ERMProblem(**{"X": X_V, "y": Y_V} | changes)
+
+
+def test_a_steep_piece_does_not_hide_a_jump():
+    x = np.array([0, 1, 2 - 2e-10, 2, 2 + 2e-10, 3, 4])
+    problem = ERMProblem(x, [1, 1, 1, 0, 1, 1, 1], 3, continuous=True, monotone={0: 1})
+    regions = Partition(np.array([[0, 0], [1, 1e-10], [2, 0]]), (0,), np.array([2.0]))
+
+    def function(height):
+        pieces = np.array([[[0, 1.0]], [[1e9, height]], [[0, 1.2]]])
+        return PWAFunction(regions, pieces, (0,), np.array([2.0]), 1)
+
+    assert problem.evaluate(function(0.0)) == np.inf
+    assert problem.evaluate(function(1.1)) == pytest.approx(1.1**2 + 3 * 0.2**2)
