@@ -78,9 +78,7 @@ class _Affine:
         if not (self.few and self._paths(_GLANCE, prove=method == "auto")):
             if self.few and self.problem.n_scenarios == 1 and self.problem.horizon > WINDOW:
                 roll(self.tables, self.polisher, self._precision)
-            # Those searches find better plans for one scenario than sampling does.
-            if run.solution is None or not (self.few and self.problem.n_scenarios == 1):
-                self._sample(warm)
+            self._sample(warm)
             if method == "auto" and not run.closed:
                 self._search()
             elif run.solution is None and fits(self.tables):
