@@ -14,7 +14,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.online.gate import change_mode, mode_chances, refit_sites, score_moments
 from pwaopt.online.pieces import likelihood, piece_errors, shift_piece
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import strict, strict_helper
 
 NEGLIGIBLE = 1e-3  # a smaller change of a row's share is not worth an update
 REVISITS = 40  # remembered rows visited again for each row in doubt, while credit lasts
@@ -34,7 +34,7 @@ class Beliefs(NamedTuple):
     marks: Floats  # (M, S, 3 K + 1): shares of the pieces, site precisions, site shifts, mode
 
 
-@helper
+@strict_helper
 def _whiten(frame: Floats, centre: Floats, x: Floats, row: Floats) -> None:
     """The whitened row for y = 0."""
     for i in range(len(row)):
@@ -44,7 +44,7 @@ def _whiten(frame: Floats, centre: Floats, x: Floats, row: Floats) -> None:
         row[i] = total
 
 
-@helper
+@strict_helper
 def visit(
     pieces: Floats,
     noise: Floats,
@@ -94,7 +94,7 @@ def visit(
     return refit_sites(gate, modes, terms, mark, fits, moments, lever) or doubtful
 
 
-@kernel
+@strict
 def revisit(beliefs: Beliefs, j: int, visits: int, forced: bool, work: Floats) -> None:
     """Visit remembered rows in turn."""
     counters, rows, marks = beliefs.counters[j], beliefs.rows[j], beliefs.marks[j]
@@ -111,7 +111,7 @@ def revisit(beliefs: Beliefs, j: int, visits: int, forced: bool, work: Floats) -
                 marks[slot, i] = marks[counters[1], i]
 
 
-@helper
+@strict_helper
 def predict(beliefs: Beliefs, x: Floats, span: Floats, answers: Floats, work: Floats) -> None:
     """answers[j] is model j's posterior mean of y, its likeliest mode, and trust in it.
 
@@ -162,7 +162,7 @@ def predict(beliefs: Beliefs, x: Floats, span: Floats, answers: Floats, work: Fl
             answers[j, m] = -1.0
 
 
-@helper
+@strict_helper
 def absorb(beliefs: Beliefs, x: Floats, y: Floats, credit: Floats, work: Floats) -> None:
     """Teach every model a new row."""
     # A literal False would make numba compile `visit` a second time.

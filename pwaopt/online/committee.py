@@ -16,7 +16,7 @@ from pwaopt.online.belief import Beliefs, absorb, predict
 from pwaopt.online.measures import best_matching
 from pwaopt.online.pieces import forget
 from pwaopt.online.seating import Columns, empty_beliefs, function_at, mode_labels, seat
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import strict, strict_helper
 
 SEATS, AFFINE_SEATS = 5, 2
 FORGETTING = 0.1
@@ -97,7 +97,7 @@ class Committee:
         return sorted(taken, key=lambda j: self.standing[j])
 
 
-@helper
+@strict_helper
 def _blend(
     beliefs: Beliefs, x: Floats, span: Floats, standing: Floats, answers: Floats, work: Floats
 ) -> None:
@@ -118,7 +118,7 @@ def _blend(
     answers[-1, m] = max(answers[leader, m], 0.0)
 
 
-@kernel
+@strict
 def _learn(
     beliefs: Beliefs,
     x: Floats,

@@ -7,18 +7,18 @@ holds, for K modes: K shares of the pieces, K site precisions, K site shifts, an
 import math
 
 from pwaopt.core.arrays import Floats
-from pwaopt.oracles.jit import helper
+from pwaopt.oracles.jit import strict_helper
 
 SETTLED = 4.0  # a score difference of this many deviations is no longer in doubt
 NEGLIGIBLE = 1e-2  # a smaller change of a site, in deviations, is not worth an update
 
 
-@helper
+@strict_helper
 def normal_cdf(z: float) -> float:
     return 0.5 * math.erfc(-z / math.sqrt(2.0))
 
 
-@helper
+@strict_helper
 def score_moments(gate: Floats, modes: int, terms: Floats, moments: Floats) -> None:
     """moments[k, l] is the covariance of scores k and l; moments[-1, k] is a mean.
 
@@ -39,7 +39,7 @@ def score_moments(gate: Floats, modes: int, terms: Floats, moments: Floats) -> N
             moments[k, rival] = moments[rival, k] = total
 
 
-@helper
+@strict_helper
 def cavity(
     moments: Floats, k: int, rival: int, precision: float, shift: float
 ) -> tuple[float, float]:
@@ -49,7 +49,7 @@ def cavity(
     return (moments[-1, k] - moments[-1, rival] - variance * shift) / kept, variance / kept
 
 
-@helper
+@strict_helper
 def mode_chances(moments: Floats, modes: int, mark: Floats, chances: Floats) -> None:
     """The probability of each mode, up to a factor: that it beats every rival."""
     count, own = len(chances), int(mark[-1])
@@ -66,7 +66,7 @@ def mode_chances(moments: Floats, modes: int, mark: Floats, chances: Floats) -> 
             chances[low] *= doubt if mean > 0 else 1 - doubt
 
 
-@helper
+@strict_helper
 def shift_gate(
     gate: Floats,
     modes: int,
@@ -96,7 +96,7 @@ def shift_gate(
             gate[i, c] -= step * lever[c]
 
 
-@helper
+@strict_helper
 def change_mode(
     gate: Floats, modes: int, terms: Floats, mark: Floats, mode: int, lever: Floats
 ) -> None:
@@ -110,7 +110,7 @@ def change_mode(
     mark[-1] = mode
 
 
-@helper
+@strict_helper
 def refit_sites(
     gate: Floats,
     modes: int,

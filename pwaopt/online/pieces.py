@@ -7,12 +7,12 @@ with the regressors and ends with the targets. `noise` holds sums of squared err
 import math
 
 from pwaopt.core.arrays import Floats
-from pwaopt.oracles.jit import helper
+from pwaopt.oracles.jit import strict_helper
 
 TAILS = 4.0  # degrees of freedom of the Student noise
 
 
-@helper
+@strict_helper
 def piece_errors(piece: Floats, row: Floats, errors: Floats, lever: Floats) -> float:
     """The piece's errors on a row, and the row's leverage."""
     p, m = piece.shape[1], len(errors)
@@ -31,7 +31,7 @@ def piece_errors(piece: Floats, row: Floats, errors: Floats, lever: Floats) -> f
     return max(leverage, 0.0)
 
 
-@helper
+@strict_helper
 def likelihood(noise: Floats, errors: Floats, leverage: float, share: float) -> float:
     """The log density of a row under a piece that is fitted without it."""
     kept = max(1 - share * leverage, 1e-6)
@@ -43,7 +43,7 @@ def likelihood(noise: Floats, errors: Floats, leverage: float, share: float) -> 
     return -0.5 * (volume + (TAILS + len(errors)) * math.log(1 + distance / TAILS))
 
 
-@helper
+@strict_helper
 def shift_piece(
     piece: Floats, noise: Floats, row: Floats, change: float, errors: Floats, lever: Floats
 ) -> None:
@@ -60,7 +60,7 @@ def shift_piece(
             piece[m + a, b] -= step * lever[a] * lever[b]
 
 
-@helper
+@strict_helper
 def forget(piece: Floats, row: Floats, share: float, errors: Floats, lever: Floats) -> None:
     """Discount the past along one row.
 

@@ -18,8 +18,10 @@ _OPTIONS = {
     "fastmath": {"contract", "reassoc", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # Kernels share helpers by name, and reordered copies of one would round differently.
     "forceinline": True,
 }
+_STRICT = _OPTIONS | {"fastmath": False, "forceinline": False}
 
 
 def kernel(function: Function) -> Function:
@@ -39,6 +41,16 @@ def helper(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """As `helper`, for hot code that allocates nothing: arrays are not reference-counted."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+def strict(function: Function) -> Function:
+    """As `kernel`, with arithmetic as written. Every copy then rounds alike, so nothing need be
+    inlined, and deep calls compile in half the time."""
+    return cast(Function, numba.njit(cache=True, **_STRICT)(function))
+
+
+def strict_helper(function: Function) -> Function:
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_STRICT)(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
