@@ -14,6 +14,7 @@ from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.factors import factors_of
 from pwaopt.oracles.regression.joined import envelope_joins
 from pwaopt.oracles.regression.pieces import Pieces
+from pwaopt.oracles.regression.settled_deviations import settled_deviations
 from pwaopt.oracles.run import Run
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Limits
@@ -208,3 +209,17 @@ def test_prices_on_slopes_change_no_optimum(seed, monkeypatch):
     plain = solve(problem, gap=1e-6)
     assert priced.status == plain.status == "optimal"
     assert priced.objective == pytest.approx(plain.objective, rel=2e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_bands_of_rows_give_the_least_absolute_loss(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(2, (1500, 2)) if seed % 2 else rng.integers(-2, 3, (1500, 2)).astype(float)
+    y = x[:, 0] + (rng.standard_t(2, 1500) if seed % 4 < 2 else rng.integers(-1, 2, 1500))
+    table, weights = np.column_stack([brute.ones(x), y]), rng.integers(0, 3, 1500).astype(float)
+    states, pieces = rng.choice([1, 1, 1, 3], 1500), rng.normal(size=(1, 1, 3)) * (seed > 3)
+    own = states == 1
+    best = brute.piece_loss(table[own, :3], y[own], weights[own], "absolute")
+    for _ in ("cold", "warm"):
+        bound = settled_deviations(table, weights, np.arange(1500), states, states[:0], pieces)
+        assert best * (1 - 1e-6) <= bound <= best * (1 + 1e-9)

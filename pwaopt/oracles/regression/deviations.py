@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.arrays import Floats
 from pwaopt.core.design import RESOLUTION
-from pwaopt.oracles.jit import kernel
+from pwaopt.oracles.jit import inner, kernel
 from pwaopt.oracles.regression.dense import heapify, pop
 
 # Targets are nudged by up to this much, so that ties cannot stall the descent.
 _NUDGE = 1e-10
+
+
+@inner
+def _scattered(i: int) -> float:
+    """A number in [-1, 1] that has no pattern in i."""
+    mixed = (i + 1) * 2654435761 & 0x7FFFFFFF
+    mixed = (mixed ^ mixed >> 15) * 2246822519 & 0x7FFFFFFF
+    return (mixed ^ mixed >> 13) / 2**30 - 1
 
 
 @kernel
@@ -28,7 +36,7 @@ def least_deviations(
     for j in range(width):
         edges[j, j], pull[j] = 1.0, -linear[j]
     for i in range(count):
-        residuals[i] = targets[i] + _NUDGE * np.sin(1.0 + float(i) * i)
+        residuals[i] = targets[i] + _NUDGE * _scattered(i)
         for j in range(width):
             residuals[i] -= rows[i, j] * theta[j]
         signs[i] = 1.0 if residuals[i] > 0 else -1.0
@@ -105,36 +113,4 @@ def least_deviations(
         for j in range(width):
             miss -= rows[i, j] * theta[j]
         bound += signs[i] * weights[i] * miss
-    return bound
-
-
-@kernel
-def settled_deviations(
-    table: Floats, weights: Floats, owners: Ints, states: Ints, modes_of: Ints, pieces: Floats
-) -> float:
-    """A lower bound on the absolute loss of the rows that a search has settled.
-
-    Row i belongs to group `owners[i]`, whose possible modes are as in `Choices`. `pieces` carries
-    each fit from one call to the next.
-    """
-    modes, outputs, width = pieces.shape
-    rows, targets = np.empty((len(table), width)), np.empty((outputs, len(table)))
-    own_weights, linear, bound = np.empty(len(table)), np.zeros(width), 0.0
-    for k in range(modes):
-        count = 0
-        for i in range(len(table)):
-            state = states[owners[i]]
-            if (modes_of[state] if len(modes_of) else state) == 1 << k:
-                for j in range(width):
-                    rows[count, j] = table[i, j]
-                for output in range(outputs):
-                    targets[output, count] = table[i, width + output]
-                own_weights[count], count = weights[i], count + 1
-        for output in range(outputs):
-            theta = pieces[k, output]
-            for j in range(width):
-                theta[j] = theta[j] if abs(theta[j]) < 100 else 0.0
-            bound += max(
-                0.0, least_deviations(rows[:count], targets[output], own_weights, linear, theta)
-            )
     return bound

@@ -6,8 +6,8 @@ from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.design import Design
 from pwaopt.oracles.regression import cones, node, tree
 from pwaopt.oracles.regression.choices import MAX_SEARCHED_TOURNAMENT, choices_of
-from pwaopt.oracles.regression.deviations import settled_deviations
 from pwaopt.oracles.regression.groups import group_rows
+from pwaopt.oracles.regression.settled_deviations import settled_deviations
 from pwaopt.oracles.regression.simplex import first_tableau
 
 _MAX_DEPTH = 600
@@ -89,7 +89,7 @@ class Walk:
     def absolute_loss(self) -> float:
         """A lower bound on the settled rows' absolute loss, with free pieces."""
         design, owners = self.design, self.groups.of_row
-        self.charge(1.5e-5 + 2e-8 * design.table.size)
+        self.charge(5e-5 + 6e-9 * design.table.size)
         state = (owners, self.path.states, self.choices.modes, self._pieces)
         return settled_deviations(design.table, design.weights, *state)
 
