@@ -110,19 +110,21 @@ def free_run(options: argparse.Namespace) -> None:
         "pick_place": ((head.y[:4800], head.u[:4800]), (head.y[4800:], head.u[4800:])),
     }
 
-    def row(name: str, tune: str) -> list[Any]:
+    def row(name: str, tune: str, seed: int) -> list[Any]:
         training, test = systems[name]
         fits = {
             (modes, lags): identify_arx(
-                *training, modes, lags=lags, tune=tune, method="local", min_size=0.05
+                *training, modes, lags=lags, tune=tune, method="local", min_size=0.05, seed=seed
             )
             for modes, lags in product((2, 3, 4), (2, 3, 4, 5))
         }
         chosen = min(fits, key=lambda key: fits[key].scores.free_run.rmse)
-        return [name, tune, *chosen, *score(fits[chosen].model, *test).free_run]
+        return [name, tune, seed, *chosen, *score(fits[chosen].model, *test).free_run]
 
-    rows = (row(name, tune) for name in systems for tune in ("one_step", "free_run"))
-    print_table(["system", "tuned for", "modes", "lags", "test RMSE", "test fit %"], rows)
+    # The search is chaotic, so one seed says little. Each also uses the next three.
+    seeds = range(options.first_seed, options.first_seed + 30, 10)
+    rows = (row(*case) for case in product(systems, ("one_step", "free_run"), seeds))
+    print_table(["system", "tuned for", "seed", "modes", "lags", "test RMSE", "test fit %"], rows)
 
 
 if __name__ == "__main__":
