@@ -135,6 +135,14 @@ def test_tuning_for_a_free_run(csv, tmp_path):
     assert [mode["intercepts"][0] for mode in tuned["modes"]] == pytest.approx(saved)
 
 
+def test_tuning_that_fails_still_prints_the_fit(csv, monkeypatch):
+    monkeypatch.setattr("pwaopt.estimators.lags_refinement.MAX_WORK", 1)
+    path = csv(LOG)
+    failed = pwaopt("fit", path, *FIT, "--free-run")
+    assert "too many to tune" in failed.err
+    assert json.loads(failed.out)["modes"] == pwaopt("fit", path, *FIT).json["modes"]
+
+
 def test_from_a_log_to_tracking_control(csv, model, tmp_path):
     instance, loop = tmp_path / "task.json", tmp_path / "loop.csv"
     task = {"system": model.name, "x0": [0], "horizon": 3, "u_bounds": [-2, 2], "norm": "l1"}

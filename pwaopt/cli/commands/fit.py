@@ -143,24 +143,20 @@ def command(
             f"the fit could jump back in {min(ordered)!r}: add --continuous, "
             "or limit only its slopes with --slope"
         )
-    stated: dict[str, Any] = (
-        dataset.options
-        | slopes
-        | {
-            "shared": datasets.spelt(shared, columns),
-            "min_size": int(min_size)
-            if min_size is not None and min_size.is_integer()
-            else min_size,
-            "loss": loss,
-            "partition": partition,
-            "degree": degree,
-            "continuous": "convex" if convex else "concave" if concave else continuous,
-            "ridge": ridge,
-            "coef_bound": coef_bound,
-            "margin": margin,
-            "separation": separation,
-        }
-    )
+    stated: dict[str, Any] = {
+        **dataset.options,
+        **slopes,
+        "shared": datasets.spelt(shared, columns),
+        "min_size": int(min_size) if min_size is not None and min_size.is_integer() else min_size,
+        "loss": loss,
+        "partition": partition,
+        "degree": degree,
+        "continuous": "convex" if convex else "concave" if concave else continuous,
+        "ridge": ridge,
+        "coef_bound": coef_bound,
+        "margin": margin,
+        "separation": separation,
+    }
     check_tuning("free_run" if free_run else "one_step", stated)
     with Live() as live:
         fitted = fit(
@@ -182,13 +178,15 @@ def command(
     model: Any = fitted.model
     if past:
         model = ARXModel(model.function, past, tuple(targets), tuple(series.input_names))
-    if free_run and fitted.result.stop != "interrupted":
-        model = refined(model, fitted.problem, series.outputs, series.inputs, seed)
-        fitted = fitted.with_function(model.function, TUNED)
     report = Report(fitted)
     report.add_model(criterion)
     # Whatever fails or is interrupted from here on, the fit is printed.
     try:
+        if free_run and fitted.result.stop != "interrupted":
+            model = refined(model, fitted.problem, series.outputs, series.inputs, seed)
+            fitted = fitted.with_function(model.function, TUNED)
+            report = Report(fitted)
+            report.add_model(criterion)
         if out:
             save(model, out)
         if instance:
