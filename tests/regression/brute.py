@@ -165,7 +165,7 @@ class _Enumeration:
                 cost = self._joint(np.array(labels))
             if tilt.any() or self.get("separation"):
                 rows = argmax_rows(self.Z, labels, self.modes)
-                leads = [1e-6 * (l < k) for k in labels for l in range(self.modes) if l != k]
+                leads = [1e-8 * (l < k) for k in labels for l in range(self.modes) if l != k]
                 cost += sphere_minimum(rows, leads, tilt, self.get("separation"))
             best = min(best, cost)
         return best
