@@ -73,6 +73,12 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def check_not_mask(column: Any, name: str) -> None:
+    """True and False would pass for the positions 1 and 0."""
+    if isinstance(column, bool | np.bool_):
+        raise InputError(f"{name} takes names or positions, not a mask")
+
+
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
     if value not in tuple(choices):
         raise InputError(f"unknown {name} {value!r}: choose from {', '.join(map(str, choices))}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_floats, as_table
+from pwaopt.core.arrays import Floats, Ints, as_floats, as_table, check_not_mask
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import LOSSES, Loss, PieceLoss
@@ -219,8 +219,7 @@ class ERMProblem:
         names, width = list(self.feature_names or ()), self.X.shape[1]
         chosen = [chosen] if np.isscalar(chosen) else list(chosen)
         for column in chosen:
-            if isinstance(column, bool | np.bool_):
-                raise InputError(f"{name} takes names or positions, not a mask")
+            check_not_mask(column, name)
             if column not in names and column not in range(width):
                 known = ", ".join(names) or f"0 to {width - 1}"
                 raise InputError(f"{name} names the unknown column {column!r}: X has {known}")

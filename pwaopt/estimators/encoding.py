@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pwaopt.core.arrays import Floats, as_table
+from pwaopt.core.arrays import Floats, as_table, check_not_mask
 from pwaopt.core.errors import InputError
 
 MAX_LEVELS = 100
@@ -84,8 +84,7 @@ def term_positions(columns: Sequence[Column], chosen: Sequence[Name], option: st
     names, terms = [column.name for column in columns], term_names(columns)
     positions: list[int] = []
     for name in [chosen] if isinstance(chosen, str | int) else chosen:
-        if isinstance(name, bool | np.bool_):
-            raise InputError(f"{option} takes names or positions, not a mask")
+        check_not_mask(name, option)
         if name in terms:
             positions.append(terms.index(str(name)))
         else:

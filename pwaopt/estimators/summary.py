@@ -75,7 +75,8 @@ def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: f
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     function = model.function
     # A date counts days from the start of the data, as it does in the formulas.
-    axes = [axes_of(model)[j] for j in function.regress_on]
+    all_axes = axes_of(model)
+    axes = [all_axes[j] for j in function.regress_on]
     origin = np.array([axis.start if axis.is_date else 0.0 for axis in axes])
     units = np.array([*(axis.unit for axis in axes), 1.0])
     pieces = at_zero(function.pieces, function.origin - origin)

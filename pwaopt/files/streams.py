@@ -94,8 +94,14 @@ def _of_table(table: Table, request: Request) -> Rows:
     )
     features = None if request.features is None else [*map(table.find, request.features)]
     if lags := request.lags:
-        ordering = {name: getattr(request, name) for name in ("trajectory", "time", "drop_missing")}
-        series = read_series(table, targets, features, **ordering)
+        series = read_series(
+            table,
+            targets,
+            features,
+            trajectory=request.trajectory,
+            time=request.time,
+            drop_missing=request.drop_missing,
+        )
         runs = [np.hstack(pair) for pair in zip(series.inputs, series.outputs, strict=True)]
         rows = chain.from_iterable(chain(run, [None]) for run in runs)
         length = max(len(series.predicted(lags)), 1)

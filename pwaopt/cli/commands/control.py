@@ -40,8 +40,7 @@ def command(
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
     from pwaopt.core.planning_noise import ScenarioNoise
-    from pwaopt.estimators.arx import ARXModel
-    from pwaopt.files.store import load
+    from pwaopt.files.store import load, load_system
     from pwaopt.online.control import closed_loop
     from pwaopt.oracles.oracle import Oracle
 
@@ -49,8 +48,7 @@ def command(
     output.check_csv(out)
     check_plot(plot)
     problem = load(instance, "planning")
-    system = None if plant is None else load(plant, "system", "arx", "planning")
-    system = system.state_space() if isinstance(system, ARXModel) else system
+    system = None if plant is None else load_system(plant, "planning")
     with Live() as live:
         run = closed_loop(
             problem,

@@ -122,13 +122,15 @@ def command(
         split_on, search_split = None, True
     chosen = {"features": features, "split_on": split_on, "regress_on": regress_on}
     if past:
-        ordering: dict[str, Any] = {
-            "trajectory": trajectory,
-            "time": time,
-            "drop_missing": drop_missing,
-        }
         dataset, series, past = datasets.lagged_dataset(
-            table, targets, past, chosen, weights, **ordering
+            table,
+            targets,
+            past,
+            chosen,
+            weights,
+            trajectory=trajectory,
+            time=time,
+            drop_missing=drop_missing,
         )
         criterion = "blocked-cv" if criterion == "cv" else criterion
     else:

@@ -49,12 +49,15 @@ def command(
     if isinstance(loaded, ARXModel):
         function, targets, inputs = loaded.function, loaded.output_names, loaded.input_names
         table = read_table(data, [*targets, *inputs], **reading)
-        ordering: dict[str, Any] = {
-            "trajectory": trajectory,
-            "time": time,
-            "drop_missing": drop_missing,
-        }
-        series = read_series(table, targets, inputs, forecast=True, **ordering)
+        series = read_series(
+            table,
+            targets,
+            inputs,
+            forecast=True,
+            trajectory=trajectory,
+            time=time,
+            drop_missing=drop_missing,
+        )
         rows, places = series.known_rows(loaded.lags)
     else:
         if isinstance(loaded, PWAFunction):

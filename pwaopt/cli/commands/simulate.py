@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -83,13 +83,14 @@ def command(
         raise InputError("a lag model needs --inputs, a table with its columns to start from")
     else:
         outputs = system.output_names
-        ordering: dict[str, Any] = {
-            "trajectory": trajectory,
-            "time": time,
-            "drop_missing": drop_missing,
-        }
         series = read_series(
-            read(inputs, outputs), outputs, system.input_names, forecast=True, **ordering
+            read(inputs, outputs),
+            outputs,
+            system.input_names,
+            forecast=True,
+            trajectory=trajectory,
+            time=time,
+            drop_missing=drop_missing,
         )
         rollout = rollouts.of_arx(system, series, steps, sampler, samples, seed)
         for kind, figures in rollout.figures.items():

@@ -103,14 +103,10 @@ class Stated(Instance):
 
     def problem(self) -> PlanProblem:
         from pwaopt.core.planning import PlanProblem
-        from pwaopt.files.store import load
+        from pwaopt.files.store import load_system
 
         given = self.system
-        if isinstance(given, str):
-            system = load(self.beside(given), "system", "arx")
-            system = system.state_space() if hasattr(system, "lags") else system
-        else:
-            system = given.build()
+        system = load_system(self.beside(given)) if isinstance(given, str) else given.build()
         return PlanProblem(system, **{name: getattr(self, name) for name in _arguments()})
 
 
