@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from bench.awkward_data import SHAPES, draw
-from bench.harness import main, print_table, timed
+from bench.harness import main, print_table, time_and_gap, timed
 from pwaopt import ERMProblem, solve
 
 SIZES = (200, 5000, 50_000)
@@ -26,9 +26,7 @@ def sweep(name: str, options: argparse.Namespace) -> None:
 
     def cell(shape: str, rows: int) -> str:
         x, y = draw(shape, rows, inputs, options.first_seed)
-        seconds, result = timed(lambda: solve(ERMProblem(x, y, **settings), method))
-        is_open = method == "auto" and result.status != "optimal"
-        return f"{seconds:.2g}" + (f" ({result.gap:.1%})" if is_open else "")
+        return time_and_gap(*timed(lambda: solve(ERMProblem(x, y, **settings), method)))
 
     rows = ([shape, *(cell(shape, size) for size in SIZES)] for shape in SHAPES)
     print_table([name, *map(str, SIZES)], rows)

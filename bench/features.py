@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bench.awkward_data import SHAPES, draw, draw_log, draw_plan, draw_system
-from bench.harness import main, print_table, timed
+from bench.harness import main, print_table, time_and_gap, timed
 from pwaopt import LazyFTPL, OnlinePWA, PWARegressor, pyomo_model, solve
 from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.environments.noise import Noise
@@ -127,14 +127,9 @@ def sweep(name: str, options: argparse.Namespace) -> None:
     def rows() -> Iterator[list[str]]:
         for size in sizes:
             runs = [timed(prepare(shape, size, options.first_seed)) for shape in SHAPES]
-            yield [f"{size} {unit}", *(f"{seconds:.2g}{_gap(result)}" for seconds, result in runs)]
+            yield [f"{size} {unit}", *(time_and_gap(*run) for run in runs)]
 
     print_table([name, *SHAPES], rows())
-
-
-def _gap(result: Any) -> str:
-    is_open = getattr(result, "method", "") == "auto" and result.status != "optimal"
-    return f" ({result.gap:.1%})" if is_open else ""
 
 
 if __name__ == "__main__":

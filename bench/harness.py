@@ -21,6 +21,12 @@ def timed(function: Callable[..., Value], *arguments: Any, **options: Any) -> tu
     return time.process_time() - began, value
 
 
+def time_and_gap(seconds: float, result: Any) -> str:
+    """The seconds and, if `result` is a proof by `auto` that is left open, its gap."""
+    is_open = getattr(result, "method", "") == "auto" and result.status != "optimal"
+    return f"{seconds:.2g}" + (f" ({result.gap:.1%})" if is_open else "")
+
+
 def call_peer(python: str, function: str, **arguments: Any) -> Any:
     """Call "module.function" of `bench/peers` in another Python, on one thread."""
     done = subprocess.run(
