@@ -8,6 +8,7 @@ import numba
 from numba.core import event
 
 from pwaopt.oracles.clock import CLOCK
+from pwaopt.oracles.kernel_cache import enable_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,10 +28,9 @@ _STRICT = _OPTIONS | {"fastmath": False, "forceinline": False}
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk.
 
-    Sums may be reordered, so that loops vectorise; infinities keep their meaning. The cache
-    notices a change only in the kernel's own file, not in the kernels that it calls.
+    Sums may be reordered, so that loops vectorise; infinities keep their meaning.
     """
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, enable_cache(numba.njit(**_OPTIONS)(function)))
 
 
 def helper(function: Function) -> Function:
@@ -46,7 +46,7 @@ def inner(function: Function) -> Function:
 def strict(function: Function) -> Function:
     """As `kernel`, with arithmetic as written. Every copy then rounds alike, so nothing need be
     inlined, and deep calls compile in half the time."""
-    return cast(Function, numba.njit(cache=True, **_STRICT)(function))
+    return cast(Function, enable_cache(numba.njit(**_STRICT)(function)))
 
 
 def strict_helper(function: Function) -> Function:
