@@ -74,8 +74,10 @@ def test_faults_become_rows_and_the_rest_go_on(tmp_path, installed):
     assert "2 of 6 runs finished, 4 failed, 1 flagged" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
-def test_killing_the_command_loses_no_finished_run(tmp_path, start, blow):
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_killing_the_command_loses_no_finished_run(tmp_path, start, name):
+    blow = signal.Signals[name]
     out = tmp_path / "out"
     arguments = ["bench", VEE, "--method", "gated", "--seeds", 4, "--workers", 1, "--out", out]
     command = start("pwaopt", *arguments)
