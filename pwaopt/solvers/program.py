@@ -11,6 +11,7 @@ from pyomo.repn import generate_standard_repn
 from scipy.sparse import coo_array, csr_array
 
 from pwaopt.core.arrays import Bools, Floats
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.errors import SolverError
 from pwaopt.solvers.session import Answer, Limits
 
@@ -118,7 +119,7 @@ class CompiledSession:
         sides: list[tuple[float, float]] = []
         columns: list[int] = []
         entries: list[float] = []
-        for row in model.component_data_objects(pyo.Constraint, active=True):
+        for row in until_deadline(model.component_data_objects(pyo.Constraint, active=True)):
             lower, body, upper = row.to_bounded_expression(evaluate_bounds=True)
             constant, row_columns, coefficients, products = self._terms(body, row)
             if products:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 Termination = Literal[
-    "optimal", "infeasible", "unbounded", "time_limit", "node_limit", "interrupted"
+    "optimal", "infeasible", "unbounded", "time_limit", "node_limit", "interrupted", "error"
 ]
 
 
@@ -27,13 +27,17 @@ class Limits(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Why the solver stopped, and whether it put a solution into the model's variables."""
+    """Why the solver stopped, and whether it put a solution into the model's variables.
+
+    `message` says what went wrong, after an "error".
+    """
 
     termination: Termination
     has_solution: bool = False
     objective: float = math.inf
     bound: float = -math.inf
     nodes: int = 0
+    message: str = ""
 
 
 class Session(Protocol):

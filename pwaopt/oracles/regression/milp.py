@@ -15,6 +15,7 @@ from pwaopt.oracles.regression.candidates import Candidates
 from pwaopt.oracles.regression.joined import function_from_pieces, offer_joined
 from pwaopt.oracles.regression.local import LocalSearch
 from pwaopt.oracles.run import WORK_LIMIT, Run
+from pwaopt.oracles.solver_calls import record_stop, within_time_limit
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Answer, Limits, Session
 
@@ -24,6 +25,11 @@ _NODE_SECONDS = 5e-7
 
 def solve_whole(candidates: Candidates) -> None:
     """Solve from the run's best solution. A box that binds is widened."""
+    with within_time_limit(candidates.run):
+        _solve_in_boxes(candidates)
+
+
+def _solve_in_boxes(candidates: Candidates) -> None:
     design, run = candidates.design, candidates.run
     box, margin = _box_around(candidates, frames.FIRST_BOX), _margin_for(candidates)
     while True:
@@ -62,8 +68,13 @@ def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
     _, frame, limits = model.stated
     design, stated = frame.design, model.objective.expr
     model.objective.expr = stated / frame.unit
+    answer = Answer("time_limit")
     try:
-        answer = _search(open_session(run.options.solver, model), run, frame, limits, warm=False)
+        with within_time_limit(run):
+            session = open_session(run.options.solver, model)
+            answer = _search(session, run, frame, limits, warm=False)
+    except KeyboardInterrupt:
+        run.stop = "interrupted"
     finally:
         model.objective.expr = stated
     if answer.has_solution and design.problem.continuous:
@@ -107,8 +118,7 @@ def _search(
         run.prove_inside(frame.unit * answer.bound, limits)
     else:
         run.prove(frame.unit * answer.bound)
-    if answer.termination in ("time_limit", "node_limit"):
-        run.stop = "time_limit" if answer.termination == "time_limit" else "work_limit"
+    record_stop(run, answer)
     return answer
 
 
