@@ -45,6 +45,8 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
     model.modes = pyo.Set(initialize=range(problem.n_modes))
     model.outputs = pyo.Set(initialize=range(design.targets.shape[1]))
     add_assignment(model, design.n_rows, problem.min_rows)
+    if problem.ridge or problem.separation:
+        add_spare_modes(model, allowed=not problem.counts_every_mode)
     add_pieces(model, design, frame.box)
     if problem.continuous:
         add_joins(model, design, frame.box)
@@ -75,6 +77,15 @@ def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
         @constraint(model, model.modes)
         def empty_if_unused(m: Any, k: int) -> Any:
             return m.size[k] <= n_rows * m.used[k]
+
+
+def add_spare_modes(model: Any, *, allowed: bool) -> None:
+    """spare[k] = 1 leaves mode k empty, and frees it of the ridge penalty and the separation."""
+    model.spare = pyo.Var(model.modes, domain=pyo.Binary, bounds=(0, int(allowed)))
+
+    @constraint(model, model.modes)
+    def empty_if_spare(m: Any, k: int) -> Any:
+        return sum(m.z[i, k] for i in m.rows) + max(len(m.rows), 1) * m.spare[k] <= len(m.rows)
 
 
 def break_symmetry(model: Any, rows: Any) -> None:

@@ -12,6 +12,9 @@ from pwaopt.models.declare import constraint
 from pwaopt.models.regression_pieces import dot
 from pwaopt.models.regression_regions import SIGNS
 
+# A solver cannot tell the other rows' costs from zero beside a weight far above this.
+_HEAVIEST = 1e6
+
 
 def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: float) -> None:
     problem = design.problem
@@ -19,12 +22,25 @@ def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: f
     named = isinstance(problem.loss, str)
     _add_shares(model, design, reach, range(design.n_rows if named else 0, len(design.X)))
     loss = _named_loss(model, design, reach, noise) if named else _own_loss(model, design)
-    ridge = sum(
-        problem.ridge * model.coefficient[k, o, j] ** 2
-        for k, o, j in model.coefficient
-        if problem.ridge and j < design.width - 1 and (k == 0 or j not in problem.shared_slopes)
-    )
+    ridge = _ridge(model, design, box) if problem.ridge else 0
     model.objective = pyo.Objective(expr=loss + (ridge + _perturbation(model, design)) / unit)
+
+
+def _ridge(model: Any, design: Design, box: Floats) -> Any:
+    """spare[k] = 0  ⇒  charged[k, o, j] ≥ |θ[k, o, j]|. A shared slope is charged once."""
+    shared, units = design.problem.shared_slopes, (design.height / design.spread).tolist()
+    slopes = [(k, o, j) for k, o, j in model.theta if j < len(units) and not (k and j in shared)]
+    model.slopes = pyo.Set(initialize=slopes, dimen=3)
+    model.charged = pyo.Var(model.slopes, bounds=lambda _, k, o, j: (0, float(box[j])))
+
+    @constraint(model, model.slopes, SIGNS)
+    def charged_if_used(m: Any, k: int, o: int, j: int, sign: int) -> Any:
+        relief = 0 if j in shared else float(box[j]) * m.spare[k]
+        return m.charged[k, o, j] >= sign * m.theta[k, o, j] - relief
+
+    return design.problem.ridge * sum(
+        (units[j] * model.charged[k, o, j]) ** 2 for k, o, j in slopes
+    )
 
 
 def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
@@ -39,7 +55,9 @@ def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
         return noise * m.error[i, o] >= sign * miss - big_m[i][o] * (1 - m.z[i, k])
 
     # With targets and pieces in [−1, 1], half the absolute loss is the 0-1 loss at its optimum.
-    weights = (design.weights / (2 if design.problem.loss == "zero_one" else 1)).tolist()
+    weights = (
+        design.capped_weights(_HEAVIEST) / (2 if design.problem.loss == "zero_one" else 1)
+    ).tolist()
     power = 2 if design.problem.loss == "squared" else 1
     return sum(weights[i] * model.error[i, o] ** power for i, o in model.error)
 

@@ -21,7 +21,7 @@ def add_regions(model: Any, problem: ERMProblem, space: BoundarySpace) -> None:
     upper = space.upper.tolist()
     model.w = pyo.Var(model.vectors, model.terms, bounds=lambda _, v, t: (-upper[t], upper[t]))
     if problem.partition == "argmax":
-        _add_argmax(model, space)
+        _add_argmax(model, space, problem.separates_used_modes)
     else:
         _add_matches(model, space)
         _add_winner(model, problem)
@@ -31,8 +31,8 @@ def add_regions(model: Any, problem: ERMProblem, space: BoundarySpace) -> None:
         _add_separation(model, problem.separation)
 
 
-def _add_argmax(model: Any, space: BoundarySpace) -> None:
-    """z[i, k] = 1  ⇒  (w[k] − w[l]) · x̄[i] ≥ margin, for every other l."""
+def _add_argmax(model: Any, space: BoundarySpace, has_spares: bool) -> None:
+    """z[i, k] = 1  ⇒  (w[k] − w[l]) · x̄[i] ≥ margin, for every other l that is not spare."""
     margin = space.margins.tolist()
     big_m = (space.margins + 2 * abs(space.rows) @ space.upper).tolist()
 
@@ -41,7 +41,7 @@ def _add_argmax(model: Any, space: BoundarySpace) -> None:
         if k == l:
             return pyo.Constraint.Skip
         lead = dot(space.rows[i], m.w, k) - dot(space.rows[i], m.w, l)
-        return lead >= margin[i] - big_m[i] * (1 - m.z[i, k])
+        return lead >= margin[i] - big_m[i] * (1 - m.z[i, k] + (m.spare[l] if has_spares else 0))
 
 
 def _add_matches(model: Any, space: BoundarySpace) -> None:
@@ -96,14 +96,14 @@ def _add_unit_norm(model: Any) -> None:
 
 
 def _add_separation(model: Any, gamma: float) -> None:
-    """Any two modes' slopes differ by at least γ in some entry."""
+    """Any two modes' slopes differ by at least γ in some entry, unless one mode is spare."""
     model.pairs = pyo.Set(initialize=matches(len(model.modes)), dimen=2)
     slopes = np.arange(len(model.terms) - 1).tolist()
     model.apart = pyo.Var(model.pairs, slopes, SIGNS, domain=pyo.Binary)
 
     @constraint(model, model.pairs)
     def one_difference(m: Any, k: int, l: int) -> Any:
-        return sum(m.apart[k, l, :, :]) == 1
+        return sum(m.apart[k, l, :, :]) >= 1 - m.spare[k] - m.spare[l]
 
     @constraint(model, model.pairs, slopes, SIGNS)
     def separated(m: Any, k: int, l: int, t: int, sign: int) -> Any:

@@ -1,5 +1,7 @@
 """How the pieces of a function with affine argmax regions meet."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pwaopt.core.arrays import Floats, with_ones
@@ -31,30 +33,40 @@ def is_continuous(function: PWAFunction, rows: Floats, shape: bool | str, slack:
     Pieces k and l agree there exactly when their difference is a multiple of the difference of
     their scores. The multiple is positive at a convex join. Differences are measured on `rows`.
     """
+    if function.n_modes == 1:
+        return True
+    rows = _outermost(rows)
     scores = function.partition.scores(rows)
-    values = [function.values(rows, np.full(len(rows), k)) for k in range(function.n_modes)]
+    values = function.pieces[:, 0] @ with_ones(rows[:, function.regress_on] - function.origin).T
     bend = bend_of(shape)
-    for k, l in matches(function.n_modes):
+    pairs = matches(function.n_modes)
+    if is_line := len(function.partition.columns) == 1:
+        pairs = list(pairwise(envelope(function.partition.weights)[0]))
+    for k, l in pairs:
         lead, difference = scores[:, k] - scores[:, l], values[k] - values[l]
         multiple = np.linalg.lstsq(lead[:, None], difference)[0]
         if bend:
             multiple = bend * np.maximum(bend * multiple, 0)
-        apart = abs(difference - lead[:, None] * multiple).max()
+        apart = abs(difference - lead * multiple).max()
         # A steep piece magnifies rounding, but must not hide a jump.
         rounding = min(1e-12 * abs(difference).max(), 1e3 * slack)
-        if apart > slack + rounding and _are_neighbours(function, rows, k, l):
+        if apart > slack + rounding and (is_line or _are_neighbours(function, rows, k, l)):
             return False
     return True
 
 
+def _outermost(rows: Floats) -> Floats:
+    """A sample with each column's extremes: enough to tell affine maps apart."""
+    if (step := len(rows) // 5000) < 2:
+        return rows
+    return np.vstack([rows[::step], rows[rows.argmin(axis=0)], rows[rows.argmax(axis=0)]])
+
+
 def _are_neighbours(function: PWAFunction, rows: Floats, k: int, l: int) -> bool:
     """Whether regions k and l share a face: a point where they tie and beat all others."""
-    partition = function.partition
-    if len(partition.columns) == 1:
-        order, _ = envelope(partition.weights)
-        return k in order and l in order and abs(order.index(k) - order.index(l)) == 1
     from scipy.optimize import linprog
 
+    partition = function.partition
     weights = partition.weights * with_ones(np.ptp(rows[:, partition.columns], axis=0))
     weights = (weights - weights[k]) / (abs(weights - weights[k]).max() or 1.0)
     others = np.delete(weights, [k, l], axis=0)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, with_ones
+from pwaopt.core.arrays import Floats, Ints, with_ones
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.partition import Partition, lift
 from pwaopt.core.perturbations import Anchors
@@ -14,6 +14,8 @@ from pwaopt.core.regression import ERMProblem
 # column depends on the others.
 RESOLUTION = 1e-12
 _SAMPLE = 2048
+# A regressor that the others explain to this share is replaced by what they leave.
+_NEARLY_DEPENDENT = 1e-6
 
 
 class Design:
@@ -21,9 +23,12 @@ class Design:
 
     `gates` are the boundary terms, whitened, with a column of ones. `table` is the scaled
     regressors, a column of ones, and the scaled targets. A loss on it times `unit` is the user's.
+
+    With `conditioned`, the data is made safe for the searches' arithmetic: nearly dependent
+    regressors are told apart, and a few extreme weights are capped, which only lowers a bound.
     """
 
-    def __init__(self, problem: ERMProblem) -> None:
+    def __init__(self, problem: ERMProblem, *, conditioned: bool = False) -> None:
         self.problem = problem
         self.n_rows = len(problem.X)
         self.X, targets, self.weights = problem.X, problem.targets, problem.weights
@@ -46,9 +51,43 @@ class Design:
         self.table = np.ones((len(self.X), self.width + targets.shape[1]))
         self.table[:, : self.width - 1] = (regressors - self.origin) / self.spread
         self.table[:, self.width :] = (targets - self.level) / self.height
-        typical = float(self.weights.mean()) if self.weights.any() else 1.0
+        positive = self.weights[self.weights > 0]
+        typical = float(np.quantile(positive, 0.5, method="lower")) if len(positive) else 1.0
         self.weights = self.weights / typical
         self.unit = typical * self.height ** (2 if problem.loss == "squared" else 1)
+        # The table's regressors are the scaled ones times this, if there is one.
+        self.mixing: Floats | None = None
+        self.heaviest = 1e14 if problem.loss == "squared" else 1e7
+        if conditioned and isinstance(problem.loss, str):
+            self.weights = self.capped_weights(self.heaviest)
+        if conditioned and problem.has_free_pieces and not problem.continuous:
+            self._tell_regressors_apart()
+
+    def capped_weights(self, cap: float) -> Floats:
+        """The weights, cut down to `cap` if the pieces could fit all heavier rows exactly."""
+        heavy = np.count_nonzero(self.weights > cap)
+        is_few = 0 < heavy <= self.width * self.problem.n_modes
+        return np.minimum(self.weights, cap) if is_few else self.weights
+
+    def nearly_dependent(self, share: float) -> Ints:
+        """The regressors that earlier ones explain to this share, but not to rounding."""
+        rows = np.roll(_sample(self.regressors), 1, axis=1)
+        if self.width < 3 or not len(rows):
+            return np.empty(0, dtype=np.int64)
+        left = abs(np.linalg.qr(rows, mode="r").diagonal()[1:]) / np.sqrt(len(rows))
+        return np.flatnonzero((left > RESOLUTION / 2) & (left < share))
+
+    def _tell_regressors_apart(self) -> None:
+        """Rounding in a fit grows with the condition number, and would lift a bound."""
+        for j in self.nearly_dependent(_NEARLY_DEPENDENT):
+            others, sample = [*range(j), self.width - 1], _sample(self.regressors)
+            step = np.eye(self.width)
+            step[others, j] = -np.linalg.lstsq(sample[:, others], sample[:, j], rcond=1e-13)[0]
+            left = self.regressors @ step[:, j]
+            size = np.sqrt(np.square(left).mean())
+            step[:, j] /= size
+            self.table[:, j] = left / size
+            self.mixing = step if self.mixing is None else self.mixing @ step
 
     @property
     def regressors(self) -> Floats:
@@ -88,15 +127,23 @@ class Design:
     def gates(self) -> Floats:
         return np.asarray(self.terms @ self.whitening[:-1] + self.whitening[-1])
 
-    def partition(self, weights: Floats) -> Partition:
-        """The partition whose scores are `weights @ (terms, 1)`."""
+    def partition(self, weights: Floats, labels: Ints | None = None) -> Partition:
+        """The partition whose scores are `weights @ (terms, 1)`.
+
+        Under a separation, modes that `labels` leaves out are made to lose everywhere.
+        """
         problem = self.problem
+        if labels is not None and len(labels) and problem.separates_used_modes:
+            loser = weights[labels[0]] - np.eye(weights.shape[1])[-1]
+            weights = np.where(np.isin(range(len(weights)), labels)[:, None], weights, loser)
         kind, degree, rule = problem.partition, problem.degree, problem.rule_table
         return Partition(weights, problem.split_columns, self.split_origin, kind, degree, rule)
 
     def function(self, partition: Partition, pieces: Floats) -> PWAFunction:
         """The function whose pieces on `table` are `pieces`."""
         problem = self.problem
+        if self.mixing is not None:
+            pieces = pieces @ self.mixing.T
         pieces = self.height * pieces / with_ones(self.spread)
         pieces[:, :, -1] += self.level
         if problem.loss == "zero_one":
@@ -111,7 +158,8 @@ class Design:
         """The inverse of `function`, for pieces given as maps of (x - origin, 1)."""
         pieces = at_zero(coefficients, origin - self.origin)
         pieces[..., -1] -= self.level
-        return pieces * with_ones(self.spread) / self.height
+        pieces = pieces * with_ones(self.spread) / self.height
+        return pieces if self.mixing is None else pieces @ np.linalg.inv(self.mixing).T
 
     def gate_weights(self, partition: Partition) -> Floats:
         """Weights on `gates` that give the partition's scores."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_floats, as_table, check_not_mask
+from pwaopt.core.arrays import Bools, Floats, Ints, as_floats, as_table, check_not_mask
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import LOSSES, Loss, PieceLoss
@@ -88,16 +88,27 @@ class ERMProblem:
         if not self.fits_shape(solution):
             return math.inf
         modes = solution.partition.modes(self.X)
-        if not is_feasible(self, solution, modes):
+        in_use = self.modes_in_use(solution, modes)
+        if not is_feasible(self, solution, modes, in_use):
             return math.inf
         total = self.weights @ self.row_losses(solution, modes)
-        total += self.ridge * np.square(self.own_slopes(solution.pieces)).sum()
+        total += self.ridge * np.square(self.own_slopes(solution.pieces, in_use)).sum()
         return float(total + (self.perturbation(solution) if self.perturbation else 0.0))
 
     def gap_scale(self, solution: PWAFunction, objective: float) -> float:
         if self.perturbation is not None:
             return abs(objective - self.perturbation(solution)) + self.perturbation_range
-        return max(abs(objective), 1e-9 * self.constant_loss)
+        floor = 1e-9 * self.constant_loss
+        if abs(objective) < floor and not self._is_exact(solution):
+            floor = 1e-9 * self.typical_loss
+        return max(abs(objective), floor)
+
+    def modes_in_use(self, solution: PWAFunction, modes: Ints) -> Bools:
+        """Which modes the ridge penalty and the limits on boundaries apply to."""
+        in_use = np.bincount(modes, minlength=solution.n_modes) > 0
+        if isinstance(self.perturbation, Anchors):
+            in_use[solution.partition.modes(self.perturbation.points)] = True
+        return in_use | (self.counts_every_mode or not in_use.any())
 
     def row_losses(self, solution: PWAFunction, modes: Ints | None = None) -> Floats:
         """Each row's loss, summed over outputs and not weighted."""
@@ -113,9 +124,9 @@ class ERMProblem:
             return LOSSES[self.loss]
         return self.loss if callable(self.loss) else self.loss[mode]
 
-    def own_slopes(self, pieces: Floats) -> Floats:
+    def own_slopes(self, pieces: Floats, in_use: Bools) -> Floats:
         """The slopes that the ridge penalty sees: a shared one counts once."""
-        slopes = pieces[:, :, :-1].copy()
+        slopes = pieces[in_use, :, :-1]
         slopes[1:, :, list(self.shared_slopes)] = 0
         return slopes
 
@@ -160,6 +171,22 @@ class ERMProblem:
         return isinstance(self.perturbation, Linear) or self.separation is not None
 
     @property
+    def counts_every_mode(self) -> bool:
+        """Whether modes without rows count too: a linear perturbation prices all parameters."""
+        return isinstance(self.perturbation, Linear)
+
+    @property
+    def separates_used_modes(self) -> bool:
+        """Whether there is a separation, and modes without rows are free of it."""
+        return self.separation is not None and not self.counts_every_mode
+
+    @property
+    def has_free_pieces(self) -> bool:
+        """Whether each piece is the plain fit to its rows."""
+        boxed = np.isfinite([self.lower, self.upper]).any()
+        return not (boxed or self.ridge or self.shared_slopes)
+
+    @property
     def has_free_knots(self) -> bool:
         return bool(self.continuous) and len(self.split_columns) == 1
 
@@ -181,6 +208,34 @@ class ERMProblem:
         return float(
             self.weights @ (losses if np.ptp(self.targets, axis=0).any() else rounding).sum(1)
         )
+
+    @cached_property
+    def typical_loss(self) -> float:
+        """As `constant_loss`, for typical rows: extreme targets and weights do not raise it."""
+        if not len(self.X) or not isinstance(self.loss, str):
+            return self.constant_loss
+        weights = self.weights[self.weights > 0]
+        weight = len(weights) * np.quantile(weights, 0.5, method="lower")
+        size = self._typical_deviation ** (2 if self.loss == "squared" else 1)
+        return min(self.constant_loss, float(weight * size))
+
+    @cached_property
+    def _typical_deviation(self) -> float:
+        """The lower quartile of the distances from the middle target to the other values."""
+        quartiles = []
+        for column in self.targets[:: max(1, len(self.X) // 10_000)].T:
+            values = np.unique(column)
+            distances = np.sort(abs(values - values[len(values) // 2]))[1:]
+            quartiles += distances[len(distances) // 4 :][:1].tolist()
+        return float(min(quartiles, default=1e-2 * abs(self.targets).max()))
+
+    def _is_exact(self, solution: PWAFunction) -> bool:
+        """Whether each row's residual is only rounding, at the size of its own target."""
+        if self.ridge or not isinstance(self.loss, str):
+            return False
+        misses = abs(solution.values(self.X, solution.partition.modes(self.X)) - self.targets)
+        rounding = 1e-11 * self._typical_deviation + 1e-14 * abs(self.targets)
+        return bool((misses <= rounding)[self.weights > 0].all())
 
     @cached_property
     def perturbation_range(self) -> float:

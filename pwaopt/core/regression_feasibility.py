@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.arrays import Bools, Floats, Ints
 from pwaopt.core.continuity import is_continuous
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition, matches
@@ -18,14 +19,17 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-7
 
 
-def is_feasible(problem: ERMProblem, function: PWAFunction, modes: Ints) -> bool:
+def is_feasible(problem: ERMProblem, function: PWAFunction, modes: Ints, in_use: Bools) -> bool:
+    partition = function.partition
+    if partition.kind == "argmax":
+        partition = replace(partition, weights=partition.weights[in_use])
     sizes = np.bincount(modes, minlength=function.n_modes)
     # In a continuous fit, a piece without rows could bridge a jump between its neighbours.
     counted = sizes if problem.continuous else sizes[sizes > 0]
     return (
         bool((counted >= problem.min_rows).all())
         and _pieces_hold(problem, function)
-        and _boundaries_hold(problem, function.partition)
+        and _boundaries_hold(problem, partition)
         and _joins_hold(problem, function)
     )
 
@@ -75,5 +79,9 @@ def _boundaries_hold(problem: ERMProblem, partition: Partition) -> bool:
 def _joins_hold(problem: ERMProblem, function: PWAFunction) -> bool:
     if not problem.continuous:
         return True
-    slack = TOLERANCE * float(np.ptp(problem.targets, axis=0).max()) + 1e-14 * abs(problem.y).max()
+    # One extreme target must not excuse a jump among the others.
+    y = problem.targets[:: max(1, len(problem.X) // 10_000), 0]
+    low, high = np.quantile(y, 0.1, method="higher"), np.quantile(y, 0.9, method="lower")
+    spread = min(np.ptp(problem.y), 100 * (high - low) or np.inf)
+    slack = TOLERANCE * float(spread) + 1e-14 * abs(problem.y).max()
     return is_continuous(function, problem.X, problem.continuous, slack)

@@ -8,7 +8,7 @@ Solution = TypeVar("Solution")
 Candidate = TypeVar("Candidate", contravariant=True)
 
 Status = Literal["optimal", "restricted", "feasible", "infeasible", "no_solution"]
-Stop = Literal["finished", "time_limit", "work_limit", "interrupted"]
+Stop = Literal["finished", "time_limit", "work_limit", "interrupted", "solver_error"]
 
 
 class Problem(Protocol[Candidate]):

@@ -5,43 +5,61 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize
 
 
 def ones(X):
     return np.column_stack([X, np.ones(len(X))])
 
 
-def piece_loss(A, y, w, loss, lower=-np.inf, upper=np.inf, linear=None, ridge=0.0, cone=None):
-    """min Σ w·loss(y − Aθ) + ridge·θ² + linear·θ over a box, with cone @ θ ≥ 0."""
+def piece_loss(A, y, w, loss, lower=-np.inf, upper=np.inf, linear=None, ridge=0.0):
+    """min Σ w·loss(y − Aθ) + ridge·θ² + linear·θ over a box. Absolute loss has no ridge."""
     n, p = A.shape
     lower, upper = np.broadcast_to(lower, p), np.broadcast_to(upper, p)
     linear = np.zeros(p) if linear is None else linear
     if loss == "absolute":
-        cone = np.zeros((0, p)) if cone is None else cone
         return linprog(
             np.concatenate([linear, w, w]),
-            A_ub=np.hstack([-cone, np.zeros((len(cone), 2 * n))]),
-            b_ub=np.zeros(len(cone)),
             A_eq=np.hstack([A, np.eye(n), -np.eye(n)]) if n else None,
             b_eq=y if n else None,
             bounds=[*zip(lower, upper, strict=True), *[(0, None)] * (2 * n)],
         ).fun
     A = np.vstack([A * np.sqrt(w)[:, None], np.diag(np.sqrt(np.broadcast_to(ridge, p)))])
     y = np.append(y * np.sqrt(w), np.zeros(p))
-    if cone is not None:
-        return min(_on_faces(A, y, cone))
     return min(_on_box_faces(A, y, linear, lower, upper))
 
 
-def _on_faces(A, y, cone):
-    for count in range(min(len(cone), A.shape[1]) + 1):
-        for tight in itertools.combinations(cone, count):
-            _, lengths, axes = np.linalg.svd(np.array([*tight, 0 * A[0]]))
-            free = axes[(lengths > 1e-9).sum() :].T
-            theta = free @ np.linalg.lstsq(A @ free, y, rcond=1e-10)[0]
-            if (cone @ theta >= -1e-9).all():
-                yield np.square(y - A @ theta).sum()
+def joint_loss(A, y, w, loss, lower, upper, linear, ridge, cone):
+    """As `piece_loss`, with cone @ θ ≥ 0, and a ridge on either loss."""
+    n = len(A)
+    rows, floors = cone[cone.any(axis=1)], np.zeros(cone.any(axis=1).sum())
+    bounds = [*zip(lower, upper, strict=True)]
+    if loss == "absolute":
+        # The sizes of the residuals are further unknowns.
+        rows = np.block([[rows, np.zeros((len(rows), n))], [A, np.eye(n)], [-A, np.eye(n)]])
+        floors, bounds = np.concatenate([floors, y, -y]), bounds + [(0, None)] * n
+        square, slope, constant = np.diag(np.append(ridge, np.zeros(n))), np.append(linear, w), 0
+    else:
+        square = A.T * w @ A + np.diag(ridge)
+        slope, constant = linear - 2 * (w * y) @ A, w @ y**2
+    vertex = linprog(slope * (loss == "absolute"), -rows, -floors, bounds=bounds)
+    if vertex.status == 2 or not square.any():
+        return math.inf if vertex.status == 2 else constant + slope @ vertex.x
+    best, point = math.inf, vertex.x
+    above = {"type": "ineq", "fun": lambda v: rows @ v - floors, "jac": lambda v: rows}
+    for _ in range(3):
+        point = minimize(
+            lambda v: (v @ square @ v + slope @ v, 2 * square @ v + slope),
+            point,
+            jac=True,
+            method="SLSQP",
+            bounds=bounds,
+            constraints=[above] * bool(len(rows)),
+            options={"ftol": 1e-14, "maxiter": 500},
+        ).x
+        if (rows @ point >= floors - 1e-7).all():
+            best = min(best, constant + point @ square @ point + slope @ point)
+    return best
 
 
 def _on_box_faces(A, y, linear, lower, upper):
@@ -66,17 +84,19 @@ def argmax_rows(Z, labels, modes):
 
 
 def separable(Z, labels, modes, margin=None):
+    """`margin` has an entry for each row."""
     rows = argmax_rows(Z, labels, modes)
     if not len(rows):
         return True
     slope = (None, None) if margin is None else (-1, 1)
     bounds = ([slope] * (Z.shape[1] - 1) + [(None, None)]) * modes
-    floors = np.full(len(rows), margin or 1.0)
+    floors = np.ones(len(rows)) if margin is None else np.repeat(margin, modes - 1)
     return linprog(np.zeros(rows.shape[1]), -rows, -floors, bounds=bounds).status == 0
 
 
-def tournament_labellings(Z, modes, rule=None):
-    cuts = [s for s in itertools.product((0, 1), repeat=len(Z)) if separable(Z, s, 2)]
+def tournament_labellings(Z, modes, rule=None, margin=None):
+    lead = None if margin is None else 2 * margin  # two scores differ by twice a match's
+    cuts = [s for s in itertools.product((0, 1), repeat=len(Z)) if separable(Z, s, 2, lead)]
     pairs = list(itertools.combinations(range(modes), 2))
 
     @cache
@@ -130,20 +150,34 @@ class _Enumeration:
         powers = range(1, self.get("degree", 1) + 1)
         products = [t for r in powers for t in itertools.combinations_with_replacement(split.T, r)]
         self.Z = ones(np.reshape([np.prod(t, axis=0) for t in products], (-1, len(X))).T)
-        self.A = ones(X[:, self.get("regress_on", range(X.shape[1]))])
+        regressors = list(self.get("regress_on", range(X.shape[1])))
+        self.A = ones(X[:, regressors])
+        self.shared = [regressors.index(c) for c in self.get("shared", ())]
+        if self.get("continuous"):
+            self.shared += [
+                j for j, c in enumerate(regressors) if c not in self.get("split_on", regressors)
+            ]
+        self.leads = self.get("margin", 0.0) * (np.arange(len(X)) < self.n)
+        self.margins = np.maximum(self.leads, 1e-6) if self.get("margin") else None
         self.upper = np.full(self.A.shape[1], self.get("coef_bound", np.inf), dtype=float)
         self.lower = -self.upper
-        for j, (low, high) in self.get("slope_bounds", {}).items():
+        signs = [(c, sorted((0, s * np.inf))) for c, s in self.get("monotone", {}).items()]
+        for column, (low, high) in (*self.get("slope_bounds", {}).items(), *signs):
+            j = regressors.index(column)
             self.lower[j], self.upper[j] = max(self.lower[j], low), min(self.upper[j], high)
         self.ridge = np.append(np.full(self.A.shape[1] - 1, self.get("ridge", 0.0)), 0.0)
         self.piece = cache(self._piece)
+        has_ridge = self.loss == "absolute" and self.ridge.any()
+        self.is_joint = self.get("continuous") or self.shared or has_ridge
 
     def optimum(self):
         if self.get("partition") == "tournament":
             term = cache(self._match_term)
+            cost = cache(lambda labels: self._exact(labels, self.cost(labels)))
+            found = tournament_labellings(self.Z, self.modes, self.get("rule"), self.margins)
             return min(
-                self.cost(labels) + sum(term(*pair) for pair in enumerate(sides))
-                for labels, sides in tournament_labellings(self.Z, self.modes, self.get("rule"))
+                cost(labels) + sum(term(*pair) for pair in enumerate(sides))
+                for labels, sides in found
             )
         labellings = itertools.product(range(self.modes), repeat=len(self.Z))
         tilt = getattr(self.term, "boundaries", np.zeros((self.modes, self.Z.shape[1])))
@@ -159,23 +193,34 @@ class _Enumeration:
                 break
             if self.Z.shape[1] == 2 and not self._are_intervals(labels):
                 continue
-            if not separable(self.Z, labels, self.modes, self.get("margin")):
+            if not separable(self.Z, labels, self.modes, self.margins):
                 continue
-            if self.get("continuous") or self.get("shared"):
-                cost = self._joint(np.array(labels))
-            if tilt.any() or self.get("separation"):
-                rows = argmax_rows(self.Z, labels, self.modes)
-                leads = [1e-8 * (l < k) for k in labels for l in range(self.modes) if l != k]
-                cost += sphere_minimum(rows, leads, tilt, self.get("separation"))
+            cost = self._exact(labels, cost)
+            if (tilt.any() or self.get("separation")) and cost - abs(tilt).sum() < best:
+                used = self.modes if tilt.any() else max(labels) + 1
+                rows = argmax_rows(self.Z, labels, used)
+                leads = [
+                    max(1e-8 * (l < k), self.leads[i])
+                    for i, k in enumerate(labels)
+                    for l in range(used)
+                    if l != k
+                ]
+                cost += sphere_minimum(rows, leads, tilt[:used], self.get("separation"))
             best = min(best, cost)
         return best
 
+    def _exact(self, labels, cost):
+        return self._joint(np.array(labels)) if self.is_joint and cost < math.inf else cost
+
     def cost(self, labels):
+        """With each piece fitted alone, which is a lower bound where they are joint."""
         members = [tuple(i for i, own in enumerate(labels) if own == k) for k in range(self.modes)]
         if any(0 < sum(i < self.n for i in rows) < self.get("min_size", 1) for rows in members):
             return math.inf
         is_tilted = hasattr(self.term, "pieces")
-        return sum(self.piece(rows, k * is_tilted) for k, rows in enumerate(members))
+        return sum(
+            self.piece(rows, k * is_tilted) for k, rows in enumerate(members) if rows or is_tilted
+        )
 
     def _are_intervals(self, labels):
         """A quick necessary condition on one column."""
@@ -186,7 +231,7 @@ class _Enumeration:
         if not hasattr(self.term, "boundaries"):
             return 0.0
         rows = self.Z * (1 - 2 * np.array(sides))[:, None]
-        return sphere_minimum(rows, np.zeros(len(rows)), self.term.boundaries[match : match + 1])
+        return sphere_minimum(rows, self.leads, self.term.boundaries[match : match + 1])
 
     def _piece(self, members, k):
         rows, anchors = [i for i in members if i < self.n], [i for i in members if i >= self.n]
@@ -197,35 +242,48 @@ class _Enumeration:
             if self.loss == "zero_one":
                 total += min(self.w[rows] @ (y[rows] != s) + s * linear[-1] for s in (-1, 1))
             else:
-                box, ridge = (self.lower, self.upper), self.ridge * (not self.get("shared"))
+                box, ridge = (self.lower, self.upper), self.ridge * (not self.shared)
                 total += piece_loss(
                     self.A[rows], y[rows], self.w[rows], self.loss, *box, linear, ridge
                 )
         return total
 
     def _joint(self, labels):
-        """All pieces at once: shared slopes, or joins."""
-        used, p, shape = labels.max() + 1, self.A.shape[1], self.get("continuous")
-        A = np.array([np.kron(np.eye(used)[k], row) for k, row in zip(labels, self.A, strict=True)])
-        if not shape:
-            shared = np.tile(np.isin(range(p), self.get("shared")), used)
-            kinds = [*self.get("shared"), *np.tile(range(p), used)[~shared]]
-            A = np.hstack([self.A[:, self.get("shared")], A[:, ~shared]])
-            box, ridge = (self.lower[kinds], self.upper[kinds]), self.ridge[kinds]
-            return sum(piece_loss(A, y, self.w, self.loss, *box, None, ridge) for y in self.Y.T)
-        signs = {"convex": [1], "concave": [-1], True: [1, -1]}[shape]
-        cones = [sign * argmax_rows(self.A, labels, used) for sign in signs]
-        if p == 2:
-            x, unit = self.A[:, 0], np.eye(used)
-            order = sorted(range(used), key=lambda k: x[labels == k][0])
-            joins = [
-                np.kron(unit[k] - unit[l], [[x[labels == k].max(), 1], [-x[labels == l].min(), -1]])
-                for k, l in itertools.pairwise(order)
-            ]
-            cones = [
-                np.reshape([s * join for s, join in zip(bends, joins, strict=True)], (-1, 2 * used))
-                for bends in itertools.product(signs, repeat=used - 1)
-            ]
-        signed = np.kron(np.eye(used), np.eye(p)[self.lower == 0])
-        cones = [np.vstack([cone, signed]) for cone in cones]
-        return min(piece_loss(A, self.Y[:, 0], self.w, self.loss, cone=cone) for cone in cones)
+        """All pieces at once: shared slopes, joins, or a ridge on absolute loss."""
+        is_tilted, p = hasattr(self.term, "pieces"), self.A.shape[1]
+        used = range(self.modes) if is_tilted else sorted(set(labels))
+        names = [[(-1 if j in self.shared else k, j) for j in range(p)] for k in range(self.modes)]
+        unknowns = sorted({name for k in used for name in names[k]})
+        # place[k] takes the unknowns to mode k's coefficients.
+        place = np.array([[[name == u for u in unknowns] for name in own] for own in names], float)
+        A, kinds = np.einsum("ij,iju->iu", self.A, place[labels]), [j for _, j in unknowns]
+        linears = np.zeros((self.Y.shape[1], len(unknowns)))
+        if is_tilted:
+            linears = np.einsum("koj,kju->ou", self.term.pieces, place)
+        elif self.term is not None:
+            linears = self.term.weights.T @ A[self.n :]
+        given = self.w, self.loss, self.lower[kinds], self.upper[kinds]
+        return min(
+            sum(
+                joint_loss(A[: self.n], y, *given, linear, self.ridge[kinds], cone)
+                for y, linear in zip(self.Y.T, linears, strict=True)
+            )
+            for cone in (np.reshape(rows, (-1, len(kinds))) for rows in self._joins(labels, place))
+        )
+
+    def _joins(self, labels, place):
+        """For each pattern of bends, rows r such that the fit is continuous if r @ θ ≥ 0."""
+        if not (shape := self.get("continuous")):
+            return [[]]
+        signs, used = {"convex": [1], "concave": [-1], True: [1, -1]}[shape], set(labels)
+
+        def rise(i, l):
+            return self.A[i] @ (place[labels[i]] - place[l])
+
+        if self.Z.shape[1] != 2:
+            return [[s * rise(i, l) for i in range(self.n) for l in used] for s in signs]
+        neighbours = itertools.pairwise(self.Z[:, 0].argsort())
+        knots = [(a, b) for a, b in neighbours if labels[a] != labels[b]]
+        joins = np.array([[rise(a, labels[b]), rise(b, labels[a])] for a, b in knots])
+        patterns = itertools.product(signs, repeat=len(knots))
+        return [[s * join for s, join in zip(bends, joins, strict=True)] for bends in patterns]

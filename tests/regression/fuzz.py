@@ -8,6 +8,7 @@ import numpy as np
 from pwaopt import ERMProblem, solve
 from pwaopt.core.perturbations import Anchors, Linear
 from tests.regression import brute
+from tests.regression.options import draw_options, last_with_most_wins
 
 KINDS = (
     *("plain", "plain", "plain", "columns", "polynomial", "tournament"),
@@ -16,9 +17,14 @@ KINDS = (
 
 
 def draw(seed, kind=None):
-    """(X, y, modes, options), often on a grid, so with ties, duplicates and collinear rows."""
+    """(X, y, modes, options), often on a grid, so with ties, duplicates and collinear rows.
+
+    Kind "mixed" draws every option together. The others dwell on one route each.
+    """
     rng = np.random.default_rng(seed)
     kind = kind or KINDS[seed % len(KINDS)]
+    if kind == "mixed":
+        return _draw_mixed(rng)
 
     def pick(*values):
         return values[rng.integers(len(values))]
@@ -80,15 +86,33 @@ def draw(seed, kind=None):
     return X, y, modes, options
 
 
-def last_with_most_wins(wins):
-    return len(wins) - 1 - int(wins.sum(axis=1)[::-1].argmax())
+def _draw_mixed(rng):
+    n, d, modes = rng.integers(4, 7), rng.choice([1, 1, 2, 2, 3]), int(rng.choice([2, 2, 3]))
+    X, y = (
+        rng.integers(-2, 3, shape).astype(float) if rng.integers(2) else rng.normal(size=shape)
+        for shape in ((n, d), (n, 2))
+    )
+    y, options = draw_options(rng, X, y, modes, _is_enumerable)
+    return X, y, modes, options
+
+
+def _is_enumerable(problem):
+    """Whether brute force is quick, and covers the whole class."""
+    is_tournament, is_pair = problem.partition == "tournament", problem.n_modes == 2
+    if problem.perturbation is not None and not is_pair:
+        return False
+    if problem.unit_boundaries and problem.n_terms > (2 if is_tournament else 1):
+        return False
+    if is_tournament and not is_pair and len(problem.X) > (6 if problem.n_terms < 2 else 4):
+        return False
+    return is_pair or problem.continuous is not True or problem.has_free_knots
 
 
 def rescaled(seed, X, y, options):
     """Other units, by factors from 1e-9 to 1e9, and offsets. Powers of two keep grids exact."""
     rng = np.random.default_rng([seed, 1])
-    tied = {"coef_bound", "slope_bounds", "ridge", "margin", "perturbation"} & options.keys()
-    if tied or rng.integers(3) == 0:
+    tied = {"coef_bound", "slope_bounds", "ridge", "margin", "separation", "perturbation"}
+    if tied & options.keys() or options["loss"] == "zero_one" or rng.integers(3) == 0:
         return X, y, 1.0
     unit = 2.0 ** rng.integers(-30, 31)
     if (X.round() == X).all():
@@ -105,6 +129,9 @@ def check(seed, kind=None, method="auto", solver="highs"):
     problem = ERMProblem(X, y, modes, **options)
     result = solve(problem, method, solver, gap=1e-6)
     objective, slack = result.objective / unit, 2e-5 * (1 + abs(best))
+    if best == np.inf:
+        assert result.solution is None
+        return result.status, True
     assert result.objective == problem.evaluate(result.solution)
     assert result.bound / unit <= best + slack
     assert objective >= best - slack
@@ -116,11 +143,13 @@ def check(seed, kind=None, method="auto", solver="highs"):
 if __name__ == "__main__":
     first, count, tally = int(sys.argv[1]), int(sys.argv[2]), Counter()
     for number in range(first, first + count):
+        kind = "mixed" if number % 5 else KINDS[number // 5 % len(KINDS)]
         try:
-            outcome = check(number, None, *sys.argv[3:])
+            outcome = check(number, kind, *sys.argv[3:])
         except Exception as error:
             outcome = ("FAILED", repr(error)[:200])
         if outcome not in (("optimal", True), ("restricted", True)):
-            print(number, KINDS[number % len(KINDS)], outcome, flush=True)
+            print(number, kind, outcome, flush=True)
         tally[outcome[0]] += 1
     print(dict(tally))
+    sys.exit("FAILED" in tally)

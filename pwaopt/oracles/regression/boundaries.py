@@ -36,6 +36,7 @@ class Boundaries:
         if (
             earlier != path[:-1].tobytes()
             or weights is None
+            or weights.size != sides.rows.shape[1]
             or not (sides.rows @ weights.ravel() > sides.floors).all()
         ):
             bound, weights = self._on_sphere(sides, effort)
@@ -51,21 +52,32 @@ class Boundaries:
         )[1]
         if weights is None:
             return None
-        return self.design.partition(weights.reshape(self.cost.shape) @ self.space.basis.T)
+        vectors = np.zeros(self.cost.shape)
+        vectors[self._vectors(chosen)] = weights.reshape(-1, self.cost.shape[1])
+        return self.design.partition(vectors @ self.space.basis.T, chosen)
 
     def room(self, rows: Ints, chosen: Ints) -> float:
         """How far beyond the margin boundaries can stay from these rows."""
         return self._sides(rows, chosen).widest()[0]
 
+    def _vectors(self, chosen: Ints) -> Ints:
+        """The weight vectors that are constrained. Modes without rows need no separation."""
+        if self.problem.separates_used_modes:
+            return np.unique(chosen) if len(chosen) else np.arange(1)
+        return np.arange(len(self.cost))
+
     def _sides(self, rows: Ints, chosen: Ints) -> Sides:
-        place, match = np.nonzero(self.choices.signs[chosen])
+        vectors = self._vectors(chosen)
+        scores = self.choices.scores[:, vectors]
+        is_played = abs(scores).sum(axis=1) == abs(self.choices.scores).sum(axis=1)
+        place, match = np.nonzero((self.choices.signs * is_played)[chosen])
         signs = self.choices.signs[chosen[place], match]
         points = self.space.rows[rows[place]]
         sizes = abs(points).max(axis=1)
-        mixes = signs[:, None] * self.choices.scores[match]
+        mixes = signs[:, None] * scores[match]
         matrix = mixes[:, :, None] * (points / sizes[:, None])[:, None, :]
         floors = self.space.margins[rows[place]] / sizes
-        upper = np.tile(self.space.upper, len(self.cost))
+        upper = np.tile(self.space.upper, len(vectors))
         # Ties go to the lowest mode, so only a higher one must lead.
         strict = (floors == 0) & ((signs < 0) | (self.problem.partition != "argmax"))
         return Sides(
@@ -74,7 +86,9 @@ class Boundaries:
 
     def _on_sphere(self, sides: Sides, effort: int) -> tuple[float, Floats | None]:
         if self.problem.partition == "argmax":
-            return self.sphere.minimise(sides, self.cost, effort)
+            # Vectors are left out only where the cost is zero.
+            count = sides.box.shape[1] // self.cost.shape[1]
+            return self.sphere.minimise(sides, self.cost[:count], effort)
         total, vectors = 0.0, []
         for match, own in enumerate(np.arange(self.cost.size).reshape(self.cost.shape)):
             used = sides.rows[:, own].any(axis=1)

@@ -20,7 +20,7 @@ class Candidates:
 
     def __init__(self, problem: ERMProblem, run: Run[PWAFunction]) -> None:
         self.problem, self.run = problem, run
-        self.design = Design(problem)
+        self.design = Design(problem, conditioned=True)
         self.pieces = Pieces(self.design)
         self.rng = np.random.default_rng(run.options.seed)
 
@@ -45,7 +45,7 @@ class Candidates:
         if partition is None:
             return math.inf
         labels = partition.modes(self.design.X)
-        if self.problem.interchangeable and not self.problem.separation:
+        if self.problem.interchangeable:
             partition, labels = self._tidied(partition, labels)
         pieces = self.fit(labels)
         if pieces is None:
@@ -71,7 +71,8 @@ class Candidates:
         """Drop modes without rows, and number the rest along the first split column."""
         sizes = np.bincount(labels, minlength=1)
         used = np.flatnonzero(sizes) if sizes.any() else np.zeros(1, dtype=np.int64)
-        if partition.columns and len(used) > 1:
+        # Separated boundaries may tie a row, and then the order decides its mode.
+        if partition.columns and len(used) > 1 and not self.problem.separation:
             used = used[
                 np.argsort(np.bincount(labels, self.design.terms[:, 0])[used] / sizes[used])
             ]

@@ -8,6 +8,8 @@ from pwaopt.oracles.regression.factors import factors_of
 
 # Proofs treat differences near RESOLUTION as rounding. Real detail this close to it voids them.
 _FINE = 300 * RESOLUTION
+# Fits drop what is below RESOLUTION, which shows in their loss beside a column this slight.
+_FINE_DEPENDENCE = 2e4 * RESOLUTION
 _SAMPLE = 2000
 
 
@@ -25,9 +27,21 @@ def rank_note(design: Design) -> str:
     )
 
 
+def rounding_of_weights(design: Design) -> float:
+    """How far rounding in rows of extreme weight can lift a bound."""
+    heavy = design.weights[design.weights > design.heaviest].sum()
+    return float(design.unit * heavy * RESOLUTION ** (2 if design.problem.loss == "squared" else 1))
+
+
 def is_resolved(design: Design) -> bool:
-    """Whether distinct values stay distinct after scaling, unlike 1e-9 beside 1e9."""
+    """Whether distinct values stay distinct after scaling, unlike 1e-9 beside 1e9.
+
+    Distinct regressors must stay distinct too.
+    """
     problem = design.problem
+    is_tame = problem.ridge or np.isfinite([problem.lower[:-1], problem.upper[:-1]]).all()
+    if not is_tame and len(design.nearly_dependent(_FINE_DEPENDENCE)):
+        return False
     regressors = zip(problem.regress_columns, design.origin, design.spread, strict=True)
     scalings = {column: (origin, spread) for column, origin, spread in regressors}
     for j, column in enumerate(problem.split_columns):

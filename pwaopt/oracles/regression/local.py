@@ -27,22 +27,34 @@ class LocalSearch:
         if self.is_tournament:
             self.rows = replace(self.rows, winners=winners(self.problem))
 
-    def search(self, warm: PWAFunction | None = None, patience: int = 0) -> None:
+    def search(
+        self, warm: PWAFunction | None = None, patience: int = 0, *, doubt_warm: bool = False
+    ) -> None:
+        """With `doubt_warm`, a warm start that may be stuck is followed by a cold search."""
         patience = patience or (6 if self.design.n_rows < 400 else 12)
         problem, rows = self.problem, self.argmax_rows
         if problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1:
-            start = Start(rows, problem.n_modes, self.candidates.rng, self.run.exhausted)
-            if warm is None:
-                self._adapt(start.cold(patience))
-            elif warm.partition.kind == "argmax":
-                self._adapt(start.warm(self.design.gate_weights(warm.partition)))
-            else:
-                self.improve(self.design.gate_weights(warm.partition))
+            rng = self.candidates.rng
+            unused = rng.bit_generator.state
+            if warm is None or (not self._resume(warm, doubt_warm) and not self.run.exhausted()):
+                # The same draws as without a warm start, so that the answer is no worse.
+                rng.bit_generator.state = unused
+                self._adapt(Start(rows, problem.n_modes, rng, self.run.exhausted).cold(patience))
         if self.run.solution is None or not self.candidates.has_plain_boundaries:
             self.offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
         if self.run.solution is None and problem.unit_boundaries:
             nothing = np.empty(0, dtype=np.int64)
             self.candidates.offer(self.candidates.boundaries.partition(nothing, nothing))
+
+    def _resume(self, warm: PWAFunction, doubt: bool) -> bool:
+        """Search from a warm start. False if it is doubted, and may be stuck."""
+        scores, problem = self.design.gate_weights(warm.partition), self.problem
+        if warm.partition.kind != "argmax":
+            self.improve(scores)
+            return not doubt or (not problem.perturbation and self.run.objective == 0)
+        start = Start(self.argmax_rows, problem.n_modes, self.candidates.rng, self.run.exhausted)
+        self._adapt(fit := start.warm(scores))
+        return not doubt or start.is_settled(fit)
 
     def improve(self, scores: Floats, rounds: int = _ROUNDS) -> None:
         """Polish regions of the problem's own class on its own loss, and offer them."""
@@ -75,10 +87,18 @@ class LocalSearch:
             and self.problem.loss == "squared"
         ):
             self.offer(fit.scores, fit)
-            return
-        labellings = 1 if self.problem.interchangeable else _RELABELLINGS
-        for order in islice(permutations(range(self.problem.n_modes)), labellings):
-            self.improve(self._in_class(fit.scores, order))
+        else:
+            labellings = 1 if self.problem.interchangeable else _RELABELLINGS
+            for order in islice(permutations(range(self.problem.n_modes)), labellings):
+                if self.run.solution is None or not self.run.exhausted():
+                    self.improve(self._in_class(fit.scores, order))
+        # Where a mode costs a penalty or needs room, fewer modes can be better.
+        has_price = self.problem.ridge or not self.candidates.has_plain_boundaries
+        if has_price and not self.problem.counts_every_mode and not self.run.exhausted():
+            if len(fit.scores) > 2:
+                self._adapt(rows.polish(rows.one_fewer(fit), self.candidates.rng, 3))
+            elif len(fit.scores) == 2:
+                self.offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
 
     def _in_class(self, scores: Floats, order: tuple[int, ...] | None = None) -> Floats:
         """The same regions as scores of the problem's class, with the modes in this order."""

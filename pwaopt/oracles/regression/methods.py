@@ -10,7 +10,7 @@ from pwaopt.core.design import RESOLUTION
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.regression import ERMProblem
 from pwaopt.oracles.regression.candidates import Candidates
-from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note
+from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note, rounding_of_weights
 from pwaopt.oracles.regression.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.knots import Knots
 from pwaopt.oracles.regression.local import LocalSearch
@@ -35,6 +35,8 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
     try:
         (_auto if run.options.method == "auto" else _milp)(candidates, warm)
     finally:
+        if candidates.floor < run.bound < math.inf:
+            run.bound = max(run.bound - rounding_of_weights(candidates.design), candidates.floor)
         if run.bound > candidates.floor and not is_resolved(candidates.design):
             run.prove_inside(run.bound, {"resolution": RESOLUTION})
             run.bound = candidates.floor
@@ -52,7 +54,9 @@ def _start(candidates: Candidates, warm: PWAFunction | None) -> None:
     elif candidates.problem.continuous:
         start_envelopes(candidates)
     else:
-        LocalSearch(candidates).search(warm)
+        # A proof that stalls starts the local search afresh by itself.
+        is_last_word = candidates.run.options.method != "auto" or not can_walk(candidates.design)
+        LocalSearch(candidates).search(warm, doubt_warm=is_last_word)
 
 
 def _milp(candidates: Candidates, warm: PWAFunction | None) -> None:

@@ -33,8 +33,12 @@ class Pieces:
     def __init__(self, design: Design) -> None:
         self.design, self.problem = design, design.problem
         self.space = space = PieceSpace(design)
-        boxed = np.isfinite([space.lower, space.upper]).any()
-        self.free = not (boxed or self.problem.ridge or self.problem.shared_slopes)
+        self.free = self.problem.has_free_pieces
+        # The fits charge every mode its ridge. One without rows gets this least charge back.
+        charges = space.ridge * np.clip(0.0, space.lower, space.upper) ** 2
+        charges[list(self.problem.shared_slopes)] = 0.0
+        self._refund = design.targets.shape[1] * float(charges.sum())
+        self._refund *= not self.problem.counts_every_mode
         self.is_quick = self.problem.loss == "squared" and space.unknown.size <= _MOST_QUICK
         self._layout = Layout(space.unknown, space.shift, space.lower, space.upper, space.ridge)
         self._least_anchors = np.array([space.least(anchor) for anchor in space.anchors])
@@ -72,6 +76,8 @@ class Pieces:
             members = [np.flatnonzero(labels == k) for k in range(len(linear))]
             blocks = [(design.table.take(own, axis=0), design.weights[own]) for own in members]
             bound, pieces = self._fit_blocks(blocks, linear, joins)
+        if self._refund:
+            bound -= self._refund * (len(linear) - np.isin(range(len(linear)), labels).sum())
         return design.unit * (bound + unsettled), pieces
 
     def quick_bound(
@@ -82,6 +88,10 @@ class Pieces:
         `anchored` holds the anchors' labels. It stops once the bound is `enough`.
         """
         design, (linear, unsettled) = self.design, self._linear(anchored)
+        if self._refund:
+            is_empty = factors[:, 0, 0] == 0
+            is_empty[anchored[anchored >= 0]] = False
+            unsettled -= self._refund * is_empty.sum()
         pieces, goal = np.empty_like(linear), enough / design.unit - unsettled
         given = self._layout, factors, linear, design.table, *(joins or _NO_JOINS)[:3]
         return design.unit * (constrained_bound(*given, goal, pieces) + unsettled), pieces

@@ -12,6 +12,8 @@ from pwaopt.oracles.regression.line_search import Band, search_lines, size_charg
 from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
 
 _DIVERGED = 1e50
+# Beside a value far above this, Gram matrices lose the other rows to rounding.
+_EXTREME = 1e3
 _NO_LABELS = np.empty(0, dtype=np.int64)
 # A mode is cut at these shares of its rows. The outer ones find small groups of outliers.
 _SHARES = np.array([1, 3, 8, 16, 27, 39, 50, 61, 73, 84, 92, 97, 99]) / 100
@@ -31,6 +33,14 @@ class Fit(NamedTuple):
     @property
     def loss(self) -> float:
         return float(self.losses.sum())
+
+
+def _tamed(design: Design) -> Floats:
+    """The design's table, with wild targets pulled in. They still stand out."""
+    if abs(design.targets).max(initial=0) <= _EXTREME:
+        return design.table
+    limits = _EXTREME * abs(design.regressors).max(axis=1, keepdims=True)
+    return np.hstack([design.regressors, design.targets.clip(-limits, limits)])
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Rows:
         axes = np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T.astype(
             float
         )
-        arrays = (design.gates, design.table, design.weights, counts)
+        arrays = (design.gates, _tamed(design), design.capped_weights(_EXTREME**2), counts)
         return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes)
 
     def __len__(self) -> int:
@@ -196,6 +206,11 @@ class Rows:
 
     def without(self, fit: Fit, mode: int) -> Fit:
         return self.fit(np.delete(fit.scores, mode, axis=0))
+
+    def one_fewer(self, fit: Fit) -> Fit:
+        """The best of dropping a mode and merging two."""
+        fewer = min((self.without(fit, mode) for mode in range(len(fit.scores))), key=self.rank)
+        return min(fewer, self.merged(fit), key=self.rank)
 
     def cheapest_merge(self, fit: Fit) -> tuple[float, list[int]]:
         """The least loss that joining two modes adds, and those two."""

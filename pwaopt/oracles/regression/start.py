@@ -48,7 +48,7 @@ class Start:
             # Two modes with one piece mean that fewer will do, but perhaps in another layout.
             if self.rows.cheapest_merge(fit)[0] < fit.loss:
                 return self.cold(patience=6)
-            fit = self._one_fewer(self.rows, fit)
+            fit = self.rows.one_fewer(fit)
         scores, levels = fit.scores, self.levels[-1:]
         if 0 < (fit.sizes > 0).sum() < self.n_modes:
             first, levels = self.levels[0], self.levels
@@ -56,6 +56,12 @@ class Start:
         for rows in levels:
             fit = self._sharpen(rows, fit if len(fit.labels) == len(rows) else rows.fit(fit.scores))
         return self._polish(self.rows, fit, 30)
+
+    def is_settled(self, fit: Fit) -> bool:
+        """Whether a cold search would stop at these regions too."""
+        rows = [rows for rows in self.levels if len(rows) <= _SECOND_SAMPLE] or self.levels[:1]
+        is_full = len(fit.scores) == self.n_modes or self.rows.is_exact(fit)
+        return is_full and self._is_done(rows[-1], rows[-1].fit(fit.scores))
 
     def _wander(self, rows: Rows, best: Fit, patience: int) -> Fit:
         moves = (self._split_and_merge, self._drop_and_split, self._restart)
@@ -109,11 +115,7 @@ class Start:
 
     def _split_and_merge(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
         more = self._split(rows, rows.soften(fit, 0.3), soft=soft, greedy=False)
-        return self._settle(rows, self._one_fewer(rows, more), soft)
-
-    def _one_fewer(self, rows: Rows, fit: Fit) -> Fit:
-        fewer = [rows.without(fit, mode) for mode in range(len(fit.scores))]
-        return min(*fewer, rows.merged(fit), key=rows.rank)
+        return self._settle(rows, rows.one_fewer(more), soft)
 
     def _drop_and_split(self, rows: Rows, fit: Fit, soft: bool) -> Fit:
         fit = rows.soften(fit, 0.3)
