@@ -129,8 +129,10 @@ def test_a_table_resumes_only_on_the_same_rows_or_with_append(table, tmp_path):
     assert run(tmp_path / "later.csv", "--append").json["loss"] == whole["loss"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_live_stream_is_answered_at_once_and_survives_being_killed(table, tmp_path, stop):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_live_stream_is_answered_at_once_and_survives_being_killed(table, tmp_path, name):
+    stop = signal.Signals[name]
     checkpoint, lines = tmp_path / "c.json", table.read_text().splitlines(keepends=True)
     arguments = ["--target", "y", "--checkpoint", str(checkpoint), "--checkpoint-every", "0"]
     command = [sys.executable, "-m", "pwaopt", "learn", "-", "--predictions", "-", *arguments]

@@ -1,6 +1,4 @@
 import os
-import resource
-import signal
 import subprocess
 import sys
 
@@ -29,6 +27,7 @@ def test_ctrl_c_leaves_the_old_file_and_no_draft(old):
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_names_it(old, monkeypatch):
+    resource = pytest.importorskip("resource")
     # Under the limit, an import would leave a truncated .pyc behind.
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     problem = ERMProblem(np.arange(1000), np.arange(1000))
@@ -47,10 +46,12 @@ def test_a_kill_leaves_the_old_file(old):
         "import os, sys; from pwaopt.files.atomic import write_text;"
         "os.fsync = lambda _: os.kill(os.getpid(), 9); write_text(sys.argv[1], 'new')"
     )
-    assert subprocess.run([sys.executable, "-c", script, old]).returncode == -signal.SIGKILL
+    killed = subprocess.run([sys.executable, "-c", script, old])
+    assert killed.returncode in (-9, 9)  # POSIX, Windows
     assert old.read_text() == "old"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="links and permissions are POSIX's")
 def test_a_link_and_permissions_outlive_a_write(old):
     old.chmod(0o600)
     (link := old.with_name("latest.json")).symlink_to(old)
