@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pwaopt.cli.options import names
+from pwaopt.cli.output import note
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.lags import Lags
 from pwaopt.files.headers import key
@@ -29,7 +30,7 @@ def listed(table: Table, text: str | None) -> list[str] | None:
     if text in table.names:
         return [text]
     found = names(text)
-    return None if found is None else list(dict.fromkeys(map(table.find, found)))
+    return None if found is None else table.find_all(found)
 
 
 def plain_dataset(
@@ -48,6 +49,9 @@ def plain_dataset(
     others = [*targets, *([table.find(weights)] if weights else [])]
     if features is None and (split is None or regress is None):
         features = usable_inputs(table, others, labels or [])
+        if not (features or regress) and split is None:
+            note("The table has no inputs, so the regions use the row number.")
+            split = [ROW]
     unstated = split is None
     split, regress = (features if part is None else part for part in (split, regress))
     inputs = list(dict.fromkeys([*(features or []), *(regress or []), *(split or [])]))

@@ -1,5 +1,7 @@
 """Options that several commands share. Write `method: Method = "auto"` in a signature."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,19 +37,48 @@ def names(listed: str | None) -> list[str] | None:
     return [name.strip() for name in listed.split(",") if name.strip()]
 
 
-# How to read a table: pass these on to `read_table`, and the last to `Table.frame`.
+_READING = {
+    "sheet": ("NAME", "The sheet of a workbook."),
+    "header": ("ROW", "The row that names the columns, from 1; 0 if none does."),
+    "names": ("A,B", "Names for the columns, in place of the file's."),
+    "skip_rows": ("1-3,7,90-", "The numbers of rows to leave out."),
+    "missing": ("M,-9999", "Marks and codes for a missing value."),
+    "keep": ("9999", "Numbers that look like such codes, but were measured."),
+    "flags": ("*,b", "Marks beside numbers to ignore."),
+    "decimal": ("point|comma", "If numbers are ambiguous."),
+    "date_order": ("dmy|mdy", "If dates are ambiguous."),
+    "encoding": ("NAME", "If not UTF-8, UTF-16 or Western Windows: cp1251, gbk, ..."),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `read_table`, which reach it as its `**reading`."""
+    *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+    for name, (metavar, explanation) in _READING.items():
+        kind = int | None if name == "header" else str | None
+        option = Option(f"--{name.replace('_', '-')}", metavar=metavar, help=explanation)
+        own.append(
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind, option],
+            )
+        )
+    command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+    return command
+
+
 Data = Annotated[
     Path,
-    Argument(
-        help="A table: CSV or other delimited text, a workbook, Parquet, Stata, or - for stdin."
-    ),
+    Argument(help="A table: delimited text, a workbook, Parquet, Stata, .mat, .npy; - for stdin."),
 ]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-Decimal = Annotated[str | None, Option(metavar="point|comma", help="If numbers are ambiguous.")]
-DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="If dates are ambiguous.")]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="If not Unicode or Western Windows: cp1251, gbk, ...")
-]
+# Until every command has `reads_tables`.
+Sheet = Annotated[str | None, described(*_READING["sheet"])]
+Decimal = Annotated[str | None, described(*_READING["decimal"])]
+DateOrder = Annotated[str | None, described(*_READING["date_order"])]
+Encoding = Annotated[str | None, described(*_READING["encoding"])]
 Lags = Annotated[str | None, Option(metavar="N|1,12", help="Regress on the past.")]
 InputLags = Annotated[
     str | None, Option(metavar="N|0,1", help="The inputs' lags; 0 is the present. Default: --lags.")

@@ -2,6 +2,8 @@
 
 import logging
 import re
+import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pwaopt.files.dates import are_dates, dates_of
-from pwaopt.files.patterns import MISSING, MISSING_LABEL, NUMBER_LIKE, TIME_OF_DAY, matching, refuse
+from pwaopt.files.patterns import DURATION, MISSING, MISSING_LABEL, NUMBER_LIKE, matching, refuse
 
 # How a number is written when its decimal mark is a point, or a comma.
 STYLES = {
@@ -19,6 +21,8 @@ STYLES = {
     r"(e[-+]?\d+)?|inf|infinity)"
     for mark, group in (".,", ",.")
 }
+# What a flag can stand beside: a number, or the colon that Eurostat writes for none.
+_FLAGGED = r"[-+−]?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?|:"
 
 _log = logging.getLogger("pwaopt")
 
@@ -35,6 +39,7 @@ class Converter:
     decimal: str | None = None
     date_order: str | None = None
     separator: str = ","
+    flags: Sequence[str] = ()
 
     def convert(self, cells: pd.Series) -> pd.Series:
         """Missing cells become NaN or NaT. A unit that numbers share is in `attrs["unit"]`."""
@@ -42,7 +47,10 @@ class Converter:
             with suppress(pa.ArrowInvalid):
                 values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
                 return pd.Series(values, cells.index)
-        present = cells[~matching(cells, MISSING)]
+        bare = self._without_flags(cells)
+        present = bare[~matching(bare, MISSING)]
+        if present.empty and cells[~matching(cells, MISSING_LABEL)].nunique() > 1:
+            return _words(cells)  # ratings such as * and **
         if not matching(present, r"[ -~]*").all():
             present = present.str.normalize("NFKC")
         sample = present.iloc[:: 1 + len(present) // 1000]
@@ -50,15 +58,21 @@ class Converter:
             values = matching(present, "(?i)true|on").astype(float)
         elif len(present) and are_dates(sample):
             values = dates_of(present, self.date_order)
-        elif len(present) and _all_match(present, TIME_OF_DAY):
+        elif len(present) and _all_match(present, DURATION):
             whole = present.str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)
             values = pd.to_timedelta(whole.str.replace(",", ".")).dt.total_seconds()
-        elif matching(sample, NUMBER_LIKE).sum() >= len(sample) / 2:
+        elif _are_numbers(sample):
             values = self._numbers(present)
         else:
             return _words(cells)
         converted: pd.Series = values.reindex(cells.index)
         return converted
+
+    def _without_flags(self, cells: pd.Series) -> pd.Series:
+        if not self.flags:
+            return cells
+        flags = "(?:" + "|".join(map(re.escape, [*self.flags, " "])) + ")*"
+        return cells.str.replace(rf"^{flags}({_FLAGGED}){flags}$", r"\1", regex=True)
 
     @cached_property
     def _shown_marks(self) -> set[str]:
@@ -78,10 +92,10 @@ class Converter:
         readable = {mark: matching(text, style) for mark, style in STYLES.items()}
         mark = self.decimal or max(readable, key=lambda mark: readable[mark].sum())
         if not readable[mark].all():
-            like = "like the others in its column"
-            mostly = readable[mark].mean() > 0.9
-            hint = "" if mostly else "; if these are labels, name the column in --categorical"
-            refuse(cells, ~readable[mark], f"is not a number {like}{hint}")
+            remedy = _remedy(cells[~readable[mark]])
+            if readable[mark].mean() <= 0.9:
+                remedy += "; if these are labels, name the column in --categorical"
+            refuse(cells, ~readable[mark], f"is not a number like the others in its column{remedy}")
         doubtful = text.str.contains("[.,]").astype(bool)
         if not self.decimal and doubtful.any() and all(fits.all() for fits in readable.values()):
             if len(self._shown_marks) == 1:
@@ -128,6 +142,32 @@ def check_complete(values: pd.Series, cells: pd.Series, *, missing_ok: bool) -> 
         if isinstance(values.dtype, pd.CategoricalDtype) and cells[values.isna()].iloc[0] == "NA":
             remedy += "; if it is a label, name the column in --categorical"
         refuse(cells, values.isna(), f"is a missing value; {remedy}")
+
+
+def _are_numbers(cells: pd.Series) -> bool:
+    """Whether most cells are, or most distinct ones: a mark for no value can fill a column."""
+    is_number = matching(cells, NUMBER_LIKE)
+    is_varied = cells[is_number].nunique() > 3 * cells[~is_number].nunique()
+    return bool(is_varied or is_number.sum() >= len(cells) / 2)
+
+
+def _remedy(cells: pd.Series) -> str:
+    """The options that make these cells numbers or missing."""
+    flags, marks = set(), set()
+    for cell in cells.unique()[:1000]:
+        if flagged := re.fullmatch(rf"([^\d,]*?) *(?:{_FLAGGED}) *([^\d,]*)", cell):
+            flags |= set(" ".join(flagged.groups()).split())
+        elif not re.search(r"[\d,]", cell):
+            marks.add(cell)
+        else:
+            return ""
+    remedy = ""
+    if 0 < len(flags) <= 12:
+        remedy += f"; --flags={shlex.quote(','.join(sorted(flags)))} reads the number alone"
+    if 0 < len(marks) <= 12:
+        listed = shlex.quote(",".join(sorted(marks)))
+        remedy += f"; --missing={listed} --drop-missing leaves such rows out"
+    return remedy
 
 
 def _all_match(cells: pd.Series, pattern: str) -> bool:

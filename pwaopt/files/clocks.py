@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import InputError
+from pwaopt.files.dates import are_dates
+from pwaopt.files.grids import TEXT
 from pwaopt.files.tables import Table
 
 TIME_NAME = re.compile(
@@ -18,6 +19,14 @@ TIME_NAME = re.compile(
 )
 # These name a clock only if they count evenly.
 _COUNT_NAME = re.compile(r"(?i)step|sample")
+# Under any other name than these, a column that counts evenly may be an input on a ramp.
+_COUNTER_NAME = re.compile(
+    r"(?i)((elapsed|unix|sample|record|row|run) ?)?"
+    r"([#ijknt]|id|idx|index|no|nr|num|number|obs|row|rec|record|scan|frame|tick|count|counter|"
+    r"step|sample|round|iter|iteration|epoch|period|trend|elapsed|(date|time) ?(time|stamp|step)?|"
+    r"ms|(sec|second|min|minute|hour|day|week|month|quarter|year)s?)"
+    r"([ /(\[]+(s|sec|seconds|ms|us|min|minutes|h|hours|d|days)[)\]]?)?\.?"
+)
 # A step this many times the longest usual one is a gap. Weekends in daily prices are usual.
 _GAP, _USUAL = 1.5, 0.9
 
@@ -39,6 +48,12 @@ def is_clock(table: Table, name: str, runs: Sequence[Ints]) -> bool:
     return bool(is_orderly or _is_even(steps) or _is_even(np.diff(np.unique(values.dropna()))))
 
 
+def is_surely_no_input(table: Table, name: str) -> bool:
+    """Whether a column that acts as a clock also holds dates, or is named as clocks are."""
+    is_named = TIME_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name.replace("_", " "))
+    return bool(is_named) or table.column(name).dtype.kind == "M"
+
+
 def find_clocks(
     table: Table, runs: Sequence[Ints], taken: Collection[str], inputs: Collection[str]
 ) -> list[str]:
@@ -46,11 +61,15 @@ def find_clocks(
 
     Of dates and named clocks, one that the rows follow is preferred, and then the finest.
     """
-    clocks = {}
+    clocks, unread = {}, []
     for name in (name for name in table.names if name not in taken):
-        with suppress(InputError):  # a column that is not used cannot be at fault
+        try:
             if table.column(name).nunique() > 1 and is_clock(table, name, runs):
                 clocks[name] = _steps(table, name, runs)
+        except InputError as error:
+            # A column that is not used cannot be at fault, unless it may order the rows.
+            if TIME_NAME.fullmatch(name) or are_dates(table.cells[name].astype(TEXT).fillna("")):
+                unread.append(f"{error}. It may be the clock; --time row keeps the file's order")
 
     def is_sure(name: str) -> bool:
         is_named = bool(TIME_NAME.fullmatch(name) or _COUNT_NAME.fullmatch(name))
@@ -61,7 +80,10 @@ def find_clocks(
         is_followed = (clocks[name] >= 0).all() or (clocks[name] <= 0).all()
         return bool(is_followed), table.column(name).nunique()
 
-    if sure := sorted(filter(is_sure, clocks), key=merit):
+    sure = sorted(filter(is_sure, clocks), key=merit)
+    if unread and not (sure and merit(sure[-1])[0] and (clocks[sure[-1]] > 0).all()):
+        raise InputError(unread[0])
+    if sure:
         cycles = [n for n in clocks if n not in (sure[-1], *inputs) and not merit(n)[0]]
         return [sure[-1], *cycles]
     for name in (name for name in clocks if name not in inputs):

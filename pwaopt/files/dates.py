@@ -17,6 +17,8 @@ _RESPELT = {
     r"^(\d\d?)[-/.](\d{4})$": r"\2-\1",
     rf"^(\d\d?)({MONTHS})(\d{{4}})$": r"\1 \2 \3",
 }
+# dateutil reads UTC+01:00 as POSIX does, an hour behind. Without the zone's name it is ahead.
+_NAMED_OFFSET = r"(?i)\s*\(?(?:UTC|GMT|Z) ?([-+]) ?(\d\d?)(?::?(\d\d))?\)?(?: \(.*\))?$"
 _SHORT_YEAR = rf"(?i)^(\d\d?[-/.]\d\d?[-/.]|(?:\d\d?[- ])?(?:{MONTHS})[a-z]*[- ])(\d\d)( .*|)$"
 
 
@@ -30,7 +32,11 @@ def are_dates(cells: pd.Series) -> bool:
 
 
 def dates_of(cells: pd.Series, order: str | None) -> pd.Series:
-    text = cells
+    text = cells.str.replace("−", "-")
+    if matching(text, r"(?i).*(UTC|GMT|Z) ?[-+].*").any():
+        text = text.str.replace(
+            _NAMED_OFFSET, lambda m: f" {m[1]}{m[2]:0>2}:{m[3] or '00'}", regex=True
+        )
     if not matching(cells, r"\d{4}-\d\d-.*").all():
         for spelling, meaning in _RESPELT.items():
             text = text.str.replace(f"(?i){spelling}", meaning, regex=True)
@@ -42,6 +48,8 @@ def dates_of(cells: pd.Series, order: str | None) -> pd.Series:
         dated = text.where(matching(text.fillna(""), DATE_LIKE))
         dates = pd.to_datetime(dated, format="mixed", errors="coerce", utc=True)
     if dates.isna().any():
+        if (zoned := dates.isna() & matching(cells, r".*:\d\d.* [A-Z]{2,4}T")).any():
+            refuse(cells, zoned, "has an ambiguous time zone: write an offset such as +01:00")
         refuse(cells, dates.isna(), "is not a date like the others in its column")
     return pd.Series(dates.dt.tz_localize(None))
 

@@ -5,7 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from datetime import timedelta
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,22 @@ from pyarrow import csv as arrow_csv
 
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
+from pwaopt.files.reading import Reading
 
 TEXT = pd.StringDtype("pyarrow")
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 200, 100_000
+_NUMBER = re.compile(r"(?<!\S)[-+]?[.,]?\d\S*")
 
 
-def text_grid(text: str) -> tuple[pd.DataFrame, str]:
+def text_grid(text: str, reading: Reading) -> tuple[pd.DataFrame, str]:
     """The cells, and the separator between them."""
     if "\0" in text[:100]:
-        raise InputError("it is not a table of text; workbooks and Parquet need their suffix")
-    separator, width = _layout(text)
+        raise InputError(
+            "it is not a table of text: other formats need their suffix, and UTF-32 needs "
+            "--encoding utf-32"
+        )
+    separator, width = _layout(text, reading)
     if separator == " ":
         text = re.sub(r"(?m)^ +| +(?=\r?$)|(?<= ) +", "", text)
     uneven: dict[int, list[str]] = {}
@@ -51,7 +57,9 @@ def text_grid(text: str) -> tuple[pd.DataFrame, str]:
     grid.columns = pd.RangeIndex(width)
     grid.index = pd.RangeIndex(1, len(grid) + len(uneven) + 1).difference(list(uneven))
     if uneven:
-        rest = pd.DataFrame(list(uneven.values()), index=list(uneven), dtype=TEXT)
+        widest = max(map(len, uneven.values()))
+        padded = [cells + [""] * (widest - len(cells)) for cells in uneven.values()]
+        rest = pd.DataFrame(padded, index=list(uneven), dtype=TEXT)
         grid = pd.concat([grid, rest]).sort_index().fillna("")
     # The empty line added above is the last row, unless an open quote swallowed it.
     if "".join(grid.iloc[-1]):
@@ -78,6 +86,9 @@ def sheet_grids(content: bytes, sheet: str | None) -> Iterator[tuple[str, pd.Dat
 
 
 def _spelt(cell: object) -> str:
+    if isinstance(cell, timedelta):
+        minutes, seconds = divmod(abs(cell).total_seconds(), 60)
+        return f"{'-' * (cell.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
@@ -86,10 +97,13 @@ def _records(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _layout(text: str) -> tuple[str, int]:
+def _layout(text: str, reading: Reading) -> tuple[str, int]:
     """The separator that cuts most lines into equally many cells, and that count."""
-    lines = islice(io.StringIO(text[:SAMPLE_CHARACTERS], newline=None), SAMPLE_ROWS)
-    sample = [line.strip(" \n") for line in lines if line.strip() and not line.startswith("#")]
+    lines = io.StringIO(text[:SAMPLE_CHARACTERS], newline=None).readlines()
+    rows = pd.RangeIndex(1, len(lines) + 1)
+    kept = compress(lines, ~reading.skips(rows) & (rows >= (reading.header or 0)))
+    sample = [line.strip(" \n") for line in kept if line.strip() and not line.startswith("#")]
+    del sample[SAMPLE_ROWS:]
 
     def agreement(separator: str) -> tuple[int, int]:
         widths = Counter(len(record) for record in _records("\n".join(sample), separator))
@@ -100,7 +114,10 @@ def _layout(text: str) -> tuple[str, int]:
     # Decimal commas can cut as evenly as the true separator does, so commas come late.
     best = next(separator for separator in SEPARATORS if scores[separator][0] >= 0.7 * most)
     if 2 * most < len(sample):
-        best = " " if scores[" "][0] > max(most, 0.8 * len(sample)) else best
+        # Titles above and remarks beside the numbers make the widths uneven.
+        later = [len(_NUMBER.findall(line)) > 1 for line in sample[len(sample) // 2 :]]
+        is_spaced = scores[" "][0] > max(most, 0.8 * len(sample)) or np.mean(later) > 0.8
+        best = " " if is_spaced else best
     if best == "," and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in sample[1:]):
         # One column of decimal commas, under a header of one name.
         best = ";" if len(sample) > 1 and "," not in sample[0] else best

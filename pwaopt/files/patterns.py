@@ -10,9 +10,9 @@ from pwaopt.core.errors import InputError
 
 # Among categories only these are missing: None can be a treatment, and - a sign.
 MISSING_LABEL = r"(?i:|n/a|n\.a\.|nan|null|#[a-z/0]+[!?]?)|NA"
-MISSING = rf"{MISSING_LABEL}|(?i:na|nat|none)|[-–—?]|\.{{1,3}}"
+MISSING = rf"{MISSING_LABEL}|(?i:na|nat|none)|[-–—?*:./#_]+"
 NUMBER_LIKE = r"(?i)[-+−(]?[$€£¥]? ?[-+−]?([.,]?\d.*|inf|infinity)"
-TIME_OF_DAY = r"\d+:\d\d:\d\d([.,]\d+)?|\d\d?:\d\d"
+DURATION = r"(-?\d+ days? \+?|-)?\d+:\d\d:\d\d([.,]\d+)?|\d\d?:\d\d"
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 DATE_LIKE = (
     r"(?i)\d{4}[-/]\d\d?\b.*|\d\d?([-/]\d\d?[-/]|\.\d\d?\.)(\d\d|\d{4})\b.*|\d{4}\.\d\d?\.\d\d?"

@@ -1,6 +1,7 @@
 """A table's rows as trajectories: what every command that works with lags reads."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.lags import Lags
-from pwaopt.files.clocks import find_clocks, in_time_order, is_clock
+from pwaopt.files.clocks import find_clocks, in_time_order, is_clock, is_surely_no_input
 from pwaopt.files.inputs import usable_inputs
 from pwaopt.files.tables import ROW, Table, note_dropped
 
@@ -98,10 +99,20 @@ def read_series(
 
 
 def _inputs(table: Table, runs: Sequence[Ints], taken: list[str]) -> list[str]:
-    inputs = []
+    inputs, ramps, others = [], [], []
     for name in usable_inputs(table, taken):
         if table.column(name).dtype.kind == "f" and not is_clock(table, name, runs):
             inputs.append(name)
+        elif table.column(name).dtype.kind == "f" and not is_surely_no_input(table, name):
+            ramps.append(name)
         else:
-            _log.info(f"{name!r} is a clock or text, so not an input. --features chooses them.")
+            others.append(name)
+    if ramps:
+        with_it, without = (shlex.quote(",".join(n) or "none") for n in (inputs + ramps, inputs))
+        raise InputError(
+            f"{table.source}: {ramps[0]!r} changes in even steps, as both a clock and a ramp do: "
+            f"give --features {with_it} if it is an input, or --features {without} if it is not"
+        )
+    for name in others:
+        _log.info(f"{name!r} is a clock or text, so not an input. --features chooses them.")
     return inputs

@@ -16,14 +16,17 @@ from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.encoding import Column, columns_of, encode, term_names
 from pwaopt.estimators.lags import Lags
+from pwaopt.files import codes
 from pwaopt.files.clocks import TIME_NAME
-from pwaopt.files.headers import REMARK, TOTAL, key
+from pwaopt.files.headers import REMARK, TOTAL
 from pwaopt.files.inputs import usable_inputs
 from pwaopt.files.patterns import MISSING
+from pwaopt.files.reading import Reading, entries, numbers_in
 from pwaopt.files.series import read_series
 from pwaopt.files.tables import Table, read_table
 
 STDIN = "standard input"
+_LIVE_OPTIONS = ("missing", "keep")
 
 
 class Rows(NamedTuple):
@@ -65,34 +68,38 @@ def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
     Standard input is read a line at a time if it starts as plain comma-separated numbers under
     a header. Any other table is read to its end first.
     """
-    if both := set(map(key, request.features or ())) & set(map(key, request.targets)):
-        raise InputError(f"{min(both)!r} is a target, so it cannot be a feature; see --lags")
     if str(path) != "-":
         return _of_table(read_table(path, request.wanted, **reading), request)
     head = [sys.stdin.buffer.readline(), sys.stdin.buffer.readline()]
     header, first = ([cell.strip() for cell in _cells(line)] for line in head)
-    special = [*reading.values(), request.categorical, request.trajectory, request.time]
+    told = [value is not None for name, value in reading.items() if name not in _LIVE_OPTIONS]
+    special = [*told, request.categorical, request.trajectory, request.time]
     plain = len(header) == len(first) == len(set(header)) and not any(special)
     if plain and set(request.wanted) <= set(header) and all(header):
-        features = request.features
+        _check_apart(features := request.features, request.targets)
         clocks = [name for name in header if request.lags and TIME_NAME.fullmatch(name)]
         if features is None:
             features = [name for name in header if name not in (*request.targets, *clocks)]
         timing = [name for name in clocks if name not in (*features, *request.targets)][:1]
         places = [header.index(name) for name in (*timing, *features, *request.targets)]
         if all(math.isfinite(_number(first[place])) for place in places):
-            rows = _live(chain(head[1:], sys.stdin.buffer), header, places, request.drop_missing)
+            lines = chain(head[1:], sys.stdin.buffer)
+            rows = _live(lines, header, places, Reading(**reading), request.drop_missing)
             rows = _forwards(rows, timing[0]) if timing else rows
             return Rows(tuple(map(Column, features)), list(request.targets), rows, None)
     content = b"".join(head) + sys.stdin.buffer.read()
     return _of_table(read_table(STDIN, request.wanted, content=content, **reading), request)
 
 
+def _check_apart(features: Sequence[str] | None, targets: Sequence[str]) -> None:
+    if both := set(features or ()) & set(targets):
+        raise InputError(f"{min(both)!r} is a target, so it cannot be a feature; see --lags")
+
+
 def _of_table(table: Table, request: Request) -> Rows:
-    targets, labels = (
-        [*map(table.find, names)] for names in (request.targets, request.categorical)
-    )
-    features = None if request.features is None else [*map(table.find, request.features)]
+    targets, labels = table.find_all(request.targets), table.find_all(request.categorical)
+    features = None if request.features is None else table.find_all(request.features)
+    _check_apart(features, targets)
     if lags := request.lags:
         series = read_series(
             table,
@@ -114,12 +121,21 @@ def _of_table(table: Table, request: Request) -> Rows:
 
 
 def _live(
-    lines: Iterator[bytes], header: list[str], places: list[int], drop_missing: bool
+    lines: Iterator[bytes],
+    header: list[str],
+    places: list[int],
+    reading: Reading,
+    drop_missing: bool,
 ) -> Iterator[Floats | None]:
+    marks, absent = entries(reading.missing), numbers_in(reading.missing)
+    watch = codes.Watch(len(places), numbers_in(reading.keep))
     for number, line in enumerate(lines, 2):
         cells = _cells(line)
         values = [_number(cells[place]) for place in places] if len(cells) == len(header) else []
-        if values and all(map(math.isfinite, values)):
+        if values and all(math.isfinite(value) and value not in absent for value in values):
+            if (j := watch.suspect(values)) is not None:
+                where = f"line {number}, column {header[places[j]]!r}: {cells[places[j]]!r}"
+                raise InputError(f"{STDIN}, {where} {codes.complaint([values[j]])}")
             yield np.array(values)
             continue
         cells = [cell.strip() for cell in cells]
@@ -133,9 +149,14 @@ def _live(
         if not values:
             raise InputError(f"{STDIN}, line {number}: {len(cells)} cells, not {len(header)}")
         for place, value in zip(places, values, strict=True):
-            if not (math.isfinite(value) or (drop_missing and re.fullmatch(MISSING, cells[place]))):
+            is_missing = value in absent or cells[place] in marks
+            is_missing = is_missing or bool(re.fullmatch(MISSING, cells[place]))
+            if not (drop_missing if is_missing else math.isfinite(value)):
                 where = f"line {number}, column {header[place]!r}"
-                raise InputError(f"{STDIN}, {where}: {cells[place]!r:.40} is not a finite number")
+                fault = (
+                    "is missing: give --drop-missing" if is_missing else "is not a finite number"
+                )
+                raise InputError(f"{STDIN}, {where}: {cells[place]!r:.40} {fault}")
         yield None
 
 

@@ -1,33 +1,30 @@
-"""The one table reader: delimited text, workbooks, Parquet and Stata, as people save them."""
+"""The one table reader: delimited text, workbooks and stored arrays, as people save them."""
 
-import io
 import logging
-import struct
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from pwaopt.core.arrays import Bools, Floats, as_floats, check_choice
+from pwaopt.core.arrays import Bools, Floats, as_floats
 from pwaopt.core.errors import InputError
+from pwaopt.files import codes
 from pwaopt.files.atomic import Location
 from pwaopt.files.cells import Converter, categories, check_complete
-from pwaopt.files.dates import DATE_ORDERS
+from pwaopt.files.compressed import unpacked
 from pwaopt.files.grids import TEXT, sheet_grids, text_grid
-from pwaopt.files.headers import body, header_row, key
+from pwaopt.files.headers import body, check_names, header_rows, key
+from pwaopt.files.patterns import refuse
+from pwaopt.files.reading import DECIMALS, Reading, entries, numbers_in
+from pwaopt.files.stored import FORMATS, stored_frame
 from pwaopt.files.text import decoded, naming, read_bytes
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-FRAMES: dict[str, tuple[str, Callable[[io.BytesIO], pd.DataFrame]]] = {
-    ".parquet": ("Parquet", pd.read_parquet),
-    ".pq": ("Parquet", pd.read_parquet),
-    ".dta": ("Stata", pd.read_stata),
-}
-DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 ROW = "row"
 
 _log = logging.getLogger("pwaopt")
@@ -43,6 +40,7 @@ class Table:
     source: str
     cells: pd.DataFrame
     converter: Converter
+    reading: Reading
     _converted: dict[tuple[str, bool], pd.Series] = field(default_factory=dict)
 
     @property
@@ -59,8 +57,20 @@ class Table:
             listed = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
             close = get_close_matches(name, self.names, 1) if len(self.names) > 20 else []
             hint = f"did you mean {close[0]!r}?" if close else f"it has {listed}"
+            if row := self.cells.attrs.get("header"):
+                hint += f" (row {row} is taken for the header; --header or --names changes that)"
             raise InputError(f"{self.source} has no column {name!r}: {hint}")
         return found[0] if found else ROW
+
+    def find_all(self, parts: Sequence[str]) -> list[str]:
+        """As `find`, for a list that was cut at commas, even those inside a name."""
+        known, rest, found = set(map(key, self.names)), list(parts), []
+        while rest:
+            ends = (n for n in range(len(rest), 1, -1) if key(",".join(rest[:n])) in known)
+            count = next(ends, 1)
+            found.append(self.find(",".join(rest[:count])))
+            del rest[:count]
+        return list(dict.fromkeys(found))
 
     def frame(
         self, names: Sequence[str], *, drop_missing: bool = False, labels: Collection[str] = ()
@@ -101,24 +111,40 @@ class Table:
     def column(self, name: str, *, label: bool = False) -> pd.Series:
         """One column, with its missing values."""
         if (name, label) not in self._converted:
+            cells = self._cells(name)
             with naming(self.source):
-                self._converted[name, label] = self._convert(self._cells(name), label)
+                self._converted[name, label] = self._convert(cells, label)
         return self._converted[name, label]
 
     def _convert(self, cells: pd.Series, label: bool) -> pd.Series:
         if isinstance(cells.dtype, pd.DatetimeTZDtype):
             return pd.Series(cells.dt.tz_convert(None))
-        if label or isinstance(cells.dtype, pd.CategoricalDtype):
-            return categories(cells.astype(TEXT).fillna(""))
-        if cells.dtype.kind in "biuf":
-            return cells.astype(float)
         if cells.dtype.kind == "M":
             return cells
-        return self.converter.convert(cells.astype(TEXT).fillna(""))
+        if cells.dtype.kind == "m":
+            cells = cells.dt.total_seconds()
+        absent = numbers_in(self.reading.missing)
+        if cells.dtype.kind in "biuf" and not label:
+            values = cells.astype(float)
+        else:
+            text = cells.astype(TEXT).fillna("")
+            if marks := entries(self.reading.missing):
+                text = text.mask(text.isin([*marks, *map(str, absent)]), "")
+            if label or isinstance(cells.dtype, pd.CategoricalDtype):
+                return categories(text)
+            values = self.converter.convert(text)
+        if absent and values.dtype.kind == "f":
+            return values.mask(codes.among(values.to_numpy(float), absent))
+        return values
 
     def _check(self, name: str, values: pd.Series, *, missing_ok: bool) -> None:
+        cells = self._cells(name)
         with naming(self.source):
-            check_complete(values, self._cells(name), missing_ok=missing_ok)
+            check_complete(values, cells, missing_ok=missing_ok)
+            if values.dtype.kind == "f" and (
+                found := codes.suspects(values.to_numpy(), numbers_in(self.reading.keep))
+            ):
+                refuse(cells, values.isin(found), codes.complaint(found))
 
     def _cells(self, name: str) -> pd.Series:
         if (label := self.find(name)) in self.names:
@@ -132,64 +158,62 @@ def note_dropped(dropped: Bools) -> None:
 
 
 def read_table(
-    path: Location,
-    wanted: Sequence[str] = (),
-    *,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    encoding: str | None = None,
-    content: bytes | None = None,
+    path: Location, wanted: Sequence[str] = (), *, content: bytes | None = None, **options: Any
 ) -> Table:
-    """Read a table; "-" is standard input. The `wanted` names help to find its sheet and header.
+    """Read a table.
 
-    With `content`, `path` is only its name.
+    Parameters
+    ----------
+    path : path
+        The file, or "-" for standard input. With `content`, it is only the table's name.
+    wanted : list of str
+        Names of columns, which help to find the sheet and the header.
+    content : bytes, optional
+        What the file holds.
+    **options
+        Those of `Reading`, such as `header`, `skip_rows` and `missing`.
     """
-    if decimal is not None:
-        check_choice(decimal, "decimal mark", DECIMALS)
-    if date_order is not None:
-        check_choice(date_order, "date order", DATE_ORDERS)
+    reading, separator = Reading(**options), ""
     wanted = [name for name in wanted if name != ROW]
-    suffix, separator = Path(path).suffix.lower(), ""
     content = read_bytes(path) if content is None else content
     with naming(path):
+        content, suffix = unpacked(content, Path(path))
         if suffix in WORKBOOKS:
-            cells = body(_sheet(content, sheet, wanted), wanted)
-        elif suffix in FRAMES:
-            cells = _stored_frame(content, *FRAMES[suffix])
+            cells = body(_sheet(content, reading.sheet, wanted), wanted, reading)
+        elif suffix in FORMATS:
+            cells = _as_told(stored_frame(content, suffix, wanted), reading)
         else:
-            grid, separator = text_grid(decoded(content, encoding))
-            cells = body(grid, wanted)
+            text = decoded(content, reading.encoding)
+            grid, separator = text_grid(text, reading)
+            lines = re.split(r"\r\n?|\n", text) if separator == " " else None
+            cells = body(grid, wanted, reading, lines)
         if cells.empty:
             raise InputError("too few rows: at least 1 needed, 0 present")
     sample = cells.iloc[:: len(cells) // 300 + 1].to_numpy().ravel().tolist() if separator else []
-    mark = DECIMALS.get(decimal or "")
-    converter = Converter(pd.Series(sample, dtype=TEXT), mark, date_order, separator or ",")
-    return Table(str(path), cells, converter)
+    converter = Converter(
+        pd.Series(sample, dtype=TEXT),
+        DECIMALS.get(reading.decimal or ""),
+        reading.date_order,
+        separator or ",",
+        entries(reading.flags),
+    )
+    return Table(str(path), cells, converter, reading)
 
 
 def _sheet(content: bytes, sheet: str | None, wanted: Sequence[str]) -> pd.DataFrame:
-    """The one sheet that has the wanted columns or, if none has, the largest."""
+    """The one sheet that has the wanted columns or, if none has, the only one with a table."""
     grids = dict(sheet_grids(content, sheet))
-    tables = [
-        name
-        for name, grid in grids.items()
-        if (header_row(grid, wanted) is not None if wanted else min(grid.shape) > 1)
-    ]
-    if len(tables) > 1:
+    filled = [name for name, grid in grids.items() if min(grid.shape) > 1]
+    tables = [name for name, grid in grids.items() if grid.size and header_rows(grid, wanted)]
+    if len(tables := tables or filled) > 1:
         raise InputError(f"the sheets {', '.join(tables)} could all be meant: give --sheet")
     return grids[tables[0]] if tables else max(grids.values(), key=lambda grid: grid.size)
 
 
-def _stored_frame(
-    content: bytes, kind: str, reader: Callable[[io.BytesIO], pd.DataFrame]
-) -> pd.DataFrame:
-    try:
-        frame = reader(io.BytesIO(content))
-    except (pa.ArrowException, OSError, ValueError, struct.error) as error:
-        raise InputError(f"it is not a readable {kind} file: {error}") from None
-    if isinstance(frame.index, pd.DatetimeIndex) and "date" not in frame:
-        frame.index.name = frame.index.name or "date"
-    frame = frame.reset_index(drop=not all(frame.index.names))
-    frame.index += 1
-    return frame.rename(columns=lambda name: str(name).strip())
+def _as_told(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    if reading.header:
+        raise InputError("--header is for text and workbooks; --names renames these columns")
+    if names := entries(reading.names):
+        check_names(names, frame.shape[1], frame.shape[1])
+        frame = frame.set_axis(names, axis=1)
+    return frame[~reading.skips(frame.index)]

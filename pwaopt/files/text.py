@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bs4 import UnicodeDammit
+from ftfy import guess_bytes
 
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import Location
@@ -30,13 +30,12 @@ def read_text(path: Location) -> str:
 
 
 def decoded(content: bytes, encoding: str | None = None) -> str:
-    """Text: by its byte-order mark, as UTF-8 or as Windows text, unless `encoding` is named."""
-    if encoding is None:
-        return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    """Text in UTF-8, UTF-16 or a Western code page, unless `encoding` names another."""
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        text = content.decode(encoding) if encoding else guess_bytes(content)[0]
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"cannot read it as {encoding} text: {error}") from None
+        raise InputError(f"cannot read it as {encoding or 'Unicode'} text: {error}") from None
+    return text.removeprefix("\ufeff")
 
 
 @contextmanager

@@ -20,6 +20,7 @@ def _flag(name: str, explanation: str) -> Any:
     return Option(f"--{name}", help=explanation)
 
 
+@options.reads_tables
 def command(
     data: options.Data,
     target: Annotated[str, described("Y", "The column to predict, or several: a,b.")],
@@ -77,11 +78,8 @@ def command(
     instance: Annotated[Path | None, described("FILE", "Write the problem as an instance.")] = None,
     plot: options.Plot = None,
     json: options.Json = False,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    encoding: options.Encoding = None,
     drop_missing: options.DropMissing = False,
+    **reading: Any,
 ) -> None:
     """Fit a piecewise-affine model to a table."""
     from pwaopt.cli import datasets
@@ -109,12 +107,6 @@ def command(
     for message in (message for message, made in mistakes.items() if made):
         raise InputError(message)
 
-    reading: dict[str, Any] = {
-        "sheet": sheet,
-        "decimal": decimal,
-        "date_order": date_order,
-        "encoding": encoding,
-    }
     table = read_table(data, options.names(target) or [], **reading)
     if not (targets := datasets.listed(table, target)):
         raise InputError("--target names no column")
@@ -184,15 +176,21 @@ def command(
     report.add_model(criterion)
     # Whatever fails or is interrupted from here on, the fit is printed.
     try:
+        if instance:
+            save(fitted.problem, instance)
         if free_run and fitted.result.stop != "interrupted":
-            model = refined(model, fitted.problem, series.outputs, series.inputs, seed)
+            try:
+                model = refined(model, fitted.problem, series.outputs, series.inputs, seed)
+            except BaseException:
+                if out:
+                    save(model, out)
+                    output.note(f"Tuning did not finish, so {out} holds the one-step fit.")
+                raise
             fitted = fitted.with_function(model.function, TUNED)
             report = Report(fitted)
             report.add_model(criterion)
         if out:
             save(model, out)
-        if instance:
-            save(fitted.problem, instance)
         if past:
             report.add_dynamics(model, series)
         if polyhedra:

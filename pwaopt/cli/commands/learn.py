@@ -14,6 +14,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable
 
 
+@options.reads_tables
 def command(
     source: Annotated[
         Path, Argument(help="An online instance (.json), a table, or - for standard input.")
@@ -74,14 +75,11 @@ def command(
     append: Annotated[
         bool, Option("--append", help="The rows come after the checkpoint's.")
     ] = False,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    encoding: options.Encoding = None,
     drop_missing: options.DropMissing = False,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """Predict or plan online, a round at a time."""
     from pwaopt.cli import learn_report
@@ -116,12 +114,6 @@ def command(
     elif not (targets := options.names(target)):
         raise InputError("a table needs --target, the column to predict")
     else:
-        reading = {
-            "sheet": sheet,
-            "decimal": decimal,
-            "date_order": date_order,
-            "encoding": encoding,
-        }
         chosen = options.names(features), lagged, options.names(categorical) or ()
         request = Request(targets, *chosen, trajectory, time, drop_missing)
         table = open_rows(source, request, **reading)

@@ -12,6 +12,7 @@ from pwaopt.cli import options, output
 from pwaopt.files.atomic import check_writable, write_text
 
 
+@options.reads_tables
 def command(
     model: Annotated[Path, Argument(help="A model file, from fit --out.")],
     data: options.Data,
@@ -19,11 +20,8 @@ def command(
     time: options.Time = None,
     out: options.Out = None,
     json: options.Json = False,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    encoding: options.Encoding = None,
     drop_missing: options.DropMissing = False,
+    **reading: Any,
 ) -> None:
     """Predictions and modes as CSV, a line for each row. Columns are matched by name."""
     import numpy as np
@@ -40,12 +38,6 @@ def command(
     check_writable(out, inputs=(model, data))
     output.check_csv(out)
     loaded = load(model, "model", "arx", "function")
-    reading: dict[str, Any] = {
-        "sheet": sheet,
-        "decimal": decimal,
-        "date_order": date_order,
-        "encoding": encoding,
-    }
     if isinstance(loaded, ARXModel):
         function, targets, inputs = loaded.function, loaded.output_names, loaded.input_names
         table = read_table(data, [*targets, *inputs], **reading)

@@ -1,10 +1,11 @@
 """A regression instance: its rows written out, named in a table, or drawn from a recipe."""
 
+from dataclasses import fields
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pwaopt.core.arrays import plain
+from pwaopt.core.arrays import check_choice, plain
 from pwaopt.core.errors import InputError
 from pwaopt.core.planted import TEST_ROWS, planted
 from pwaopt.core.regression import ERMProblem
@@ -38,6 +39,7 @@ class TableSource(Schema):
     path: str
     target: str | list[str]
     features: list[str] | None = None
+    reading: dict[str, str | int | list[str | int | float]] | None = None
 
 
 class File(Instance):
@@ -97,10 +99,14 @@ class File(Instance):
         return ERMProblem(X, y, **options)
 
     def _rows_of(self, source: TableSource) -> tuple[Any, Any, list[str]]:
+        from pwaopt.files.reading import Reading
         from pwaopt.files.tables import read_table
 
         targets = [source.target] if isinstance(source.target, str) else source.target
-        table = read_table(self.beside(source.path), targets)
+        options: dict[str, Any] = source.reading or {}
+        for name in options:
+            check_choice(name, "reading option", [field.name for field in fields(Reading)])
+        table = read_table(self.beside(source.path), targets, **options)
         features = source.features
         if features is None:
             features = [name for name in table.names if name not in map(table.find, targets)]
