@@ -17,7 +17,7 @@ from pwaopt.files.spaced import Spacing
 MAX_PREAMBLE, MAX_UNIT_ROWS = 100, 3
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?[.,]?\d[-+\d.,:eE'’\s]*\)?%?")
-_SPOILT_VALUE = re.compile(r"(?i)[-+]?inf|\d+(\.\d+)?\s|.*\s\d")
+_SPOILT_VALUE = re.compile(r"(?i)[-+]?(inf|\d+[\s*]|\d+[.,]\d)|[<>]\d|.*\s\d")
 REMARK = "#( .*)?|```.*"
 TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average):?")
 _log = logging.getLogger("pwaopt")
@@ -72,7 +72,7 @@ def body(
     skipped = matching(rows.iloc[:, 0], REMARK)
     if header is not None:  # files that were joined repeat their header
         skipped |= (rows == grid.iloc[header]).all(axis=1)
-    rows = _without_margins(rows[~skipped])
+    rows = _without_margins(rows[~skipped], entries(reading.flags))
     if spacing:
         spacing.check_rows(rows)
     if names := entries(reading.names):
@@ -215,12 +215,12 @@ def _likely_header(grid: pd.DataFrame) -> int | None:
     return max(reversed(range(len(counts))), key=counts.__getitem__, default=None)
 
 
-def _without_margins(rows: pd.DataFrame) -> pd.DataFrame:
+def _without_margins(rows: pd.DataFrame, flags: list[str]) -> pd.DataFrame:
     """Without rows of units at the top, and totals and notes at the bottom."""
     if len(rows) < 3 or not (columns := _value_columns(rows)):
         return rows
     for _ in range(min(MAX_UNIT_ROWS, len(rows) - 2)):
-        top = rows.iloc[0, columns].tolist()
+        top = [cell.strip("".join(flags)) for cell in rows.iloc[0, columns]]
         spoilt = any(_is_value(cell) or _SPOILT_VALUE.match(cell) for cell in top)
         is_rule = all(re.fullmatch("[-=_]{4,}", cell) for cell in top)
         if spoilt or (all(re.fullmatch(MISSING, cell) for cell in top) and not is_rule):

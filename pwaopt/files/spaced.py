@@ -36,7 +36,7 @@ class Spacing:
         """Whether the first of the rows `above` the data surely names its columns."""
         row, *below = (row for _, row in above.iterrows())
         names, line = self.names(row), self.lines[above.index[0] - 1]
-        if not self.fits(row):
+        if not self.fits(row) or len(names) > max(self.width, self._widths.median()):
             return False
         if _COMMENT_SIGN.match(row.iloc[0]):
             worded = [other for other in below if re.search(r"\w", "".join(other))]

@@ -90,6 +90,20 @@ def test_names_lose_no_spoilt_first_row():
     assert table.numbers(["x", "y"]).tolist() == VALUES
 
 
+def test_a_flagged_first_row_is_not_taken_for_units():
+    with pytest.raises(InputError, match=r"row 2.*--flags"):
+        read(CSV.replace("1,21.5", "1*,21*", 1)).numbers(["y"])
+    assert (
+        read(CSV.replace("1,21.5", "1e,E21.5", 1), flags="e,E").numbers(["x", "y"]).tolist()
+        == VALUES
+    )
+
+
+def test_a_remark_does_not_excuse_a_name_of_two_words():
+    with pytest.raises(InputError, match="header is unclear"):
+        read("day x y\n" + lines("{x} {y}") + "13 21 late\n")
+
+
 def test_rows_can_be_skipped():
     table = read("a;b;c\n" * 150 + CSV + "9,9\n9,9,9\n", skip_rows="1-150,153,164-")
     assert table.numbers(["x", "y"]).tolist() == VALUES[:1] + VALUES[2:]
