@@ -46,7 +46,11 @@ def crashes(problem, warm_start):
 
 
 def hangs(problem, warm_start):
-    ctypes.PyDLL(None).sleep(1000)  # holds the interpreter's lock, as a stuck kernel would
+    # PyDLL holds the interpreter's lock, as a stuck kernel would.
+    if os.name == "nt":
+        ctypes.PyDLL("kernel32").Sleep(1_000_000)
+    else:
+        ctypes.PyDLL(None).sleep(1000)
 
 
 def gated(problem, warm_start):

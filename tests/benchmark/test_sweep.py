@@ -63,15 +63,23 @@ def gate_calls(folder):
 
 
 def test_faults_become_rows_and_the_rest_go_on(tmp_path, installed):
-    names = "crashes,hangs,raises,broken,understates,honest"
-    ran = pwaopt("bench", VEE, "--method", names, "--timeout", 3, "--workers", 1, "--out", tmp_path)
+    names = "crashes,raises,broken,understates,honest"
+    ran = pwaopt("bench", VEE, "--method", names, "--workers", 1, "--out", tmp_path)
     rows = table(tmp_path / "results.csv")
     assert ran.status == 1
-    assert [row["status"] for row in rows] == ["failed"] * 4 + ["feasible", "optimal"]
-    causes = ["status 7", "timed out after 3 s", "out of ideas", "failed to load"]
+    assert [row["status"] for row in rows] == ["failed"] * 3 + ["feasible", "optimal"]
+    causes = ["status 7", "out of ideas", "failed to load"]
     assert all(cause in row["message"] for cause, row in zip(causes, rows, strict=False))
     assert rows[-1]["highspy"]
-    assert "2 of 6 runs finished, 4 failed, 1 flagged" in (tmp_path / "report.html").read_text()
+    assert "2 of 5 runs finished, 3 failed, 1 flagged" in (tmp_path / "report.html").read_text()
+
+
+def test_a_hung_run_times_out_and_the_next_goes_on(tmp_path, installed):
+    options = ["--method", "hangs", "--seeds", 2, "--timeout", 1, "--workers", 1]
+    assert pwaopt("bench", VEE, *options, "--out", tmp_path).status == 1
+    rows = table(tmp_path / "results.csv")
+    assert [row["status"] for row in rows] == ["failed"] * 2
+    assert all("timed out after 1 s" in row["message"] for row in rows)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
