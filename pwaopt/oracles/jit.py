@@ -28,9 +28,10 @@ _STRICT = _OPTIONS | {"fastmath": False, "forceinline": False}
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk.
 
-    Sums may be reordered, so that loops vectorise; infinities keep their meaning.
+    Sums may be reordered, so that loops vectorise; infinities keep their meaning. Other threads
+    run meanwhile, so that one can watch the clock.
     """
-    return cast(Function, enable_cache(numba.njit(**_OPTIONS)(function)))
+    return cast(Function, enable_cache(numba.njit(nogil=True, **_OPTIONS)(function)))
 
 
 def helper(function: Function) -> Function:
