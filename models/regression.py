@@ -12,7 +12,7 @@ import pyomo.core as pyo
 from pwaopt.core.arrays import Floats
 from pwaopt.core.design import Design
 from pwaopt.core.spaces import BoundarySpace
-from pwaopt.models.declare import constraint
+from pwaopt.models.declare import constraint, expression
 from pwaopt.models.regression_joins import add_joins
 from pwaopt.models.regression_losses import add_objective
 from pwaopt.models.regression_pieces import add_pieces
@@ -64,9 +64,10 @@ def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
     def one_mode(m: Any, i: int) -> Any:
         return sum(m.z[i, k] for k in m.modes) == 1
 
-    model.size = pyo.Expression(
-        model.modes, rule=lambda m, k: sum(m.z[i, k] for i in range(n_rows))
-    )
+    @expression(model, model.modes)
+    def size(m: Any, k: int) -> Any:
+        return sum(m.z[i, k] for i in range(n_rows))
+
     if min_rows > 1:
         model.used = pyo.Var(model.modes, domain=pyo.Binary)
 

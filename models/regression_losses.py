@@ -5,6 +5,7 @@ from typing import Any
 import pyomo.core as pyo
 
 from pwaopt.core.arrays import Floats
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.design import Design
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.models.absolute import without_absolutes
@@ -59,7 +60,7 @@ def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
         design.capped_weights(_HEAVIEST) / (2 if design.problem.loss == "zero_one" else 1)
     ).tolist()
     power = 2 if design.problem.loss == "squared" else 1
-    return sum(weights[i] * model.error[i, o] ** power for i, o in model.error)
+    return sum(weights[i] * model.error[i, o] ** power for i, o in until_deadline(model.error))
 
 
 def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:
@@ -81,7 +82,7 @@ def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:
 def _own_loss(model: Any, design: Design) -> Any:
     """Σ g_k(share, y) − (1 − z) g_k(0, y): each row pays its own mode's loss alone."""
     y, weights, total = design.targets.tolist(), design.weights.tolist(), 0
-    for i, k, o in model.share:
+    for i, k, o in until_deadline(model.share):
         if i < design.n_rows:
             g = design.problem.piece_loss(k)
             total += weights[i] * (

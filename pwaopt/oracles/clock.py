@@ -8,7 +8,7 @@ class Clock:
         self._depth, self._paused_at, self._lost = 0, 0.0, 0.0
 
     def now(self) -> float:
-        return time.perf_counter() - self._lost
+        return (self._paused_at if self._depth else time.perf_counter()) - self._lost
 
     def pause(self) -> None:
         if not self._depth:
@@ -16,9 +16,9 @@ class Clock:
         self._depth += 1
 
     def resume(self) -> None:
-        self._depth -= 1
-        if not self._depth:
+        if self._depth == 1:
             self._lost += time.perf_counter() - self._paused_at
+        self._depth -= 1
 
 
 CLOCK = Clock()

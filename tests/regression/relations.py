@@ -39,6 +39,8 @@ def draw(seed):
     y += rng.choice([0, 0.02, 0.1, 0.1, 0.5]) * rng.standard_t(rng.choice([2, 30]), (n, 2))
     if flaw == 1:
         y[X[:, 0].argmax()] = rng.choice([-9999, 999_999_999])
+    if flaw == 3:
+        X[rng.integers(n), rng.integers(d)] = rng.choice([-9999, 999_999_999])
     y, options = draw_options(rng, X, y, modes, _is_quick)
     if flaw == 2:
         options.setdefault("sample_weight", np.ones(n))[rng.integers(n)] = 10.0 ** rng.integers(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.design import RESOLUTION
 from pwaopt.oracles.regression.deviations import least_deviations
 
@@ -56,7 +57,7 @@ def _with_violated(
 ) -> tuple[float, Floats]:
     normals, floors = fitting.normals, fitting.floors
     active = np.full(len(floors), fitting.linear.any())
-    for _ in range(_ROUNDS):
+    for _ in until_deadline(range(_ROUNDS)):
         bound, theta = solve(fitting._replace(normals=normals[active], floors=floors[active]))
         breaches = np.where(active, 0.0, floors - normals @ theta)
         worst = np.argsort(-breaches)[: 2 * len(theta)]
@@ -130,7 +131,7 @@ def _under_tangents(fitting: Fitting) -> tuple[float, Floats]:
     worst = fitting.weights @ abs(fitting.targets) + 1
     far = np.sqrt(np.divide(worst, fitting.ridge, out=np.zeros(size), where=fitting.ridge > 0))
     points = np.array([-far, 0 * far, far])
-    for _ in range(_ROUNDS):
+    for _ in until_deadline(range(_ROUNDS)):
         low, high = points[0], points[-1]
         kinks, bends = (points[1:] + points[:-1]) / 2, fitting.ridge * np.diff(points, axis=0)
         lines = fitting._replace(

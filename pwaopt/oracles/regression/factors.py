@@ -11,8 +11,12 @@ residual sum of squares.
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.design import RESOLUTION
 from pwaopt.oracles.jit import inner, kernel
+
+# The rows times squared columns between two looks at the deadline.
+_STRETCH = 100_000_000
 
 
 @inner
@@ -83,7 +87,10 @@ def factorise(table: Floats, weights: Floats, labels: Ints, factors: Floats) -> 
 
 def factors_of(table: Floats, weights: Floats, labels: Ints, count: int, width: int) -> Floats:
     factors = np.zeros((count, width + 1, table.shape[1]))
-    factorise(table, weights, labels, factors)
+    step = 1 + _STRETCH // table.shape[1] ** 2
+    for first in until_deadline(range(0, len(table), step)):
+        rows = slice(first, first + step)
+        factorise(table[rows], weights[rows], labels[rows], factors)
     return factors
 
 

@@ -15,31 +15,53 @@ from pwaopt.oracles.regression.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.knots import Knots
 from pwaopt.oracles.regression.local import LocalSearch
 from pwaopt.oracles.regression.one_column import OneColumn
+from pwaopt.oracles.regression.sampled import offer_from_sample
 from pwaopt.oracles.regression.search import Search
 from pwaopt.oracles.regression.walk import can_walk
 from pwaopt.oracles.run import Run
+from pwaopt.oracles.watchdog import watched
 
 _MOST_SEGMENTS = 7
+_LONG_STEPS = 500_000
 
 
 def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> None:
-    candidates = Candidates(problem, run)
-    warm = _usable(problem, warm_start)
-    run.message, run.warm_started = rank_note(candidates.design), warm is not None
+    warm, method = _usable(problem, warm_start), run.options.method
+    run.warm_started = warm is not None
     if warm is not None:
         run.offer(warm)
-    if run.options.method == "local":
-        _start(candidates, warm)
-        return
-    run.prove(candidates.floor)
+    is_named = isinstance(problem.loss, str)
+    needs_solver = not is_named or (problem.partition != "argmax" and problem.margin)
+    is_watched = is_named and _has_long_steps(problem)
+    prepared: list[Candidates] = []
+
+    def search(own: Run[PWAFunction]) -> None:
+        if is_watched and own.options.time_limit is not None:
+            offer_from_sample(problem, own, _start)
+        prepared.append(candidates := Candidates(problem, own))
+        own.message = rank_note(candidates.design)
+        if method != "local":
+            own.prove(candidates.floor)
+        if method == "auto" and not needs_solver:
+            _auto(candidates, warm)
+            return
+        if method == "milp":
+            from pwaopt.oracles.regression.frames import choose_frame
+
+            choose_frame(candidates.design)  # refuses a model that is too large
+        _start(candidates, warm, doubt_warm=True)
+
     try:
-        (_auto if run.options.method == "auto" else _milp)(candidates, warm)
+        if is_watched:
+            watched(run, search)
+        else:
+            search(run)
+        if (method == "milp" or (method == "auto" and needs_solver)) and run.stop == "finished":
+            prepared[0].run = run
+            _milp(prepared[0])
     finally:
-        if candidates.floor < run.bound < math.inf:
-            run.bound = max(run.bound - rounding_of_weights(candidates.design), candidates.floor)
-        if run.bound > candidates.floor and not is_resolved(candidates.design):
-            run.prove_inside(run.bound, {"resolution": RESOLUTION})
-            run.bound = candidates.floor
+        if prepared:
+            _allow_for_rounding(prepared[0], run)
 
 
 def whole_model(problem: ERMProblem) -> Any:
@@ -48,25 +70,37 @@ def whole_model(problem: ERMProblem) -> Any:
     return stated_model(problem)
 
 
-def _start(candidates: Candidates, warm: PWAFunction | None) -> None:
+def _has_long_steps(problem: ERMProblem) -> bool:
+    """Whether one step of a search could take a good part of a second."""
+    columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
+    return len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS
+
+
+def _allow_for_rounding(candidates: Candidates, run: Run[PWAFunction]) -> None:
+    """Take back what the arithmetic cannot vouch for."""
+    design = candidates.design
+    if run.bound > -math.inf and run.bound > (floor := candidates.floor):
+        run.bound = max(run.bound - rounding_of_weights(design), floor)
+        if not is_resolved(design):
+            run.prove_inside(run.bound, {"resolution": RESOLUTION})
+            run.bound = floor
+
+
+def _start(
+    candidates: Candidates, warm: PWAFunction | None = None, *, doubt_warm: bool = False
+) -> None:
     if candidates.problem.has_free_knots:
         Knots(candidates).start()
     elif candidates.problem.continuous:
         start_envelopes(candidates)
     else:
-        # A proof that stalls starts the local search afresh by itself.
-        is_last_word = candidates.run.options.method != "auto" or not can_walk(candidates.design)
-        LocalSearch(candidates).search(warm, doubt_warm=is_last_word)
+        LocalSearch(candidates).search(warm, doubt_warm=doubt_warm)
 
 
-def _milp(candidates: Candidates, warm: PWAFunction | None) -> None:
+def _milp(candidates: Candidates) -> None:
     from pwaopt.oracles.regression import frames, milp
 
-    is_too_large = frames.constraint_count(candidates.design) > frames.MAX_CONSTRAINTS
-    if candidates.run.options.method == "milp":
-        frames.choose_frame(candidates.design)  # refuses a model that is too large
-    _start(candidates, warm)
-    if is_too_large:
+    if frames.constraint_count(candidates.design) > frames.MAX_CONSTRAINTS:
         candidates.run.stop = "work_limit"
     elif not (candidates.run.closed or candidates.run.exhausted()):
         milp.solve_whole(candidates)
@@ -74,9 +108,6 @@ def _milp(candidates: Candidates, warm: PWAFunction | None) -> None:
 
 def _auto(candidates: Candidates, warm: PWAFunction | None) -> None:
     problem, design, run = candidates.problem, candidates.design, candidates.run
-    if not isinstance(problem.loss, str) or (problem.partition != "argmax" and problem.margin):
-        _milp(candidates, warm)
-        return
     if problem.has_free_knots:
         knots = Knots(candidates)
         knots.start()
@@ -91,11 +122,14 @@ def _auto(candidates: Candidates, warm: PWAFunction | None) -> None:
             return
     elif is_plain and len(problem.split_columns) == 1:
         _bound_by_segments(candidates)
-    _start(candidates, warm)
+    # A proof that stalls starts the local search afresh by itself.
+    _start(candidates, warm, doubt_warm=warm is not None and not can_walk(design))
     if run.closed:
         return
     if problem.n_modes == 1 or not len(design.X) or not problem.split_columns:
         _prove_one_region(candidates)
+    elif run.exhausted():
+        return
     elif not can_walk(design):
         run.stop = "work_limit"
     elif problem.continuous:

@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.design import Design
 from pwaopt.core.partition import matches, players
 from pwaopt.oracles.regression.line_search import Band, search_lines, size_charge
 from pwaopt.oracles.regression.mixture import accumulate, assign, maximise, regress
 
 _DIVERGED = 1e50
+_LONG_SEARCH = 100_000
+# A Newton step on the gate solves for all boundary weights at once.
+_MOST_NEWTON_WEIGHTS = 2500
 # Beside a value far above this, Gram matrices lose the other rows to rounding.
 _EXTREME = 1e3
 _NO_LABELS = np.empty(0, dtype=np.int64)
@@ -113,6 +117,8 @@ class Rows:
 
     def relax(self, fit: Fit, penalty: float, steps: int) -> Fit:
         """Follow the likelihood of a mixture, which moves all boundaries at once."""
+        if fit.scores.size > _MOST_NEWTON_WEIGHTS:
+            return fit
         scores, pieces = fit.scores.copy(), fit.pieces.copy()
         variances = np.full(len(scores), fit.loss / len(self) / pieces.shape[1] + 1e-12)
         data = (self.gates, self.table, self.weights, _NO_LABELS)
@@ -149,7 +155,10 @@ class Rows:
         windows = np.tile([6, 6, 6, 20], (len(moved), 1))
         windows[:count, 0] = len(rows) // 3 + 6
         scores = fit.scores / scale
-        search_lines(band, scores, moved, directions, windows, reach)
+        step = len(moved) if len(rows) * terms + self.width**3 < _LONG_SEARCH else 1
+        for first in until_deadline(range(0, len(moved), step or 1)):
+            part = slice(first, first + step)
+            search_lines(band, scores, moved[part], directions[part], windows[part], reach)
         return self.fit(scores * scale)
 
     def centre(self, fit: Fit) -> Floats:
@@ -158,6 +167,8 @@ class Rows:
             argmax = replace(self, winners=_NO_LABELS)
             pairs = [argmax.centre(argmax.fit(np.array([w, -w]))) for w in fit.scores]
             return np.array([first - second for first, second in pairs])
+        if fit.scores.size > _MOST_NEWTON_WEIGHTS:
+            return fit.scores
         count, terms = fit.scores.shape
         size = min(len(self), max(200, 10 * count * terms))
         near = np.argpartition(fit.leads, size - 1)[:size]
@@ -165,7 +176,7 @@ class Rows:
         scores = self.soften(fit, min(0.5, count * terms / len(self))).scores.copy()
         pieces, ones = fit.pieces.copy(), np.ones(size)
         # The softest gate that keeps the labels heeds most rows, and so predicts best.
-        for softness in (3.0, 0.7, 0.1, 0.01):
+        for softness in until_deadline((3.0, 0.7, 0.1, 0.01)):
             penalty = softness / (
                 np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9
             )
@@ -187,7 +198,9 @@ class Rows:
         places = (_SHARES * len(rows)).astype(int)
         cuts = np.sort(heights, axis=1)[:, places]
         bins = (cut.searchsorted(row, "right") for cut, row in zip(cuts, heights, strict=True))
-        grams = np.stack([rows._grams(labels, len(places) + 1) for labels in bins]).cumsum(axis=1)
+        grams = np.stack(
+            [rows._grams(labels, len(places) + 1) for labels in until_deadline(bins)]
+        ).cumsum(axis=1)
         halves = np.stack([grams[:, :-1], grams[:, -1:] - grams[:, :-1]])
         losses = self._regress(halves.reshape(-1, *grams.shape[2:]))[1]
         gains = fit.losses[mode] - losses.reshape(2, *cuts.shape).sum(axis=0)
@@ -209,7 +222,8 @@ class Rows:
 
     def one_fewer(self, fit: Fit) -> Fit:
         """The best of dropping a mode and merging two."""
-        fewer = min((self.without(fit, mode) for mode in range(len(fit.scores))), key=self.rank)
+        modes = until_deadline(range(len(fit.scores)))
+        fewer = min((self.without(fit, mode) for mode in modes), key=self.rank)
         return min(fewer, self.merged(fit), key=self.rank)
 
     def cheapest_merge(self, fit: Fit) -> tuple[float, list[int]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Bools, Floats
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.partition import matches
 from pwaopt.oracles.regression.simplex import minimise
 
@@ -71,7 +72,7 @@ class Sphere:
             if bound < best - 1e-8 and sides.admits(vertex, 1e-9):
                 if children := list(self._repairs(sides, vertex.reshape(cost.shape))):
                     stack += sorted(
-                        (solved(child, bound, vertex) for child in children),
+                        (solved(child, bound, vertex) for child in until_deadline(children)),
                         key=lambda entry: -entry[0],
                     )
                     continue

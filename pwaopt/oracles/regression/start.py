@@ -36,6 +36,8 @@ class Start:
             1:2
         ]
         for rows in self.levels[1:]:
+            if self.stopped() and rows is not self.rows:
+                continue
             fit = self._sharpen(rows, rows.fit(fit.scores))
             if rows is wider[-1]:
                 fit = self._wander(rows, self._polish(rows, fit, 1), patience)

@@ -1,0 +1,68 @@
+"""An early solution from a sample, in case the time ends before the full search has one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.regression import ERMProblem
+from pwaopt.oracles.regression.candidates import Candidates
+from pwaopt.oracles.run import Run
+
+# A search on a sample gets this share of the time, and a sample that it can pass over this often.
+_SHARE, _PASSES = 0.3, 10
+_FEWEST_ROWS = 100
+_SECONDS_PER_CELL = 8e-9
+
+
+def offer_from_sample(
+    problem: ERMProblem, run: Run[PWAFunction], search: Callable[[Candidates], None]
+) -> None:
+    """Offer the fit of a local `search` if the table is large for the time, and else one piece."""
+    seconds, width = run.seconds_left or 0.0, len(problem.regress_columns) + 1
+    fewest = _FEWEST_ROWS + 2 * width
+    affordable = max(fewest, int(_SHARE * max(seconds, 1) / _PASSES / _seconds_per_row(problem)))
+
+    def offer(size: int, time_limit: float) -> None:
+        sample = _sample(problem, size, run.options.seed)
+        own = Run(sample, replace(run.options, time_limit=time_limit, progress=None))
+        search(Candidates(sample, own))
+        if own.solution is not None:
+            run.offer(own.solution)
+
+    # On a very large table, the time may allow only one evaluation.
+    evaluation = _SECONDS_PER_CELL * len(problem.X) * (problem.n_terms + width + problem.n_modes)
+    if run.solution is None and evaluation < 0.5 * max(seconds, 1):
+        offer(fewest, 0.0)
+    if len(problem.X) > 2 * affordable:
+        offer(affordable, _SHARE * seconds)
+    if run.solution is None:
+        offer(fewest, 0.0)
+
+
+def _seconds_per_row(problem: ERMProblem) -> float:
+    """Roughly what a row costs in one fit of pieces and boundaries."""
+    columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
+    seconds = 1e-7 + 2e-8 * (columns + problem.n_modes) + 5e-10 * columns**2
+    is_slow = problem.loss == "absolute" or problem.margin or problem.unit_boundaries
+    return seconds * (5 * problem.n_modes if is_slow or problem.continuous else 1)
+
+
+def _sample(problem: ERMProblem, size: int, seed: int) -> ERMProblem:
+    total = len(problem.X)
+    if size >= total:
+        return problem
+    rows = np.random.default_rng(seed).choice(total, size, replace=False)
+    if not problem.weights[rows].any():
+        rows[0] = problem.weights.argmax()
+    # A mode's share of the sample may overstate its share of the table.
+    expected = (problem.min_rows - 1) * size / total
+    return replace(
+        problem,
+        X=problem.X[rows],
+        y=problem.y[rows],
+        sample_weight=problem.weights[rows] * total / size,
+        min_size=min(size, 1 + math.ceil(expected + 3 * math.sqrt(expected))),
+    )
