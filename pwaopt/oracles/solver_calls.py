@@ -25,5 +25,9 @@ def record_stop(run: Run[Any], answer: Answer) -> None:
         run.stop = "time_limit"
     elif answer.termination == "node_limit":
         run.stop = "work_limit"
+    elif answer.termination == "error":
+        run.stop = "solver_error"
+    elif answer.termination == "unbounded":
+        run.message = "the solver found the model unbounded or infeasible"
     if answer.message:
         run.message = answer.message

@@ -1,6 +1,7 @@
 """HiGHS, through highspy."""
 
 import math
+import time
 from typing import Any
 
 import highspy
@@ -11,7 +12,7 @@ from pwaopt.core.errors import SolverError
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.outer import outer_approximation
 from pwaopt.solvers.program import Program
-from pwaopt.solvers.session import Answer, Limits, Termination
+from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 _Status = highspy.HighsModelStatus
 _TERMINATIONS: dict[Any, Termination] = {
@@ -51,11 +52,10 @@ def solve_with_highs(
 
 
 def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer, Floats | None]:
-    highs = highspy.Highs()
+    began, highs = time.perf_counter(), highspy.Highs()
     discrete = bool(program.integer.any())
     options: dict[str, Any] = {
         "output_flag": False,
-        "time_limit": math.inf if limits.seconds is None else float(limits.seconds),
         "mip_rel_gap": float(limits.gap),
         "mip_abs_gap": float(limits.abs_gap),
         "mip_feasibility_tolerance": 1e-7,
@@ -70,16 +70,31 @@ def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer
     _load(highs, program)
     if start is not None and discrete:
         highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-    if watch := limits.watch:
-        highs.cbMipInterrupt.subscribe(
-            lambda event: watch(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
+    if (seconds := limits.after(began).seconds) is not None:
+        highs.setOptionValue("time_limit", float(seconds))
+    figures: list[tuple[float, float]] = []
+
+    def note(event: Any) -> None:
+        figures[:] = [(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)]
+
+    def show() -> None:
+        if figures and limits.watch:
+            limits.watch(*figures.pop())
+
+    if limits.watch:
+        highs.cbMipInterrupt.subscribe(note)
+    if keep := limits.found:
+        highs.cbMipImprovingSolution.subscribe(
+            lambda event: keep(np.array(event.data_out.mip_solution))
         )
     highs.HandleUserInterrupt = True
-    _, interrupted = run_interruptibly(highs.run, highs.cancelSolve)
+    _, interrupted = run_interruptibly(highs.run, highs.cancelSolve, show)
 
     status, info = highs.getModelStatus(), highs.getInfo()
     if status not in _TERMINATIONS:
-        raise SolverError(f"HiGHS stopped with: {highs.modelStatusToString(status)}")
+        if interrupted:
+            return Answer("interrupted"), None
+        raise SolverFailure(f"HiGHS stopped with: {highs.modelStatusToString(status)}")
     termination = _TERMINATIONS[status]
     found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
     x = np.array(highs.getSolution().col_value) if found or termination == "optimal" else None
@@ -88,7 +103,7 @@ def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer
     if termination == "infeasible":
         bound = math.inf
     elif discrete and termination != "unbounded":
-        bound = min(info.mip_dual_bound, objective)
+        bound = info.mip_dual_bound
     termination = "interrupted" if interrupted else termination
     return Answer(termination, x is not None, objective, bound, max(info.mip_node_count, 0)), x
 
@@ -106,4 +121,4 @@ def _load(highs: highspy.Highs, program: Program) -> None:
     if program.integer.any():
         lp.integrality_ = [highspy.HighsVarType(int(flag)) for flag in program.integer]
     if highs.passModel(lp) == highspy.HighsStatus.kError:
-        raise SolverError("HiGHS rejected the model")
+        raise SolverFailure("HiGHS rejected the model")

@@ -1,21 +1,34 @@
-"""Ctrl-C during a call into compiled code."""
+"""Ctrl-C and progress during a call into compiled code."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Value = TypeVar("Value")
 
+# On Windows, Ctrl-C cannot end a wait for a lock, so no wait is longer than this.
+_POLL_SECONDS = 0.05
 
-def run_interruptibly(work: Callable[[], Value], cancel: Callable[[], None]) -> tuple[Value, bool]:
+
+def run_interruptibly(
+    work: Callable[[], Value], cancel: Callable[[], None], poll: Callable[[], None] = lambda: None
+) -> tuple[Value, bool]:
     """Run `work` in a thread, because Python sees a signal only between its own steps.
 
     On Ctrl-C, `cancel` asks the work to stop. Returns its value, and whether that happened.
+    `poll` is called meanwhile in the caller's thread, so that what it raises reaches the caller.
     """
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(work)
         try:
-            return future.result(), False
-        except KeyboardInterrupt:
+            while True:
+                is_done = wait([future], _POLL_SECONDS).done
+                poll()
+                if is_done:
+                    break
+        except BaseException as error:
             cancel()
+            if not isinstance(error, KeyboardInterrupt):
+                raise
             return future.result(), True
+        return future.result(), False

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from pwaopt.core.arrays import Bools, Floats
 from pwaopt.core.errors import SolverError
 from pwaopt.solvers.program import Engine, Program
-from pwaopt.solvers.session import Answer, Limits, Termination
+from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 # First tangents, in units of the typical |s|.
 _GRID = np.array([0.4, 0.9, 1.5, 2.4, 4.0, 8.0, 20.0])
@@ -27,10 +27,14 @@ def outer_approximation(
     program: Program, limits: Limits, start: Floats | None, linear: Engine
 ) -> tuple[Answer, Floats | None]:
     search = _Search(program, limits, linear, start)
-    termination = search.run(start)
+    try:
+        termination = search.run(start)
+    except KeyboardInterrupt:
+        termination = "interrupted"
     found = search.best is not None
-    bound = min(search.bound, search.objective)
-    return Answer(termination, found, search.objective, bound, search.nodes), search.best
+    message = search.message if termination == "error" or search.bound == -math.inf else ""
+    answer = Answer(termination, found, search.objective, search.bound, search.nodes, message)
+    return answer, search.best
 
 
 class _Search:
@@ -41,9 +45,7 @@ class _Search:
         self.roots = _square_roots(program)
         self.best: Floats | None = None
         self.objective, self.bound, self.nodes = math.inf, -math.inf, 0
-        self.deadline = time.perf_counter() + (
-            math.inf if limits.seconds is None else limits.seconds
-        )
+        self.began, self.message = time.perf_counter(), ""
         count = self.roots.shape[0]
         typical = 0.0 if start is None else float(np.sqrt(np.mean((self.roots @ start) ** 2)))
         grid = np.concatenate([-_GRID, _GRID]) * (typical if typical > 1e-3 else 0.2)
@@ -62,7 +64,8 @@ class _Search:
             answer, x = self._relax(self.program, self.best)
             self.bound = max(self.bound, answer.bound)
             if x is not None:
-                self._record(x[: len(self.program.cost)])
+                self._keep(x)
+            self._watch(answer.objective, self.bound)
             if x is None or answer.termination != "optimal" or self._within(self.bound, 1.0):
                 return answer.termination
             if not self._cut(x, 2e-7):
@@ -103,6 +106,8 @@ class _Search:
         return "optimal"
 
     def _relax(self, program: Program, start: Floats | None) -> tuple[Answer, Floats | None]:
+        if self.limits.after(self.began).seconds == 0:
+            return Answer("time_limit"), None
         count, cuts = self.roots.shape[0], len(self.terms)
         tangents = sparse.diags_array(-2 * self.points) @ self.roots[self.terms]
         heights = sparse.eye_array(count, format="csr")[self.terms]
@@ -119,17 +124,24 @@ class _Search:
         )
         if start is not None:
             start = np.concatenate([start, (self.roots @ start) ** 2])
-        given, left = self.limits, max(self.deadline - time.perf_counter(), 0.0)
+        given = self.limits.after(self.began)
         limits = given._replace(
-            seconds=None if given.seconds is None else left,
             gap=0.8 * given.gap,
             abs_gap=0.8 * given.abs_gap,
             nodes=None if given.nodes is None else max(given.nodes - self.nodes, 1),
             watch=self._watch if given.watch else None,
+            found=self._keep if given.found else None,
         )
-        answer, x = self.linear(relaxed, limits, start)
+        try:
+            answer, x = self.linear(relaxed, limits, start)
+        except SolverFailure as failure:
+            answer, x = Answer("error", message=str(failure)), None
         self.nodes += answer.nodes
+        self.message = answer.message or self.message
         return answer, x
+
+    def _keep(self, relaxed: Floats) -> None:
+        self._record(relaxed[: len(self.program.cost)])
 
     def _watch(self, _relaxed_objective: float, bound: float) -> None:
         if self.limits.watch:
@@ -150,6 +162,8 @@ class _Search:
     def _record(self, x: Floats) -> None:
         if (objective := self.program.objective(x)) < self.objective:
             self.best, self.objective = x, objective
+            if self.limits.found:
+                self.limits.found(x)
 
     def _within(self, bound: float, share: float) -> bool:
         tolerance = max(self.limits.abs_gap, self.limits.gap * abs(self.objective))

@@ -1,6 +1,6 @@
 """Solvers by name. Each is imported only when it is used."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from pwaopt.core.errors import InputError
@@ -23,16 +23,17 @@ def check_solver(name: str) -> None:
 
 def open_session(name: str, model: Any) -> Session:
     """Load a Pyomo model that minimises. Later changes to anything but bounds are not seen."""
-    from pwaopt.solvers.program import CompiledSession
+    from pwaopt.solvers.child import stoppable
+    from pwaopt.solvers.compiled import CompiledSession
 
     if name == "highs":
         from pwaopt.solvers.highs import solve_with_highs
 
-        return CompiledSession(model, solve_with_highs)
+        return CompiledSession(model, partial(stoppable, solve_with_highs))
     if name == "ortools":
         from pwaopt.solvers.scip import solve_with_scip
 
-        return CompiledSession(model, solve_with_scip)
+        return CompiledSession(model, partial(stoppable, solve_with_scip))
     from pwaopt.solvers.named import named_session
 
     return named_session(name, model)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ from ortools.math_opt.python import mathopt
 from ortools.util.python.solve_interrupter import SolveInterrupter
 
 from pwaopt.core.arrays import Floats
-from pwaopt.core.errors import SolverError
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.program import Products, Program
-from pwaopt.solvers.session import Answer, Limits, Termination
+from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 _Reason = mathopt.TerminationReason
 _TERMINATIONS: dict[Any, Termination] = {
@@ -30,7 +30,9 @@ _TERMINATIONS: dict[Any, Termination] = {
 }
 
 # Given an interrupter, OR-Tools makes SCIP print a harmless error on every solve, and has no
-# option against it. Real failures still arrive as exceptions.
+# option against it. Real failures still arrive as exceptions. OR-Tools 10 sets a printer of its
+# own during its first solve, so that solve must come first.
+mathopt.solve(mathopt.Model(), mathopt.SolverType.GSCIP)
 for _library in Path(ortools.__file__).parent.glob(".libs/*scip*"):
     ctypes.CDLL(str(_library)).SCIPmessageSetErrorPrinting(None, None)
 
@@ -38,6 +40,7 @@ for _library in Path(ortools.__file__).parent.glob(".libs/*scip*"):
 def solve_with_scip(
     program: Program, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
+    began = time.perf_counter()
     model = mathopt.Model.from_model_proto(_proto(program))
     variables = list(model.variables())
     hints = []
@@ -51,18 +54,18 @@ def solve_with_scip(
             return mathopt.solve(
                 model,
                 mathopt.SolverType.GSCIP,
-                params=_parameters(limits, has_squares=bool(program.products)),
+                params=_parameters(limits.after(began), has_squares=bool(program.products)),
                 model_params=mathopt.ModelSolveParameters(solution_hints=hints),
                 interrupter=interrupter,
             )
         except Exception as error:  # MathOpt hides the real error behind an AttributeError
-            raise SolverError(f"OR-Tools failed: {error.__context__ or error}") from error
+            raise SolverFailure(f"OR-Tools failed: {error.__context__ or error}") from error
 
     result, interrupted = run_interruptibly(work, interrupter.interrupt)
     end = result.termination
     termination = _TERMINATIONS.get(end.reason) or _TERMINATIONS.get(end.limit)
     if termination is None:
-        raise SolverError(f"OR-Tools stopped with: {end.reason.name} {end.detail}")
+        raise SolverFailure(f"OR-Tools stopped with: {end.reason.name} {end.detail}")
     found = result.has_primal_feasible_solution()
     x = np.array(result.variable_values(variables)) if found else None
     objective = math.inf if x is None else program.objective(x)
@@ -73,7 +76,7 @@ def solve_with_scip(
 
 def _parameters(limits: Limits, *, has_squares: bool) -> Any:
     parameters = mathopt.SolveParameters(
-        time_limit=None if limits.seconds is None else timedelta(seconds=limits.seconds),
+        time_limit=None if limits.seconds is None else timedelta(seconds=min(limits.seconds, 1e9)),
         node_limit=limits.nodes,
         relative_gap_tolerance=limits.gap,
         absolute_gap_tolerance=limits.abs_gap,

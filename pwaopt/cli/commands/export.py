@@ -1,7 +1,7 @@
 """`pwaopt export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -16,9 +16,6 @@ def command(
     out: Annotated[Path | None, Option(metavar="FILE", help="The same as FILE.")] = None,
 ) -> None:
     """Write an instance's mixed-integer program as MPS or LP."""
-    import pyomo.environ  # noqa: F401 (registers the writers)
-    from pyomo.opt import ProblemFormat
-
     from pwaopt.cli.instances import open_problem
     from pwaopt.oracles.solve import pyomo_model
 
@@ -29,8 +26,23 @@ def command(
     model = pyomo_model(open_problem(instance)[1])
     with replacing(target) as draft:
         try:
-            form = ProblemFormat.mps if target.suffix.lower() == ".mps" else ProblemFormat.cpxlp
-            model.write(str(draft), format=form, io_options={"symbolic_solver_labels": True})
+            _write(model, draft, target.suffix.lower())
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{target.suffix} cannot hold this program: {error}") from None
     note(f"Wrote {target}")
+
+
+def _write(model: Any, path: Path, suffix: str) -> None:
+    import pyomo.environ  # noqa: F401 (registers the writers)
+    from pyomo.opt import ProblemFormat
+
+    options = {"symbolic_solver_labels": True}
+    if suffix == ".mps":
+        # GLPK rejects an OBJSENSE section. Without one, every reader minimises.
+        model.write(
+            str(path), ProblemFormat.mps, io_options=options | {"skip_objective_sense": True}
+        )
+    else:
+        model.write(str(path), ProblemFormat.cpxlp, io_options=options)
+        # SCIP takes the 2 in "x ^ 2" for the next term's coefficient.
+        path.write_bytes(path.read_bytes().replace(b" ^ 2", b"^2"))

@@ -1,12 +1,16 @@
 """The Pyomo model in a solver: whole, or with its modes fixed."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyomo.core as pyo
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.design import Design
+from pwaopt.core.errors import SolverError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression import ERMProblem
 from pwaopt.models.regression import Frame, break_symmetry, regression_model
@@ -45,6 +49,8 @@ def _solve_in_boxes(candidates: Candidates) -> None:
             break_symmetry(model, _representatives(design, labels))
         session = open_session(run.options.solver, model)
         warm = labels is not None and _complete_start(model, session, run, labels)
+        if run.stop == "interrupted":
+            return
         if _search(session, run, frame, limits, warm=warm).has_solution:
             _offer_modes(candidates, frame, model)
         wider = _box_around(candidates, box)
@@ -66,39 +72,73 @@ def stated_model(problem: ERMProblem) -> Any:
 def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
     """Solve a model from `stated_model`, with no refit: it would undo what the user added."""
     _, frame, limits = model.stated
-    design, stated = frame.design, model.objective.expr
+    stated = model.objective.expr
     model.objective.expr = stated / frame.unit
-    answer = Answer("time_limit")
     try:
         with within_time_limit(run):
             session = open_session(run.options.solver, model)
-            answer = _search(session, run, frame, limits, warm=False)
+            if _search(session, run, frame, limits, warm=False, strict=True).has_solution:
+                run.offer(_function_in(model, frame))
+                if run.solution is None:
+                    _sharpen(model, frame, run)
     except KeyboardInterrupt:
         run.stop = "interrupted"
     finally:
         model.objective.expr = stated
-    if answer.has_solution and design.problem.continuous:
+
+
+def _function_in(model: Any, frame: Frame) -> PWAFunction:
+    design, labels = frame.design, _labels(model)
+    if design.problem.continuous:
         convex = _values(model.convex).round() == 1
-        run.offer(function_from_pieces(design, _values(model.theta), _labels(model), convex))
-    elif answer.has_solution:
-        weights = _values(model.w) @ frame.boundaries.basis.T
-        if design.problem.unit_boundaries:
-            weights /= abs(weights).max(axis=1, keepdims=True)
-        run.offer(design.function(design.partition(weights), _values(model.theta)))
+        return function_from_pieces(design, _values(model.theta), labels, convex)
+    weights = _values(model.w) @ frame.boundaries.basis.T
+    if design.problem.unit_boundaries:
+        sizes = abs(weights).max(axis=1, keepdims=True)
+        weights /= np.where(sizes > 0, sizes, 1.0)
+    return design.function(design.partition(weights, labels), _values(model.theta))
+
+
+def _sharpen(model: Any, frame: Frame, run: Run[PWAFunction]) -> None:
+    """Compute the reals again for the solver's integers. CBC, for one, prints only eight digits."""
+    variables = model.component_data_objects(pyo.Var)
+    free = [v for v in variables if v.is_integer() and not v.fixed and v.value is not None]
+    try:
+        for variable in free:
+            variable.fix()
+        with suppress(SolverError):  # HiGHS takes no nonlinear constraint
+            if run.call(open_session("highs", model), Limits(gap=1e-7)).has_solution:
+                run.offer(_function_in(model, frame))
+    finally:
+        for variable in free:
+            variable.unfix()
+    if run.solution is None:
+        run.message = "the solver's point meets the constraints only to within its tolerance"
 
 
 def fit_by_solver(design: Design, run: Run[PWAFunction], labels: Ints) -> Floats | None:
     """The best pieces for these modes, under a loss that has no closed form."""
-    model = regression_model(frames.choose_frame(design, frames.WIDEST_BOX)[0], regions=False)
-    for name in ("large_if_used", "empty_if_unused"):
-        model.del_component(name)
-    _fix_modes(model, labels)
-    answer = run.call(open_session(run.options.solver, model), Limits(gap=1e-7, nodes=2000))
-    return _values(model.theta) if answer.has_solution else None
+    with within_time_limit(run):
+        model = regression_model(frames.choose_frame(design, frames.WIDEST_BOX)[0], regions=False)
+        for name in ("large_if_used", "empty_if_unused"):
+            model.del_component(name)
+        _fix_modes(model, labels)
+        answer = run.call(open_session(run.options.solver, model), Limits(gap=1e-7, nodes=2000))
+        if answer.has_solution:
+            return _values(model.theta)
+        if answer.termination == "error" and run.solution is None:
+            run.message = answer.message
+    return None
 
 
 def _search(
-    session: Session, run: Run[PWAFunction], frame: Frame, limits: dict[str, float], *, warm: bool
+    session: Session,
+    run: Run[PWAFunction],
+    frame: Frame,
+    limits: dict[str, float],
+    *,
+    warm: bool,
+    strict: bool = False,
 ) -> Answer:
     design = frame.design
 
@@ -112,9 +152,11 @@ def _search(
     relative = 0.0 if design.problem.perturbation and warm else 0.9 * run.options.gap
     absolute = 0.0 if not warm else 0.5 * run.tolerance / frame.unit
     shown = watch if run.options.progress else None
-    given = Limits(None, relative, absolute, nodes, prove=warm, watch=shown, cuts=not warm)
+    given = Limits(None, relative, absolute, nodes, warm, shown, cuts=not warm, strict=strict)
     answer = run.call(session, given, warm=warm)
-    if limits:
+    if answer.termination == "infeasible" and run.solution is not None:
+        run.message = "the solver's model excludes the solution found, so there is no proof"
+    elif limits:
         run.prove_inside(frame.unit * answer.bound, limits)
     else:
         run.prove(frame.unit * answer.bound)
@@ -133,7 +175,7 @@ def _complete_start(model: Any, session: Session, run: Run[PWAFunction], labels:
 
 
 def _fix_modes(model: Any, labels: Ints) -> None:
-    for (i, k), variable in model.z.items():
+    for (i, k), variable in until_deadline(model.z.items()):
         if not variable.fixed:
             variable.fix(int(labels[i] == k))
 
@@ -144,7 +186,7 @@ def _offer_modes(candidates: Candidates, frame: Frame, model: Any) -> None:
         offer_joined(candidates, _labels(model), _values(model.convex).round() == 1)
     else:
         design = candidates.design
-        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T)
+        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T, _labels(model))
         LocalSearch(candidates).offer(design.gate_weights(partition))
 
 
