@@ -12,6 +12,7 @@ import numpy as np
 import pyomo.core as pyo
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.planning_reach import Reach, row_range
 from pwaopt.core.planning_tables import Tables
 
@@ -65,14 +66,14 @@ class PlanningModel:
         """Give every variable its value on these trajectories."""
         model = self.model
         for variables, values in ((model.u, plan), (model.x, states)):
-            for index, variable in variables.items():
+            for index, variable in until_deadline(variables.items()):
                 variable.set_value(float(values[index]), skip_validation=True)
         for (s, h, k), variable in model.mode.items():
             variable.set_value(int(modes[s, h] == k))
-        for (s, h, k, i), variable in model.part.items():
+        for (s, h, k, i), variable in until_deadline(model.part.items()):
             value = self._z(s, h, h)[i].value * int(modes[s, h] == k)
             variable.set_value(value, skip_validation=True)
-        for variable, row in self._costs:
+        for variable, row in until_deadline(self._costs):
             variable.set_value(abs(pyo.value(row)))
 
     def exclude(self, modes: Ints) -> None:
@@ -84,7 +85,10 @@ class PlanningModel:
     def _add_variables(self) -> None:
         model, boxes = self.model, self.boxes
         for name, low, high in (("u", boxes.u_low, boxes.u_high), ("x", boxes.x_low, boxes.x_high)):
-            bounds = {at: (float(low[at]), float(high[at])) for at in np.ndindex(low.shape)}
+            bounds = {
+                at: (float(low[at]), float(high[at]))
+                for at in until_deadline(np.ndindex(low.shape))
+            }
             model.add_component(name, pyo.Var(list(bounds), bounds=bounds))
         several = boxes.possible & (boxes.possible.sum(axis=-1, keepdims=True) > 1)
         several &= boxes.blocked is None
@@ -105,7 +109,7 @@ class PlanningModel:
     def _big_m_step(self, s: int, h: int, modes: list[int]) -> None:
         """(g[l] − g[k])·z ≤ M(1 − δ[k]),  M⁻(1 − δ[k]) ≤ x[s,h+1] − F[k] z ≤ M⁺(1 − δ[k])."""
         model, z, box = self.model, self._z(s, h, h), self._box(s, h, h)
-        for k in modes:
+        for k in until_deadline(modes):
             off, rows = 1 - model.mode[s, h, k], self._region(s, h, k)
             for row, most in zip(rows, row_range(rows, *box)[1].tolist(), strict=True):
                 require(model.region, dot(row, z) <= most * off)
@@ -168,7 +172,7 @@ class PlanningModel:
     def _objective(self) -> None:
         """Σ cost^power + ⟨tilt, u⟩"""
         model, squared = self.model, self.tables.power == 2
-        loss = sum(cost * cost if squared else cost for cost in model.cost.values())
+        loss = sum(cost * cost if squared else cost for cost in until_deadline(model.cost.values()))
         tilt = dot(self.tables.tilt.ravel(), list(model.u.values()))
         model.objective = pyo.Objective(expr=loss + tilt)
 
@@ -179,7 +183,7 @@ class PlanningModel:
         return np.asarray(rows[(least < most) & (most > -1e-9 * (most - least))])
 
     def _steps(self) -> Iterator[tuple[int, ...]]:
-        return np.ndindex(self.tables.shape[:2])
+        return until_deadline(np.ndindex(self.tables.shape[:2]))
 
     def _z(self, s: int, state_step: int, input_step: int) -> list[Any]:
         _, _, _, m, d = self.tables.shape

@@ -12,6 +12,7 @@ import pyomo.core as pyo
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.core.expr import numeric_expr as nodes
 
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.errors import SolverError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_systems import Formula, VaryingSystem, polynomials
@@ -42,7 +43,7 @@ class _Builder:
         costs = []
         for s, start in enumerate(problem.starts):
             x = start.tolist()
-            for h in range(problem.horizon):
+            for h in until_deadline(range(problem.horizon)):
                 u = self._inputs(s, h, x)
                 x = self._step(s, h, x, u)
                 costs.append(self._cost(s, h, x, u))

@@ -10,6 +10,7 @@ import numpy as np
 from pwaopt.core.arrays import Floats, Ints, as_floats, check_choice, check_count, with_ones
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning_checks import cost_rows, interval, polytope, signal
+from pwaopt.core.planning_scales import input_scale
 from pwaopt.core.planning_systems import Formula, NonlinearSystem, VaryingSystem, call_on_rows
 from pwaopt.core.planning_tolerances import limit_tolerance, negligible_costs
 
@@ -142,11 +143,15 @@ class PlanProblem:
             if costs.shape not in ((), (math.prod(points),)):
                 raise InputError("loss must return one number for each point")
             return np.broadcast_to(costs.astype(float), math.prod(points)).reshape(points)
+        return np.asarray(np.einsum("...i->...", self.cost_terms(after, inputs)))
+
+    def cost_terms(self, after: Floats, inputs: Floats) -> Floats:
+        """The weighted costs of each step, one for each state and input."""
         rows = (
             np.einsum("...ij,...j->...i", self.state_rows, after - self.state_targets),
             np.einsum("...ij,...j->...i", self.input_rows, inputs - self.input_targets),
         )
-        return np.asarray((np.abs(np.concatenate(rows, axis=-1)) ** self.power).sum(axis=-1))
+        return np.asarray(np.abs(np.concatenate(rows, axis=-1)) ** self.power)
 
     def breaches(self, states: Floats) -> Floats:
         """By step, how far replayed states exceed each row of `limits`."""
@@ -167,7 +172,8 @@ class PlanProblem:
 
     def gap_scale(self, solution: Any, objective: float) -> float:
         loss = objective - float((self.tilt * self.as_solution(solution)).sum())
-        swing = float((np.abs(self.tilt) * (self.high - self.low)).sum())
+        # Over the whole box, one wide bound or heavy entry would make any plan optimal.
+        swing = float(np.abs(self.tilt * (self.as_solution(solution) - self.idle)).sum())
         size, (nil, least) = abs(loss) + swing, self._negligible
         return 1e4 * nil if size <= nil else max(size, least)
 
@@ -175,6 +181,11 @@ class PlanProblem:
     def idle(self) -> Floats:
         """The solution that is nearest to doing nothing."""
         return np.asarray(np.clip(0.0, self.low, self.high))
+
+    @cached_property
+    def input_scale(self) -> Floats:
+        """The size of a change of each input that matters, whatever its bounds."""
+        return input_scale(self)
 
     @cached_property
     def limit_tolerance(self) -> Floats:

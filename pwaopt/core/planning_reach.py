@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Bools, Floats
-from pwaopt.core.planning_tables import Tables
+from pwaopt.core.deadline import until_deadline
+from pwaopt.core.planning_tables import Tables, blocks
 
 # Interval ends move outward by this share of the terms that were summed.
 _ROUNDING = 4e-15
@@ -40,16 +41,34 @@ def row_range(rows: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
 
 def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
     """Propagate intervals, for the plans whose objective is at most `ceiling`."""
+    parts = blocks(len(tables.starts), tables.shape[2] ** 2)
+    if len(parts) == 1:
+        return _reach(tables, ceiling)
+    found = [_reach(tables.scenarios(part)._replace(tilt=tables.tilt), ceiling) for part in parts]
+    x_low, x_high, u_low, u_high, possible, regions, blocked = zip(*found, strict=True)
+    low = np.max(u_low, axis=0)
+    return Reach(
+        np.concatenate(x_low),
+        np.concatenate(x_high),
+        low,
+        np.maximum(np.min(u_high, axis=0), low),
+        np.concatenate(possible),
+        np.concatenate(regions, axis=1),
+        min((step for step in blocked if step is not None), default=None),
+    )
+
+
+def _reach(tables: Tables, ceiling: float) -> Reach:
     N, H, K, m, d = tables.shape
     x_low, x_high = np.zeros((2, N, H + 1, m))
     x_low[:, 0] = x_high[:, 0] = tables.starts
     u_low, u_high = tables.low.copy(), tables.high.copy()
     possible, regions = np.zeros((N, H, K), dtype=bool), np.zeros((2, N, H, K, m + d))
-    budget = ceiling - np.minimum(tables.tilt * u_low, tables.tilt * u_high).sum()
+    budget = ceiling - tables.floor
     cap = max(budget, 0.0) ** (1 / tables.power) * (1 + 1e-6)
     # What the plan does not move is carried without widening, so that the tie rule decides it.
     moved = np.zeros((N, m), dtype=bool)
-    for h in range(H):
+    for h in until_deadline(range(H)):
         low = np.hstack([x_low[:, h], np.broadcast_to(u_low[h], (N, d))])
         high = np.hstack([x_high[:, h], np.broadcast_to(u_high[h], (N, d))])
         behind = tables.guards[:, h, None] - tables.guards[:, h, :, None]
@@ -75,7 +94,8 @@ def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
             limits = np.concatenate([limits, both], axis=2)
             spare = np.concatenate([spare, np.zeros(both.shape[:-1])], axis=2)
         spare = spare + _rounding(limits, low, high)
-        alive &= (row_range(limits, low, high)[0] <= spare).all(axis=-1)
+        # Overflow gives NaN, which rules nothing out.
+        alive &= ~(row_range(limits, low, high)[0] > spare).any(axis=-1)
         low, high = _clip(limits, low, high)
         # Back through the dynamics: where the state may end narrows the inputs too.
         ends = np.concatenate([rows, -rows], axis=2)
@@ -89,9 +109,9 @@ def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
         low = np.where(alive[..., None], low, np.inf).min(axis=1)
         high = np.where(alive[..., None], high, -np.inf).max(axis=1)
         x_low[:, h + 1], x_high[:, h + 1] = low[:, :m], high[:, :m]
-        u_low[h] = low[:, m:].max(axis=0, initial=-np.inf).clip(u_low[h], u_high[h])
-        u_high[h] = high[:, m:].min(axis=0, initial=np.inf).clip(u_low[h], u_high[h])
-        moved = (varies & alive[..., None]).any(axis=1) | (x_low[:, h + 1] < x_high[:, h + 1])
+        u_low[h] = np.fmax.reduce(low[:, m:], initial=-np.inf).clip(u_low[h], u_high[h])
+        u_high[h] = np.fmin.reduce(high[:, m:], initial=np.inf).clip(u_low[h], u_high[h])
+        moved = (varies & alive[..., None]).any(axis=1) | ~(x_low[:, h + 1] >= x_high[:, h + 1])
     return Reach(x_low, x_high, u_low, u_high, possible, regions, None)
 
 

@@ -5,8 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_systems import VaryingSystem
+
+# Steps, over all their scenarios, that are worked on between two looks at the clock.
+_BLOCK = 50_000
 
 
 class Tables(NamedTuple):
@@ -21,6 +25,9 @@ class Tables(NamedTuple):
     limits    (H, rows, w)      on the state after it; each row is at most 0
     spare     (H, rows)         how far a limit may be exceeded
     low, high, tilt  (H, d)     the plan's box, and the linear term
+
+    The box is `loose` if it is so much wider than the inputs that matter that nothing can be
+    concluded from a region being thin, or from a solver's tolerances.
     """
 
     starts: Floats
@@ -33,6 +40,7 @@ class Tables(NamedTuple):
     high: Floats
     tilt: Floats
     power: int
+    loose: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int, int, int]:
@@ -40,19 +48,52 @@ class Tables(NamedTuple):
         N, H, K, m, _ = self.dynamics.shape
         return N, H, K, m, self.low.shape[1]
 
+    @property
+    def floor(self) -> float:
+        """The least of the linear term, and so a bound on the objective."""
+        return float(np.minimum(self.tilt * self.low, self.tilt * self.high).sum())
+
     def scenarios(self, chosen: slice) -> "Tables":
         """Fewer scenarios, with their share of the linear term."""
         parts = [np.ascontiguousarray(table[chosen]) for table in self[:4]]
         tilt = self.tilt * len(parts[0]) / len(self.starts)
-        return Tables._make([*parts, *self[4:8], tilt, self.power])
+        return Tables._make([*parts, *self[4:8], tilt, *self[9:]])
 
     def steps(self, chosen: slice) -> "Tables":
         by_scenario = [np.ascontiguousarray(table[:, chosen]) for table in self[1:4]]
         shared = [np.ascontiguousarray(table[chosen]) for table in self[4:9]]
-        return Tables._make([self.starts, *by_scenario, *shared, self.power])
+        return Tables._make([self.starts, *by_scenario, *shared, *self[9:]])
+
+
+def blocks(scenarios: int, steps: int) -> list[slice]:
+    """Runs of scenarios, each short enough to work on at once."""
+    size = max(_BLOCK // steps, 1)
+    return [slice(first, first + size) for first in range(0, max(scenarios, 1), size)]
 
 
 def tables_of(problem: PlanProblem) -> Tables:
+    N, m, d = problem.n_scenarios, problem.n_states, problem.n_inputs
+    parts, whole = blocks(N, problem.horizon), list[Floats]()
+    charged = np.zeros(m + d, dtype=bool)
+    for part in until_deadline(parts):
+        rows = _rows_of(problem.scenarios(part) if len(parts) > 1 else problem)
+        whole = whole or [np.empty((N, *table.shape[1:])) for table in rows]
+        for table, block in zip(whole, rows, strict=True):
+            table[part] = block
+        charged |= rows[2].any(axis=(0, 1, 3))
+    guards, dynamics, costs = whole
+    costs = costs if charged.all() else costs.compress(charged, axis=2)
+    limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)
+    tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
+    owned = [
+        np.require(table, requirements=["C", "W"])
+        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.tilt.copy())
+    ]
+    return Tables._make([*owned, problem.power, False])
+
+
+def _rows_of(problem: PlanProblem) -> tuple[Floats, Floats, Floats]:
+    """The guards, dynamics and costs."""
     system = problem.dynamics
     assert isinstance(system, VaryingSystem)
     N, H, K = problem.n_scenarios, problem.horizon, system.n_modes
@@ -71,14 +112,7 @@ def tables_of(problem: PlanProblem) -> Tables:
     for table in (guards, dynamics, costs):
         table[..., -1] += np.einsum("sh...j,shj->sh...", table[..., u], problem.input_shifts)
     _settle_fixed_modes(problem, guards, dynamics)
-    limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)
-    costs = costs[:, :, costs.any(axis=(0, 1, 3))]
-    tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
-    owned = [
-        np.require(table, requirements=["C", "W"])
-        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.tilt.copy())
-    ]
-    return Tables._make([*owned, problem.power])
+    return guards, dynamics, costs
 
 
 def _settle_fixed_modes(problem: PlanProblem, guards: Floats, dynamics: Floats) -> None:

@@ -1,6 +1,7 @@
 """Receding-horizon control: plan from the measured state, apply the first input, and repeat."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints, as_floats, check_count, with_ones
-from pwaopt.core.errors import InputError
+from pwaopt.core.errors import InputError, SolverError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.core.planning_systems import NonlinearSystem, VaryingSystem
 from pwaopt.core.result import Result
+from pwaopt.oracles.options import Options
 from pwaopt.oracles.oracle import Oracle
+from pwaopt.oracles.run import Run
 
 MAX_STEPS = 1_000_000
 
@@ -30,8 +33,10 @@ class Controller:
     """Each solve starts from the last plan, shifted by one step.
 
     The problem's scenarios keep their noises, and all start from the measured state. References
-    that vary by step move on with each step. When a solve finds no plan, the rest of the last plan
-    is used while it lasts. `posed` is the problem that was solved last.
+    that vary by step move on with each step. `posed` is the problem that was solved last.
+
+    When no plan is found that keeps the limits, the one that breaks them least is played. `act`
+    then warns, and `breach` holds the sum of that plan's excesses; otherwise it is 0.
     """
 
     def __init__(
@@ -40,11 +45,22 @@ class Controller:
         self.problem, self.oracle, self._changes = problem, oracle or Oracle(), changes
         self.results: list[Result[Floats]] = []
         self._plan: Floats | None = None
-        self._steps_left = 0
-        self.posed = problem
+        self.posed, self.breach = problem, 0.0
 
-    def act(self, state: Any) -> Floats | None:
-        """The input to apply now. None if there is no plan, new or old."""
+    def act(self, state: Any) -> Floats:
+        """The input to apply now.
+
+        Raises
+        ------
+        SolverError
+            If no plan was found whose cost is finite.
+        """
+        command = self._command(state)
+        if self.results[-1].solution is None:
+            warnings.warn(_no_plan(self.results), RuntimeWarning, stacklevel=2)
+        return command
+
+    def _command(self, state: Any) -> Floats:
         x = as_floats(state, "the state")
         if x.shape != (self.problem.n_states,):
             raise InputError(f"the state must have shape ({self.problem.n_states},), not {x.shape}")
@@ -56,23 +72,40 @@ class Controller:
         if result.stop == "interrupted":
             raise KeyboardInterrupt
         self.results.append(result)
-        self._plan, self._steps_left = plan, self._steps_left - 1
-        if result.solution is not None:
-            self._plan, self._steps_left = result.solution, problem.horizon
-        if self._plan is None or self._steps_left <= 0:
-            return None
+        self.breach = 0.0
+        self._plan = self._least_breach(plan) if result.solution is None else result.solution
         command = self._plan[0] if problem.feedback is None else self._plan @ with_ones(x)
         return np.asarray(command.clip(problem.u_low[0], problem.u_high[0]))
+
+    def _least_breach(self, warm: Floats | None) -> Floats:
+        from pwaopt.oracles.planning.methods import least_breach
+
+        problem = self.posed
+        plan = least_breach(problem, Run(problem, Options(**self.oracle.options)), warm)
+        replayed = problem.replay(plan)
+        self.breach = float(problem.breaches(replayed.states).clip(0).sum())
+        if not np.isfinite([self.breach, *replayed.costs]).all():
+            raise SolverError("no plan was found whose cost is finite: the states have diverged")
+        return plan
 
     def _problem_at(self, step: int, x: Floats) -> PlanProblem:
         given = self.problem
         changes: dict[str, Any] = {"system": given.dynamics}
-        for name in ("state_ref", "input_ref"):
-            if np.ndim(reference := getattr(given, name)) > 1:
-                changes[name] = ahead(as_floats(reference, name), step, given.horizon)
+        for name, size in (("state_ref", given.n_states), ("input_ref", given.n_inputs)):
+            if (reference := getattr(given, name)) is not None:
+                rows = as_floats(reference, name)
+                # With one coordinate, a flat list has a value for each step.
+                rows = rows[:, None] if rows.ndim == 1 and size == 1 else np.atleast_2d(rows)
+                changes[name] = ahead(rows, step, given.horizon)
         changes |= self._changes(step) if self._changes else {}
         changes["x0"] = x
         return replace(given, **changes)
+
+
+def _no_plan(results: list[Result[Floats]]) -> str:
+    reason = results[-1].message or results[-1].status.replace("_", " ")
+    step = len(results) - 1
+    return f"no plan at step {step} ({reason}): playing the one that breaks the limits least"
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +148,9 @@ def closed_loop(
 ) -> ClosedLoop:
     """Control `plant`, by default the problem's own system, from the mean of the problem's starts.
 
-    Each step costs what the first step of a plan does. Ctrl-C returns the run so far.
+    Each step costs what the first step of a plan does. Ctrl-C, a plant that diverges or a later
+    step that fails returns the run so far, with the reason in `stop`. The first step without a
+    plan that keeps the limits raises a warning; `statuses` has them all.
     """
     check_count(steps, "steps", most=MAX_STEPS)
     if not problem.n_scenarios:
@@ -125,32 +160,40 @@ def closed_loop(
     random, controller = np.random.default_rng(seed), Controller(problem, oracle, changes)
     states = [random.normal(problem.starts.mean(axis=0), at_start)]
     records: list[tuple[Floats, int, float, float, bool]] = []
-    stop = ""
-    for step in range(steps):
-        began = time.perf_counter()
-        try:
-            command = controller.act(states[-1])
-        except KeyboardInterrupt:
-            stop = "interrupted"
-            break
-        seconds, result = time.perf_counter() - began, controller.results[-1]
-        if command is None:
-            stop = f"no plan at step {step}: {result.message or result.status.replace('_', ' ')}"
-            break
-        u = random.normal(command, on_input)
-        mode, after = system.advance(0, states[-1][None], u[None])
-        states.append(random.normal(after[0], on_state))
-        now = controller.posed
-        records.append(
-            (u, int(mode[0]), _first_cost(now, states[-1], u), seconds, _outside(now, states[-1]))
-        )
-        if progress is not None:
-            progress(step + 1)
+    stop, warning = "", ""
+    try:
+        for step in range(steps):
+            began = time.perf_counter()
+            command = controller._command(states[-1])
+            seconds, now = time.perf_counter() - began, controller.posed
+            if controller.results[-1].solution is None:
+                warning = warning or _no_plan(controller.results)
+            u = random.normal(command, on_input)
+            with np.errstate(all="ignore"):
+                mode, after = system.advance(0, states[-1][None], u[None])
+                x = random.normal(after[0], on_state)
+                cost = _first_cost(now, x, u)
+            if not np.isfinite([cost, *x]).all():
+                stop = f"the plant diverged at step {step}"
+                break
+            record = (u, int(mode[0]), cost, seconds, _outside(now, x))
+            states.append(x)
+            records.append(record)
+            if progress is not None:
+                progress(step + 1)
+    except KeyboardInterrupt:
+        stop = "interrupted"
+    except (InputError, SolverError, ArithmeticError) as error:
+        if not records:
+            raise
+        stop = f"step {len(records)} failed: {error}"
+    if warning:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
     inputs, modes, costs, times, outside = (np.array([r[i] for r in records]) for i in range(5))
-    statuses: list[str] = [result.status for result in controller.results]
+    statuses: list[str] = [result.status for result in controller.results[: len(records)]]
     inputs = inputs.reshape(len(records), problem.n_inputs)
     return ClosedLoop(
-        np.array(states),
+        np.array(states[: len(records) + 1]),
         inputs,
         modes.astype(int),
         costs,

@@ -70,3 +70,8 @@ def test_noise_is_seeded():
 )
 def test_bad_arguments(arguments, message):
     assert message in pwaopt("simulate", "rotation", *arguments).error
+
+
+def test_lines_end_once_where_the_system_ends_them_with_two_characters(doubling, monkeypatch):
+    monkeypatch.setattr("os.linesep", "\r\n")
+    assert "\r" not in pwaopt("simulate", doubling, "--steps", 2).out

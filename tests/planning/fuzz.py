@@ -10,6 +10,7 @@ two, so that the ties survive.
 import math
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from pwaopt.oracles.planning.paths import BestBound, Tails, search_paths
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation
 from pwaopt.oracles.planning.windows import state_prices, tail_bound
-from pwaopt.oracles.run import Run
+from pwaopt.oracles.run import WORK_LIMIT, Run
 from tests.planning.brute import brute_force
 
 
@@ -70,6 +71,13 @@ def random_problems(seed):
     target, tilt = draw(H, m) * chance(0.4), draw(H, d) * chance(0.3)
     power, form = 1 + (norm == "squared"), "hull" if chance(0.5) else "bigm"
 
+    more = np.random.default_rng([seed, 1])
+    if more.random() < 0.3:
+        weights = weights * 2.0 ** more.integers(-2, 3, (N, H, m))
+    final = 2.0 ** more.integers(-2, 5, m) if more.random() < 0.3 else None
+    root = more.normal(size=(m, m)) if power == 2 and more.random() < 0.3 else None
+    habit = more.integers(-2, 3, (H, d)) / 4 * (more.random() < 0.3)
+
     def stated(x_unit, x_zero, u_unit, u_zero, price):
         A_new, B_new = x_unit[:, None] * A / x_unit, x_unit[:, None] * B / u_unit
         c_new = x_unit * c + x_zero - A_new @ x_zero - B_new @ u_zero
@@ -80,13 +88,16 @@ def random_problems(seed):
             x0 * x_unit + x_zero,
             H,
             u_bounds=(u_low * u_unit + u_zero, u_high * u_unit + u_zero),
-            state_cost=price * weights / x_unit**power,
+            state_cost=price * weights / x_unit**power
+            if root is None
+            else price * (root / x_unit).T @ (root / x_unit),
+            terminal_cost=None if final is None else price * final / x_unit**power,
             input_cost=price * effort / u_unit**power,
             norm=norm,
             state_noise=state_noise * x_unit,
             input_noise=input_noise * u_unit,
             state_ref=target * x_unit + x_zero,
-            input_ref=u_zero,
+            input_ref=habit * u_unit + u_zero,
             x_bounds=(x_low * x_unit + x_zero, x_high * x_unit + x_zero),
             terminal_set=(F / x_unit, g + F / x_unit @ x_zero) if has_set else None,
             terminal_state=None if end is None else end * x_unit + x_zero,
@@ -105,9 +116,10 @@ def random_problems(seed):
     return plain, stated(x_unit, x_zero, u_unit, u_zero, price), price
 
 
-def boxes_alone(problem, seconds=0.2):
+def boxes_alone(problem, work=0.1):
     """Branch on the plan's box with no start, which `auto` would not do on so small a problem."""
-    run, tables = Run(problem, Options(time_limit=seconds)), tables_of(problem)
+    run, tables = Run(problem, Options()), tables_of(problem)
+    run.work = WORK_LIMIT - work
     if (boxes := reach(tables)).blocked is None:
         BoxSearch(tables, boxes, Polisher(problem, tables, run)).run()
     else:
@@ -155,6 +167,21 @@ def bounded_boxes(problem, size, random):
         yield bound, np.where(holds & ~on_a_tie(problem, plans), costs, math.inf)
 
 
+def check_a_wider_box(problem, truth, slack, seed):
+    """With options drawn at random, it has no higher bound, and an exact method no higher cost."""
+    random = np.random.default_rng([seed, 2])
+    more = (problem.high - problem.low).max(axis=0) * 10.0 ** random.integers(1, 13)
+    wide = replace(problem, u_bounds=(problem.low - more, problem.high + more))
+    method, gap = random.choice(["auto", "auto", "milp", "local"]), random.choice([1e-4, 1e-2])
+    warm = random.uniform(wide.low, wide.high) if random.random() < 0.3 else None
+    result = solve(wide, str(method), gap=gap, warm_start=warm, seed=seed)
+    case = f"seed {seed}, wider, {method}: {result.objective} ≥ {result.bound}, narrow {truth}"
+    assert result.bound <= truth + slack, case
+    if method != "local" and result.solution is not None:
+        size = abs(truth) + 2 * np.abs(wide.tilt * result.solution).sum()
+        assert result.objective <= truth + slack + 1.1 * gap * size, case
+
+
 def check(seed):
     """Raise if a method claims anything false. Returns each method's status."""
     plain, problem, price = random_problems(seed)
@@ -182,6 +209,8 @@ def check(seed):
             swing = (np.abs(plain.tilt) * (plain.high - plain.low)).sum()
             assert objective <= truth + slack + 1e-4 * (abs(truth) + 2 * swing), case
         statuses[name] = result.status
+    if truth < math.inf and seed % 2:
+        check_a_wider_box(problem, truth * price, slack * price, seed)
     if result.solution is not None:
         run = Run(problem, Options())
         run.offer(result.solution)

@@ -121,9 +121,9 @@ def test_control_reports_logs_and_plots(tmp_path):
 
 
 def test_control_fails_when_there_is_no_plan(tmp_path):
-    ran = pwaopt("control", edited(tmp_path, x_bounds=[-0.1, 0.1]))
+    ran = pwaopt("control", edited(tmp_path, x_bounds=[-0.1, 0.1]), "--steps", 3)
     assert ran.status == 1
-    assert "no plan at step 0" in ran.out
+    assert "Steps with no plan within the limits" in ran.out
 
 
 @pytest.mark.parametrize("path", sorted(INSTANCES.glob("online_planning/*")), ids=lambda p: p.stem)

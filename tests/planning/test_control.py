@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pwaopt import InputError, Oracle, PlanProblem, solve
+from pwaopt import InputError, Oracle, PlanProblem, PWASystem, solve
 from pwaopt.core.planning_noise import ScenarioNoise
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.estimators.identification import identify
@@ -35,12 +35,54 @@ def test_each_solve_starts_from_the_shifted_plan():
     assert starts[1].ravel().tolist() == [0.2, 0.3, 0.3]
 
 
-def test_the_last_plan_is_used_until_it_runs_out():
+def test_without_a_plan_the_loop_plays_the_least_breach_and_says_so():
     problem = PlanProblem(linear(1, 1), [0.0], 3, x_bounds=(-2, 2))
-    run = closed_loop(problem, 10, plant=_pushed())
+    with pytest.warns(RuntimeWarning, match="no plan at step 1 .no plan keeps the state within"):
+        run = closed_loop(problem, 4, plant=_pushed())
     assert run.statuses == ["optimal", "infeasible", "infeasible", "infeasible"]
-    assert (len(run.inputs), run.breaches) == (3, 3)
-    assert run.stop.startswith("no plan at step 3: no plan keeps the state within its bounds")
+    assert run.inputs[1:, 0] == pytest.approx(-1)
+    assert (run.breaches, run.stop) == (4, "")
+
+
+@pytest.mark.parametrize(("state", "heat"), [(30.4, 0.0), (5.0, 1.0)])
+@pytest.mark.parametrize("options", [{}, {"norm": "squared"}, {"loss": lambda x, u: u[0] ** 2}])
+def test_a_heater_past_a_limit_works_towards_it(state, heat, options):
+    room = PWASystem([[[0.9]]], [[[2.0]]], [[1.0]], [[0, 0, 0]])
+    problem = PlanProblem(room, [17.0], 5, (0, 1), state_ref=[20.0], x_bounds=(16, 22), **options)
+    controller = Controller(problem, Oracle("local" if "loss" in options else "auto"))
+    controller.act([17.0])
+    with pytest.warns(RuntimeWarning, match="breaks the limits least"):
+        assert controller.act([state]) == pytest.approx([heat], abs=1e-9)
+    states = by_hand(room, [state], np.full((5, 1), heat))[0][1:]
+    assert controller.breach == pytest.approx(np.abs(states - states.clip(16, 22)).sum())
+    controller.act([20.0])
+    assert controller.breach == 0
+
+
+@pytest.mark.parametrize("norm", ["l1", "squared"])
+@pytest.mark.filterwarnings("ignore:no plan at step")
+def test_a_plant_that_diverges_keeps_the_run_so_far(norm):
+    run = closed_loop(PlanProblem(linear(0.5, 1), [1.0], 2, norm=norm), 50, plant=linear(1e40, 1))
+    assert "diverged" in run.stop
+    assert run.states[:3, 0] == pytest.approx([1, 1e40, 1e80])
+    assert len(run.states) - 1 == len(run.inputs) == len(run.statuses) == len(run.costs)
+    assert np.isfinite(run.costs).all()
+
+
+@pytest.mark.parametrize("shape", [(4,), (4, 1), (1, 4, 1), (3, 4, 1)])
+@pytest.mark.parametrize("name", ["state_ref", "input_ref"])
+def test_a_reference_moves_in_every_shape(name, shape):
+    ramp = np.array([0.2, 0.5, 0.6, 0.9])
+    given = np.resize(ramp, shape).tolist()
+    free = {"input_cost" if name == "state_ref" else "state_cost": 0}
+    run = closed_loop(PlanProblem(linear(1, 1), [0.0], 4, **{name: given}, **free), 6)
+    followed = run.states[1:] if name == "state_ref" else run.inputs
+    assert followed[:, 0] == pytest.approx([*ramp, 0.9, 0.9], abs=1e-6)
+
+
+def test_a_reference_with_a_value_for_each_state_stays():
+    problem = PlanProblem(linear(np.eye(2), np.eye(2)), [0, 0], 2, state_ref=[0.5, -0.5])
+    assert closed_loop(problem, 3).states[-1] == pytest.approx([0.5, -0.5], abs=1e-6)
 
 
 def _pushed():

@@ -12,7 +12,7 @@ from pwaopt.environments.systems import SYSTEMS
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.run import Run
-from tests.planning import fuzz
+from tests.planning import crosscheck, fuzz
 from tests.planning.brute import brute_force
 from tests.planning.cases import EXACT, by_hand, jump, linear
 
@@ -75,7 +75,7 @@ def test_the_search_and_the_milp_agree_on_the_benchmark_systems(name, norm):
 )
 def test_boxes_and_the_milp_agree_on_several_scenarios(changes):
     problem = noisy_problem("rotation", 8, seed=1, horizon=4, **changes)
-    boxes, whole = fuzz.boxes_alone(problem, seconds=60), solve(problem, "milp")
+    boxes, whole = fuzz.boxes_alone(problem, work=60), solve(problem, "milp")
     assert boxes.status == whole.status == "optimal"
     assert boxes.objective == pytest.approx(whole.objective, abs=5e-3)
     assert max(boxes.bound, whole.bound) <= min(boxes.objective, whole.objective) + 1e-6
@@ -230,7 +230,8 @@ def test_an_interruption_keeps_the_plan_and_the_bound():
 
 def test_a_state_that_overflows_gives_no_false_claim():
     system = PWASystem([[[1e30]], [[0]]], [[[1]], [[1]]], [[0], [0]], [[0, 0, 0], [0, 1, -0.5]])
-    result = solve(PlanProblem(system, [1.0], 14, input_cost=0), time_limit=1)
+    problem = PlanProblem(system, [1.0], 14, input_cost=0)
+    result = crosscheck.solve_within(problem, work=1.0)
     assert result.bound <= 7 + 1e-6
     assert 7 <= result.objective < 7.1
 

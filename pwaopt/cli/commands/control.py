@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,7 +50,8 @@ def command(
     check_plot(plot)
     problem = load(instance, "planning")
     system = None if plant is None else load_system(plant, "planning")
-    with Live() as live:
+    with Live() as live, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "no plan at step")  # the summary counts them
         run = closed_loop(
             problem,
             steps,
@@ -73,6 +75,8 @@ def command(
             draw_trajectories(figure, run.states, run.inputs, run.modes)
     if run.stop:
         raise Exit(output.INTERRUPTED if run.stop == "interrupted" else 1)
+    if run.figures()["steps_without_plan"]:
+        raise Exit(1)
 
 
 def _tracking(problem: PlanProblem, path: Path) -> Changes:
@@ -94,7 +98,9 @@ def _summary(figures: dict[str, Any], last: Any) -> list[str]:
         median, longest = (1000 * figures[f"{which}_seconds"] for which in ("median", "max"))
         lines.append(f"Time for a step: median {median:.1f} ms, longest {longest:.1f} ms")
     if count := figures["steps_without_plan"]:
-        lines.append(f"Solves that found no plan, leaving the last one in use: {count}")
+        lines.append(
+            f"Steps with no plan within the limits, which played the least breach: {count}"
+        )
     if count := figures["steps_out_of_bounds"]:
         lines.append(f"Steps that ended outside the state bounds: {count}")
     return lines + [f"Stopped: {figures['stop']}"] * bool(figures["stop"])

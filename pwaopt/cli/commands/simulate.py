@@ -99,11 +99,12 @@ def command(
     if not np.isfinite(rollout.states).all():
         output.note("The simulation diverged: some states are not finite.")
     if out:
-        write_text(out, rollout.frame().to_csv(index=False))
+        write_text(out, rollout.frame().to_csv(index=False, lineterminator="\n"))
     if json:
         output.print_json({"names": rollout.names, "states": rollout.states, **rollout.figures})
     elif not out:
-        rollout.frame().to_csv(sys.stdout, index=False)
+        # On Windows, standard output adds the carriage return itself.
+        rollout.frame().to_csv(sys.stdout, index=False, lineterminator="\n")
     if plot:
         with drawing(plot) as figure:
             rollout.draw(figure)

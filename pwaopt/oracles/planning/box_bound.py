@@ -15,9 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.planning_tables import Tables
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import helper
 from pwaopt.oracles.planning.box_paths import POSSIBLE, combine, find_leads, fork
+from pwaopt.oracles.planning.stoppable import call, stoppable
 
 # Scenarios that are followed together, and the most paths that they may take between them.
 _GROUP = 64
@@ -42,7 +44,9 @@ class BoxBounds:
         self._tables = tables
         self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
         # Entries that are the same in every row need no look-up; the others are marked NaN.
-        self._shared = tuple(np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in self._flat)
+        self._shared = tuple(
+            np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
+        )
         entries = sum(np.count_nonzero(t) + len(t) for t in self._shared) + tables.shape[2] ** 2
         self._step_work = 9e-11 * float(entries) * (8 + tables.low.size)
 
@@ -50,7 +54,10 @@ class BoxBounds:
         tables, (count, n) = self._tables, centres.shape
         out = np.empty(count), np.empty(count, np.int64), np.empty((count, 2, n))
         given = tables.starts, tables.spare, tables.tilt.ravel(), tables.power
-        steps = _bound_boxes(self._flat, self._shared, *given, centres, halves, *out)
+        # One box takes at most this; the caller keeps a batch of them short.
+        most = math.ceil(len(tables.starts) / _GROUP) * _PATHS * len(tables.low) * self._step_work
+        arguments = self._flat, self._shared, *given, centres, halves, *out
+        steps = call(_bound_boxes, *arguments, work=most / 10)
         return Bounded(*out, steps * self._step_work + count * 1e-6)
 
 
@@ -130,7 +137,7 @@ def _pool(
     return bound
 
 
-@kernel
+@stoppable
 def _bound_boxes(
     tables: tuple[Floats, ...],
     shared: tuple[Floats, ...],
@@ -143,6 +150,7 @@ def _bound_boxes(
     bounds: Floats,
     forks: Ints,
     losses: Floats,
+    stop: Floats,
 ) -> int:
     """Returns the steps taken over all paths. The tables have their leading axes flattened."""
     guards, dynamics, costs, limits = tables
@@ -169,6 +177,8 @@ def _bound_boxes(
                     x[i, 0, p] = starts[first + p, i]
             width = 1
             for h in range(H):
+                if stop[0]:
+                    return steps
                 width += n // H
                 for j in range(width - n // H, width):
                     for p in range(count):

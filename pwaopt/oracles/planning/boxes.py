@@ -49,10 +49,9 @@ class BoxSearch:
         """Search. False if it gave up, its bound still far off after `patience` of work."""
         run = self._run
         deadline = run.work + patience
-        floor = np.minimum(
-            self._tables.tilt * self._tables.low, self._tables.tilt * self._tables.high
+        boxes = self._bounded(
+            self._root[0][None], self._root[1][None], np.array([self._tables.floor])
         )
-        boxes = self._bounded(self._root[0][None], self._root[1][None], np.array([floor.sum()]))
         while True:
             boxes = self._open(boxes)
             run.prove(float(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective)))

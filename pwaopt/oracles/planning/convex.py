@@ -12,7 +12,8 @@ import math
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
-from pwaopt.oracles.jit import helper, kernel
+from pwaopt.oracles.jit import helper
+from pwaopt.oracles.planning.stoppable import stoppable
 
 COST, LIMIT, GUARD, STRICT_GUARD = range(4)
 
@@ -21,9 +22,11 @@ _ITERATIONS = 80
 
 
 @helper
-def _factor(matrix: Floats) -> None:
+def _factor(matrix: Floats, stop: Floats) -> None:
     """Cholesky, in place. A pivot lost to rounding freezes its direction."""
     for i in range(len(matrix)):
+        if stop[0]:
+            return
         for j in range(i + 1):
             entry = matrix[i, j]
             for k in range(j):
@@ -63,8 +66,10 @@ def _add_columns(slopes: Floats, weights: Floats, sums: Floats) -> None:
 
 
 @helper
-def _add_gram(slopes: Floats, weights: Floats, gram: Floats) -> None:
+def _add_gram(slopes: Floats, weights: Floats, gram: Floats, stop: Floats) -> None:
     for j in range(len(gram)):
+        if stop[0]:
+            return
         for k in range(j + 1):
             total = 0.0
             for i in range(len(weights)):
@@ -81,7 +86,7 @@ def _drop(slope: Floats, t: Floats, low: Floats, high: Floats) -> float:
     return total
 
 
-@kernel
+@stoppable
 def minimise(
     slopes: Floats,
     offsets: Floats,
@@ -96,6 +101,7 @@ def minimise(
     finish: bool,
     t: Floats,
     y: Floats,
+    stop: Floats,
 ) -> tuple[float, float, int]:
     """Return a bound, the breach of the constraints at t, and the iterations taken.
 
@@ -192,8 +198,10 @@ def minimise(
                 matrix[j, k] = 0.0
             at = 2 * rows + j
             matrix[j, j] = dual[at] / primal[at] + dual[at + n] / primal[at + n]
-        _add_gram(slopes, moved, matrix)
-        _factor(matrix)
+        _add_gram(slopes, moved, matrix, stop)
+        _factor(matrix, stop)
+        if stop[0]:
+            break
         for i in range(pairs):
             goal[i] = 0.0
         length = 1.0

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import until_deadline
 from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.planning.paths import BestBound, search_paths
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
@@ -41,9 +42,9 @@ def _bound(
     if (program := whole.program(modes)) is None:
         return failed
     optimum = whole.solve(program, precision / 1000, finish=True)
-    alone = [tables.scenarios(slice(s, s + 1)) for s in range(len(modes))]
+    alone = [tables.scenarios(slice(s, s + 1)) for s in until_deadline(range(len(modes)))]
     slopes, first = np.empty((len(modes), *tables.tilt.shape)), 0
-    for s, scenario in enumerate(alone):
+    for s, scenario in until_deadline(enumerate(alone)):
         relaxation = Relaxation(scenario, run.spend)
         if (own := relaxation.program(modes[s : s + 1])) is None:
             return failed

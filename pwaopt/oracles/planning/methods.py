@@ -1,12 +1,13 @@
 """The three methods for planning problems."""
 
 import math
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pwaopt.core.arrays import Floats
+from pwaopt.core.deadline import OutOfTime, deadline
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_reach import reach
@@ -14,12 +15,11 @@ from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.planning.infeasible import explain
+from pwaopt.oracles.planning.nested import WORKABLE, Box, is_far_inside, narrowed, nested_boxes
 from pwaopt.oracles.planning.paths import BestPlan, Tails, search_paths
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
-from pwaopt.oracles.planning.rollout import score_plans, scoring_work
-from pwaopt.oracles.planning.sampling import Score
-from pwaopt.oracles.planning.start import Start
+from pwaopt.oracles.planning.start import Start, compiled_scorer, replaying_scorer, sampled_plan
 from pwaopt.oracles.planning.windows import WINDOW, roll, tail_bounds
 from pwaopt.oracles.run import WORK_LIMIT, Run
 
@@ -33,20 +33,75 @@ _MANY_STEPS = 300
 _GLANCE, _THOROUGH = 0.03, 3.0
 # Work after which a search with no hope of a proof, and no time limit, ends.
 _UNPROVABLE = 2.5
+# Above this many steps, the first plan under a time limit comes from a share of the scenarios.
+_HUGE, _FIRST_STEPS = 100_000, 2_500
+# Seconds past the limit after which work is dropped. Searches mostly stop by themselves before.
+_GRACE = 0.1
 
 
 def run_method(problem: PlanProblem, run: Run[Floats], warm_start: Any) -> None:
-    warm = _usable(problem, warm_start)
+    _run(problem, run, warm_start, nest=True)
+
+
+def _run(problem: PlanProblem, run: Run[Floats], warm_start: Any, *, nest: bool) -> None:
+    warm, limit = _usable(problem, warm_start), run.options.time_limit
     run.warm_started = warm is not None
+    try:
+        # Unstable modes overflow; such values never prune.
+        with (
+            deadline(lambda: limit is not None and run.seconds > limit + _GRACE),
+            np.errstate(all="ignore"),
+        ):
+            _solve(problem, run, warm, nest)
+    except (OutOfTime, KeyboardInterrupt) as reason:
+        run.stop = "time_limit" if isinstance(reason, OutOfTime) else "interrupted"
+        if run.solution is None:
+            run.offer(problem.idle if warm is None else warm)
+
+
+def least_breach(problem: PlanProblem, run: Run[Floats], warm_start: Any = None) -> Floats:
+    """The sampled plan whose breaches of the limits have the least sum; of those, the cheapest."""
+    with np.errstate(all="ignore"):
+        affine = problem.is_affine
+        scorer = compiled_scorer(tables_of(problem)) if affine else replaying_scorer(problem)
+        return sampled_plan(problem, run, scorer, _usable(problem, warm_start))
+
+
+def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bool) -> None:
     if not problem.n_scenarios:
         run.prove(run.offer(_tilted(problem)))
-    elif problem.is_affine:
-        with np.errstate(all="ignore"):  # unstable modes overflow; such values never prune
-            _Affine(problem, run).solve(warm)
+        return
+    steps = problem.n_scenarios * problem.horizon
+    if steps > _HUGE and run.seconds_left is not None:
+        if warm is not None:
+            run.offer(warm)
+        fewer = problem.scenarios(slice(None, None, steps // _FIRST_STEPS))
+        _borrow_plan(fewer, run, "local", warm, nest=True)
+        warm = warm if run.solution is None else run.solution
+    if problem.is_affine:
+        _Affine(problem, run).solve(warm, nested_boxes(problem) if nest else [])
     else:
         from pwaopt.oracles.planning.nonlinear import solve_nonlinear
 
         solve_nonlinear(problem, run, warm)
+
+
+def _borrow_plan(
+    easier: PlanProblem, run: Run[Floats], method: str, warm: Floats | None, *, nest: bool
+) -> None:
+    """Spend up to a third of the budget on another problem. Its plan is offered, not its bound."""
+    if run.solution is not None and run.exhausted():
+        return
+    seconds = None if run.seconds_left is None else run.seconds_left / 3
+    side = Run(easier, replace(run.options, method=method, time_limit=seconds, progress=None))
+    side.work = began = WORK_LIMIT - (WORK_LIMIT - run.work) / 3
+    _run(easier, side, warm, nest=nest)
+    run.spend(side.work - began)
+    run.nodes += side.nodes
+    if side.solution is not None:
+        run.offer(side.solution)
+    if side.stop == "interrupted":
+        raise KeyboardInterrupt
 
 
 def whole_model(problem: PlanProblem) -> Any:
@@ -68,13 +123,20 @@ class _Affine:
         self.tables = tables_of(problem)
         self.polisher = Polisher(problem, self.tables, run)
         self.few = problem.n_scenarios <= _FEW_SCENARIOS and fits(self.tables)
+        # The nested box in which the best plan was found.
+        self.focus = problem.low, problem.high
 
-    def solve(self, warm: Floats | None) -> None:
+    def solve(self, warm: Floats | None, nested: list[Box]) -> None:
         run, method = self.run, self.run.options.method
-        if warm is not None:
+        if nested:
+            self._narrow(warm, nested)
+            warm = warm if run.solution is None else run.solution
+        if warm is not None and not run.closed:
             self.polisher.offer(warm)
         if method != "local":
-            run.prove(float((self.tables.tilt * _tilted(self.problem)).sum()))
+            run.prove(min(self.tables.floor, run.objective))
+        if nested and run.closed and run.solution is not None:
+            return
         if not (self.few and self._paths(_GLANCE, prove=method == "auto")):
             if self.few and self.problem.n_scenarios == 1 and self.problem.horizon > WINDOW:
                 roll(self.tables, self.polisher, self._precision)
@@ -85,6 +147,8 @@ class _Affine:
                 self._paths(10 * _GLANCE, prove=False)
         if method == "milp" and not run.closed:
             self._milp()
+        if self.tables.loose and method != "local" and not (run.closed or run.message):
+            run.message = "the bounds on the inputs may be too wide for a proof: tighten them"
         if run.solution is None and run.bound == math.inf:
             run.message = explain(self.problem, self.tables, run)
 
@@ -92,25 +156,47 @@ class _Affine:
     def _precision(self) -> float:
         return BestPlan(self.polisher).precision
 
-    @cached_property
-    def _start(self) -> Start:
-        def scorer(stride: int) -> tuple[Score, float]:
-            tables = self.tables.scenarios(slice(None, None, stride))
-            return partial(score_plans, tables), scoring_work(tables)
+    def _narrow(self, warm: Floats | None, nested: list[Box]) -> None:
+        """Find plans in the nested boxes, and keep only the part of the box that can beat them."""
+        problem, run, method = self.problem, self.run, self.run.options.method
+        workable = (problem.high - problem.low <= WORKABLE * problem.input_scale).all()
+        if warm is not None:
+            (self.polisher.offer if workable else run.offer)(warm)
+        if method != "local":
+            run.prove(self.tables.floor)
+        if workable and self.few and method == "auto":
+            self._paths(_GLANCE, prove=True)
+        for box in nested:
+            if run.closed or not is_far_inside(box, (self.tables.low, self.tables.high)):
+                break
+            before, inside = run.cutoff, replace(problem, system=problem.dynamics, u_bounds=box)
+            thorough = box is nested[0] or run.solution is None
+            start = warm if run.solution is None else run.solution
+            _borrow_plan(inside, run, method if thorough else "local", start, nest=False)
+            if box is nested[0] or run.objective < before:
+                self.focus = box
+            self.tables = narrowed(self.tables, problem, run.solution, run.objective)
+            self.polisher = Polisher(problem, self.tables, run)
 
-        return Start(self.problem, self.run, scorer)
+    def _start(self, box: Box) -> Start:
+        return Start(self.problem, box, self.run, compiled_scorer(self.tables))
 
     def _sample(self, warm: Floats | None) -> None:
-        for plan in self._start.plans(warm)[: 3 if self.problem.n_scenarios <= 10 else 1]:
+        plans = self._start((self.tables.low, self.tables.high)).plans(warm)
+        for plan in plans[: 3 if self.problem.n_scenarios <= 10 else 1]:
+            if _has_no_time_to_replay(self.problem, self.run):
+                break
             self.polisher.offer(plan)
 
     def _sample_on(self) -> None:
         """No proof is in reach, so the rest of the budget goes into the plan."""
-        run, population = self.run, 128
+        run, start, population = self.run, self._start(self.focus), 128
         while run.solution is not None and not run.exhausted():
             if run.seconds_left is None and run.work > _UNPROVABLE:
                 break
-            self.polisher.offer(self._start.another(run.solution, population))
+            plan = start.another(run.solution, population)
+            if not _has_no_time_to_replay(self.problem, run):
+                self.polisher.offer(plan)
             population = min(2 * population, 512)
         if not run.exhausted():
             run.stop = "work_limit"
@@ -161,6 +247,11 @@ class _Affine:
             from pwaopt.oracles.planning.milp import solve_milp
 
             solve_milp(self.tables, self.polisher)
+
+
+def _has_no_time_to_replay(problem: PlanProblem, run: Run[Floats]) -> bool:
+    huge = problem.n_scenarios * problem.horizon > _HUGE
+    return huge and run.solution is not None and run.seconds_left == 0
 
 
 def _tilted(problem: PlanProblem) -> Floats:

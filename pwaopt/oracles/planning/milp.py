@@ -15,6 +15,7 @@ from pwaopt.oracles.planning.condense import UNDECIDED
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation
 from pwaopt.oracles.run import WORK_LIMIT, Run
+from pwaopt.oracles.solver_calls import record_stop
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Answer, Limits
 
@@ -87,8 +88,9 @@ class Units:
         steepest = (
             np.abs(dynamics[boxes.possible]).max(initial=0),
             100 * np.abs(costs).max(initial=0),
+            100 * np.abs(self.tables.tilt).max(),
         )
-        self.trusted = bool(np.all(np.array(steepest) <= WELL_SCALED))
+        self.trusted = not tables.loose and bool(np.all(np.array(steepest) <= WELL_SCALED))
 
     def states(self, x: Floats) -> Floats:
         return _divided(x - self.x_centre, self.x_unit)
@@ -178,8 +180,7 @@ def call_solver(
     )
     answer = run.call(open_session(run.options.solver, model), limits, warm=warm)
     run.spend(0.02 + 1e-4 * rows + answer.nodes * node_work)
-    if answer.termination in ("time_limit", "node_limit"):
-        run.stop = "time_limit" if answer.termination == "time_limit" else "work_limit"
+    record_stop(run, answer)
     return answer
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,16 @@ import numpy as np
 from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
 from pwaopt.core.planning import PlanProblem
-from pwaopt.oracles.planning.sampling import Score
-from pwaopt.oracles.planning.start import Start
+from pwaopt.oracles.planning.start import replaying_scorer, sampled_plan
 from pwaopt.oracles.run import Run
 
 _MAX_MODEL_STEPS = 400
-# Entries of the trajectories that are replayed at once.
-_BATCH = 2_000_000
 
 
 def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None) -> None:
-    def scorer(stride: int) -> tuple[Score, float]:
-        fewer = problem.scenarios(slice(None, None, stride))
-        return partial(_score, fewer), 4e-7 * fewer.n_scenarios * fewer.horizon
-
-    start = Start(problem, run, scorer)
-    best, rounds = start.plans(warm)[0], 30 if problem.n_scenarios < 100 else 2
-    run.offer(start.everything.descend(best, 3e-3, rounds, finest=1e-7))
+    plan = sampled_plan(problem, run, replaying_scorer(problem), warm)
+    if run.solution is None or not run.exhausted():
+        run.offer(plan)
     if run.options.method == "local":
         return
     if problem.loss is None:
@@ -36,18 +28,6 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
             _prove(problem, run)
     except SolverError as error:
         run.message = f"there is no proof: {error}"
-
-
-def _score(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
-    size = problem.n_scenarios * problem.horizon * (problem.n_states + problem.n_inputs)
-    scores = []
-    for part in np.array_split(plans, min(math.ceil(len(plans) * size / _BATCH), len(plans))):
-        run = problem.replay(part)
-        cost = run.costs.sum(axis=1) + (problem.tilt * part).sum(axis=(1, 2))
-        excess = problem.breaches(run.states) - problem.limit_tolerance
-        scores.append([cost, excess.clip(0).sum(axis=(1, 2, 3))])
-    cost, breach = np.hstack(scores)
-    return cost, breach
 
 
 def _prove(problem: PlanProblem, run: Run[Floats]) -> None:

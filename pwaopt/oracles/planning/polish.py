@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints
+from pwaopt.core.deadline import OutOfTime
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_tables import Tables
 from pwaopt.core.planning_tolerances import ROOM
@@ -27,14 +28,21 @@ class Polisher:
     def __init__(self, problem: PlanProblem, tables: Tables, run: Run[Floats]) -> None:
         self.problem, self.run = problem, run
         self._relaxation = Relaxation(tables, run.spend) if fits(tables) else None
-        self._width = problem.high - problem.low
+        self._width = tables.high - tables.low
         self._seen: dict[bytes, bool] = {}
 
     def offer(self, plan: Floats) -> None:
         """Offer the plan, or a better or safer one with the same modes."""
-        modes, relaxation = self.problem.replay(plan).modes, self._relaxation
-        self.run.spend(1e-4 * self.problem.horizon + 5e-7 * modes.size)
-        program = None if relaxation is None else relaxation.program(modes)
+        try:
+            self._improve(plan)
+        except (OutOfTime, KeyboardInterrupt):
+            self.run.offer(plan)
+            raise
+
+    def _improve(self, plan: Floats) -> None:
+        self.run.spend(self.problem.horizon * (1e-4 + 5e-7 * self.problem.n_scenarios))
+        relaxation = self._relaxation
+        program = relaxation and relaxation.program(self.problem.replay(plan).modes)
         if relaxation is None or program is None:
             self.run.offer(plan)
             return
@@ -43,7 +51,7 @@ class Polisher:
         if safe:
             self.run.offer(plan)
         if program.slopes.size <= _WORTH_POLISHING or not safe or objective == math.inf:
-            self.settle(modes, plan)
+            self.settle(program.modes, plan)
         if objective < self.run.objective - self.run.tolerance / 2:
             self.run.offer(plan)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.planning.condense import UNDECIDED, condense
 from pwaopt.oracles.planning.convex import COST, GUARD, STRICT_GUARD, minimise
+from pwaopt.oracles.planning.stoppable import call
 
 # Above this many matrix entries a dense program is too slow to be of use.
 MAX_ENTRIES = 20_000_000
@@ -113,10 +114,9 @@ class Relaxation:
         if (priced := program.priced) is not None:
             constant += priced[1] - priced[0]
             objective = self.tables.power, self._tilt[:used] + priced[2 : used + 2]
-        bound, breach, iterations = minimise(
-            *program[:4], *objective, *box, cutoff - constant, precision, finish, t[:used], y
+        bound, breach = self._minimise(
+            program, *objective, *box, cutoff - constant, precision, finish, t[:used], y
         )
-        self._count(program, iterations)
         plan = (self._origin + self._unit * t).reshape(self.tables.low.shape)
         plan = np.minimum(np.maximum(plan, self.tables.low), self.tables.high)
         return Optimum(bound + constant, plan, breach, y)
@@ -142,7 +142,7 @@ class Relaxation:
         """Whether these modes provably occur only on boundaries where they lose the tie."""
         rows = program.kinds != COST
         strict = program.kinds[rows] == STRICT_GUARD
-        if not strict.any():
+        if self.tables.loose or not strict.any():
             return False
         slopes, offsets = np.ascontiguousarray(program.slopes[:, rows]), program.offsets[rows]
         # Maximise a depth, one more coordinate, by which all strict rows hold.
@@ -156,13 +156,15 @@ class Relaxation:
         box = np.append(self._low[:used], -1.0), np.append(self._high[:used], 1.0)
         tilt, t, y = np.append(np.zeros(used), -1.0), np.empty(used + 1), np.empty(len(offsets))
         thinnest = _THINNEST + program.rounding[rows].max()
-        bound, _, iterations = minimise(*deep[:4], 1, tilt, *box, -thinnest, 1e-15, True, t, y)
-        self._count(deep, iterations)
+        bound, _ = self._minimise(deep, 1, tilt, *box, -thinnest, 1e-15, True, t, y)
         return -thinnest <= bound < math.inf
 
     def _per_unit(self, values: Floats) -> Floats:
         return np.divide(values, self._unit, out=np.zeros(len(values)), where=self._unit > 0)
 
-    def _count(self, program: Program, iterations: int) -> None:
+    def _minimise(self, program: Program, *arguments: Any) -> tuple[float, float]:
         n, rows = program.slopes.shape
-        self._spend(1.5e-5 + (iterations + 1) * (1e-6 + (rows + n) * (4e-8 + 8e-11 * n * n)))
+        each = 1e-6 + (rows + n) * (4e-8 + 8e-11 * n * n)
+        bound, breach, iterations = call(minimise, *program[:4], *arguments, work=20 * each)
+        self._spend(1.5e-5 + (iterations + 1) * each)
+        return bound, breach

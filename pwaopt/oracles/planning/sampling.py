@@ -1,5 +1,6 @@
 """Find good plans from their scores alone: cross-entropy sampling, then a pattern search."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,8 @@ Score = Callable[[Floats], tuple[Floats, Floats]]
 
 _POPULATION = 64
 _ELITE = 12
+# The work of the plans that are scored between two looks at the clock.
+_BATCH = 0.1
 
 
 class Sampler:
@@ -124,7 +127,13 @@ class Sampler:
 
     def _scored(self, plans: Floats) -> tuple[Floats, Floats, Floats]:
         plans = np.minimum(np.maximum(plans, self.low), self.high)
-        cost, breach = self._score(plans)
+        cost, breach = np.full((2, len(plans)), np.inf)
+        size, long = math.ceil(_BATCH / self.work), self.work * len(plans) > _BATCH / 10
+        for first in range(0, len(plans), size):
+            if long and self._run.seconds_left == 0:
+                break
+            part = slice(first, first + size)
+            cost[part], breach[part] = self._score(plans[part])
         self._run.spend(1e-4 + self.work * len(plans))
         broken = ~np.isfinite(cost + breach)
         return plans, np.where(broken, np.inf, cost), np.where(broken, np.inf, breach)

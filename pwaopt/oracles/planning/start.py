@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from pwaopt.core.arrays import Floats
 from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_tables import Tables
+from pwaopt.oracles.planning.nested import Box, nested_boxes
+from pwaopt.oracles.planning.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.sampling import Sampler, Score
 from pwaopt.oracles.run import Run
 
@@ -16,14 +20,15 @@ Scorer = Callable[[int], tuple[Score, float]]
 _FEW, _SOME, _RESTARTS = 24, 128, 6
 # The most work that the first annealing may take.
 _ANNEALING = 0.5
+# Entries of the trajectories that are replayed at once.
+_BATCH = 2_000_000
 
 
 class Start:
     """Plans from sampling. They may break the limits."""
 
-    def __init__(self, problem: PlanProblem, run: Run[Floats], scorer: Scorer) -> None:
+    def __init__(self, problem: PlanProblem, box: Box, run: Run[Floats], scorer: Scorer) -> None:
         self._problem, self._random = problem, np.random.default_rng(run.options.seed)
-        box = problem.low, problem.high
         self._few, self._some, self.everything = (
             Sampler(*scorer(math.ceil(problem.n_scenarios / count)), box, run, self._random)
             for count in (_FEW, _SOME, problem.n_scenarios)
@@ -45,3 +50,49 @@ class Start:
         """Anneal afresh from `plan`, at a spread drawn at random."""
         radius = float(np.exp(self._random.uniform(np.log(0.004), np.log(0.012))))
         return self.everything.anneal(plan, radius, 80, population)
+
+
+def sampled_plan(
+    problem: PlanProblem, run: Run[Floats], scorer: Scorer, warm: Floats | None
+) -> Floats:
+    """The best plan that sampling alone finds: the least breach of the limits, then least cost."""
+    whole, rounds = (problem.low, problem.high), 30 if problem.n_scenarios < 100 else 2
+    found = [] if warm is None else [warm]
+    for box in [*nested_boxes(problem), whole]:
+        start = Start(problem, box, run, scorer)
+        best = start.plans(found[-1] if found else None)[0]
+        found.append(start.everything.descend(best, 3e-3, rounds, finest=1e-7))
+        if run.exhausted():
+            break
+    # Plans that there is no time to score keep their order.
+    return np.asarray(
+        Start(problem, whole, run, scorer).everything.ranked(np.array(found[::-1]))[0][0]
+    )
+
+
+def compiled_scorer(tables: Tables) -> Scorer:
+    def scorer(stride: int) -> tuple[Score, float]:
+        fewer = tables.scenarios(slice(None, None, stride))
+        return partial(score_plans, fewer), scoring_work(fewer)
+
+    return scorer
+
+
+def replaying_scorer(problem: PlanProblem) -> Scorer:
+    def scorer(stride: int) -> tuple[Score, float]:
+        fewer = problem.scenarios(slice(None, None, stride))
+        return partial(_score, fewer), 4e-7 * fewer.n_scenarios * fewer.horizon
+
+    return scorer
+
+
+def _score(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
+    size = problem.n_scenarios * problem.horizon * (problem.n_states + problem.n_inputs)
+    scores = []
+    for part in np.array_split(plans, min(math.ceil(len(plans) * size / _BATCH), len(plans))):
+        run = problem.replay(part)
+        cost = run.costs.sum(axis=1) + (problem.tilt * part).sum(axis=(1, 2))
+        excess = problem.breaches(run.states) - problem.limit_tolerance
+        scores.append([cost, excess.clip(0).sum(axis=(1, 2, 3))])
+    cost, breach = np.hstack(scores)
+    return cost, breach

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pwaopt.core.arrays import Floats, Ints, with_ones
+from pwaopt.core.deadline import OutOfTime, until_deadline
 from pwaopt.core.planning_reach import Reach
 from pwaopt.core.planning_tables import Tables
 from pwaopt.oracles.planning.paths import BestBound, Tails, search_paths
@@ -33,19 +34,25 @@ class _BestModes(BestBound):
 def roll(tables: Tables, polisher: Polisher, precision: float) -> None:
     """Offer the modes that receding-horizon control would follow."""
     run, H, x = polisher.run, tables.shape[1], tables.starts[0]
-    modes, plan, first = np.empty((1, H), dtype=np.int64), np.empty_like(tables.low), 0
+    modes, plan, first = np.empty((1, H), dtype=np.int64), np.clip(0.0, tables.low, tables.high), 0
     while first < H:
         window = tables.steps(slice(first, first + WINDOW))._replace(starts=x[None].copy())
         goal = _BestModes(math.inf, precision, slack=_SLACK)
         search_paths(Relaxation(window, run.spend), goal, run, _ROLLING_WORK)
         if goal.found is None:
+            if first and run.exhausted():
+                run.offer(plan)
             return
         end = H if first + WINDOW >= H else first + _KEPT
         modes[0, first:end], plan[first:end] = (part[: end - first] for part in goal.found)
         for h in range(first, end):
             x = tables.dynamics[0, h, modes[0, h]] @ with_ones(np.append(x, plan[h]))
         first = end
-    polisher.settle(modes, plan)
+    try:
+        polisher.settle(modes, plan)
+    except (OutOfTime, KeyboardInterrupt):
+        run.offer(plan)
+        raise
 
 
 def tail_bounds(
@@ -62,7 +69,7 @@ def tail_bounds(
         path = polisher.problem.replay(run.solution)
         trials.append(Tails(np.zeros(H + 1), state_prices(tables, path.modes, run, precision)))
         states, precision = path.states[0], max(precision, _SLACK * path.costs[0] / H)
-    for h in range(H - 1, 0, -1):
+    for h in until_deadline(range(H - 1, 0, -1)):
         for tails in trials:
             tails.bounds[h] = tail_bound(tables, boxes, tails, h, run, precision, budget / H)
         if h == max(H - _TRIAL, 1):
@@ -139,4 +146,4 @@ def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
         dynamics[0, i // d, :, i, m + i % d] = 1.0
     low.flat[:m], high.flat[:m] = boxes.x_low[0, first], boxes.x_high[0, first]
     parts = (guards, dynamics, costs, limits, spare, low, high)
-    return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), tables.power)
+    return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), tables.power, tables.loose)

@@ -1,0 +1,77 @@
+"""Bounds such as ±1e9 stand for "no limit". Searches lose their way, and their digits, in them.
+
+So plans are first sought in smaller boxes, nested around the inputs at rest. The best of them
+then rules out every plan that costs more, which leaves a box of a workable size for the proof.
+"""
+
+import math
+
+import numpy as np
+
+from pwaopt.core.arrays import Floats
+from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning_reach import reach
+from pwaopt.core.planning_scales import resting
+from pwaopt.core.planning_tables import Tables
+
+Box = tuple[Floats, Floats]
+
+# The half-widths of the nested boxes, in units of `input_scale`.
+_RADII = (2.0, 50.0, 2e3, 1e6, 1e9, 1e12)
+# A box is worth a search of its own inside one that is this many times as wide.
+_WIDER = 5
+# In the same units: searches are accurate below the first width, and suspect above the second.
+WORKABLE, _LOOSE = 1e3, 3e5
+_PASSES = 30
+
+
+def nested_boxes(problem: PlanProblem) -> list[Box]:
+    """Smallest first. There are none if the problem's own box is of a workable size."""
+    centre, whole = resting(problem), (problem.low, problem.high)
+    radii = (radius * problem.input_scale for radius in _RADII)
+    boxes = ((np.maximum(centre - r, whole[0]), np.minimum(centre + r, whole[1])) for r in radii)
+    return [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
+
+
+def is_far_inside(inner: Box, outer: Box) -> bool:
+    return bool((outer[1] - outer[0] > _WIDER * (inner[1] - inner[0])).any())
+
+
+def narrowed(tables: Tables, problem: PlanProblem, best: Floats | None, ceiling: float) -> Tables:
+    """The tables on a box that still holds every plan whose objective is at most `ceiling`."""
+    size = problem.input_scale
+    if best is not None:
+        size = np.maximum(size, np.abs(best - resting(problem)).max(axis=0))
+    # Rounding grows with the box, so a pass over a very wide one leaves work for the next.
+    for _ in range(_PASSES):
+        before, tables = (tables.low, tables.high), _without_costly_inputs(tables, ceiling)
+        if (boxes := reach(tables, ceiling)).blocked is not None:
+            break
+        # The margin leaves the polisher room, and never pins an input that was free.
+        tables = tables._replace(
+            low=np.fmax(tables.low, boxes.u_low - size / 4),
+            high=np.fmin(tables.high, boxes.u_high + size / 4),
+        )
+        if not is_far_inside((tables.low, tables.high), before):
+            break
+    return tables._replace(loose=bool((tables.high - tables.low > _LOOSE * size).any()))
+
+
+def _without_costly_inputs(tables: Tables, ceiling: float) -> Tables:
+    """Where 1-norm costs outweigh the perturbation, an input cannot go far at a profit.
+
+    Σ |a u + b| + tilt·u ≥ (Σ|a| − |tilt|) |u| − Σ|b|, over the rows that hold one input alone.
+    """
+    if tables.power != 1 or not tables.tilt.any() or ceiling == math.inf:
+        return tables
+    m, costs = tables.shape[3], np.abs(tables.costs)
+    alone = (costs[..., m:-1] > 0) & (np.count_nonzero(costs[..., :-1], axis=-1) == 1)[..., None]
+    slopes = (alone * costs[..., m:-1]).sum(axis=(0, 2)) - np.abs(tables.tilt)
+    offsets = (alone * costs[..., -1:]).sum(axis=(0, 2))
+    ends = np.minimum(tables.tilt * tables.low, tables.tilt * tables.high)
+    budget = max(ceiling - np.where(slopes > 0, -offsets, ends).sum(), 0.0)
+    most = np.where(slopes > 0, 2 * budget / slopes + 2e-3 * np.abs(ceiling) / slopes, np.inf)
+    most = np.where(most > 0, most, np.inf)
+    return tables._replace(
+        low=(-most).clip(tables.low, tables.high), high=most.clip(tables.low, tables.high)
+    )
