@@ -33,7 +33,7 @@ _MANY_STEPS = 300
 _GLANCE, _THOROUGH = 0.03, 3.0
 # Work after which a search with no hope of a proof, and no time limit, ends.
 _UNPROVABLE = 2.5
-# Above this many steps, the first plan under a time limit comes from a share of the scenarios.
+# Above this many steps, the first plan comes from a share of the scenarios.
 _HUGE, _FIRST_STEPS = 100_000, 2_500
 # Seconds past the limit after which work is dropped. Searches mostly stop by themselves before.
 _GRACE = 0.1
@@ -55,7 +55,8 @@ def _run(problem: PlanProblem, run: Run[Floats], warm_start: Any, *, nest: bool)
             _solve(problem, run, warm, nest)
     except (OutOfTime, KeyboardInterrupt) as reason:
         run.stop = "time_limit" if isinstance(reason, OutOfTime) else "interrupted"
-        if run.solution is None:
+        # A huge problem has tried its first plans already, and a replay would overrun the limit.
+        if run.solution is None and not (_is_huge(problem) and run.seconds_left == 0):
             run.offer(problem.idle if warm is None else warm)
 
 
@@ -71,11 +72,11 @@ def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bo
     if not problem.n_scenarios:
         run.prove(run.offer(_tilted(problem)))
         return
-    steps = problem.n_scenarios * problem.horizon
-    if steps > _HUGE and run.seconds_left is not None:
+    if _is_huge(problem):
         if warm is not None:
             run.offer(warm)
-        fewer = problem.scenarios(slice(None, None, steps // _FIRST_STEPS))
+        stride = problem.n_scenarios * problem.horizon // _FIRST_STEPS
+        fewer = problem.scenarios(slice(None, None, stride))
         _borrow_plan(fewer, run, "local", warm, nest=True)
         warm = warm if run.solution is None else run.solution
     if problem.is_affine:
@@ -249,9 +250,12 @@ class _Affine:
             solve_milp(self.tables, self.polisher)
 
 
+def _is_huge(problem: PlanProblem) -> bool:
+    return problem.n_scenarios * problem.horizon > _HUGE
+
+
 def _has_no_time_to_replay(problem: PlanProblem, run: Run[Floats]) -> bool:
-    huge = problem.n_scenarios * problem.horizon > _HUGE
-    return huge and run.solution is not None and run.seconds_left == 0
+    return _is_huge(problem) and run.solution is not None and run.seconds_left == 0
 
 
 def _tilted(problem: PlanProblem) -> Floats:

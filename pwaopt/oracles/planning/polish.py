@@ -42,7 +42,9 @@ class Polisher:
     def _improve(self, plan: Floats) -> None:
         self.run.spend(self.problem.horizon * (1e-4 + 5e-7 * self.problem.n_scenarios))
         relaxation = self._relaxation
-        program = relaxation and relaxation.program(self.problem.replay(plan).modes)
+        program = (
+            None if relaxation is None else relaxation.program(self.problem.replay(plan).modes)
+        )
         if relaxation is None or program is None:
             self.run.offer(plan)
             return

@@ -12,8 +12,8 @@ from pwaopt.oracles.planning.condense import UNDECIDED, condense
 from pwaopt.oracles.planning.convex import COST, GUARD, STRICT_GUARD, minimise
 from pwaopt.oracles.planning.stoppable import call
 
-# Above this many matrix entries a dense program is too slow to be of use.
-MAX_ENTRIES = 20_000_000
+# Above this many matrix entries, or rows, a dense program is too slow to be of use.
+MAX_ENTRIES, MAX_ROWS = 20_000_000, 1_000_000
 # A region that is thinner than this share of the box is a boundary, and has no inside.
 _THINNEST = 1e-13
 
@@ -42,7 +42,7 @@ class Optimum(NamedTuple):
 
 
 def fits(tables: Tables) -> bool:
-    return _row_count(tables) * tables.low.size <= MAX_ENTRIES
+    return _row_count(tables) <= min(MAX_ENTRIES / tables.low.size, MAX_ROWS)
 
 
 def _row_count(tables: Tables) -> int:
