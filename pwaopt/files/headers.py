@@ -11,7 +11,7 @@ import pandas as pd
 from pwaopt.core.errors import InputError
 from pwaopt.files.dates import are_dates
 from pwaopt.files.patterns import DATE_LIKE, DURATION, MISSING, NUMBER_LIKE, matching
-from pwaopt.files.reading import Reading, entries
+from pwaopt.files.reading import Reading, entries, or_skipping
 from pwaopt.files.spaced import Spacing
 
 MAX_PREAMBLE, MAX_UNIT_ROWS = 100, 3
@@ -157,7 +157,7 @@ def _named(rows: pd.DataFrame, names: list[str], *, has_remarks: bool) -> pd.Dat
         if not (has_remarks and is_worded and named[-1] in _value_columns(rows[beyond])):
             raise InputError(
                 f"row {row} has more cells than the header has names: name all the columns with "
-                f"--names, or give --skip-rows {row}"
+                f"--names A,B,...{or_skipping(rows.index[beyond].tolist())}"
             )
         _log.info(f"Words after the last column, as in row {row}, are left out.")
     return rows.iloc[:, named].set_axis([names[column] for column in named], axis=1)

@@ -77,6 +77,11 @@ class Reading:
         return skipped
 
 
+def or_skipping(rows: Sequence[int]) -> str:
+    """The end of a message, which offers to leave out the rows at fault if they are few."""
+    return f", or give --skip-rows {','.join(map(str, rows))}" if len(rows) <= 20 else ""
+
+
 def entries(listed: Listed | None) -> list[str]:
     if listed is None:
         return []

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pwaopt.core.errors import InputError
+from pwaopt.files.reading import or_skipping
 
 _WORD = re.compile(r'"[^"]*"|[^ ]+')
 _COMMENT_SIGN = re.compile(r"[#%;!/*]+")
@@ -51,10 +52,9 @@ class Spacing:
         """A short row must show by its alignment that it lacks its last cells."""
         short = rows.index[(rows != "").sum(axis=1) < self.width]
         if bad := [row for row in short if not self._lines_up(self._spans(row))]:
-            remedy = f", or give --skip-rows {','.join(map(str, bad))}" if len(bad) <= 20 else ""
             raise InputError(
                 f"row {bad[0]} has fewer cells than the others, and spaces do not show which is "
-                f"blank: write NA in its place{remedy}"
+                f"blank: write NA in its place{or_skipping(bad)}"
             )
 
     @cached_property
