@@ -29,6 +29,9 @@ def summary(report: Report) -> list[str]:
     )
     counts = "{oracle_calls} ({oracle_proven} proven, {oracle_failures} failed)".format(**figures)
     lines.append(f"Oracle calls: {counts}; error {error}")
+    if outliers := figures["left_out"]:
+        listed = ", ".join(map(str, outliers[:10])) + ", ..." * (len(outliers) > 10)
+        lines.append(f"Rounds left out as outliers: {len(outliers)} ({listed})")
     for name, value in report.measures.items():
         shown = ", ".join(
             f"{entry:.6g}" if isinstance(entry, float) else str(entry) for entry in np.ravel(value)

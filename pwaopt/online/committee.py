@@ -25,7 +25,7 @@ RATE = 0.6  # of the exponential weights, on losses in units of the usual loss
 MEMORY = 0.2  # the share of all rounds that the weights remember
 CURVATURE = 0.3  # 1 would seek the best seat, and 0 the best blend
 FARTHEST = 12.0  # a seat is never so far behind that it cannot come back
-_NO_TARGET = np.empty(0)
+_NO_TARGET, _NO_LIMITS = np.empty(0), np.empty((2, 0))
 
 
 @dataclass(eq=False)
@@ -59,8 +59,23 @@ class Committee:
         return self.learn(x, _NO_TARGET)
 
     def learn(self, x: Floats, y: Floats) -> Floats:
-        _learn(self.beliefs, x, y, self.span, self.standing, self.credit, self._answers, self._work)
+        self.learn_within(x, y, _NO_LIMITS)
         return self._answer
+
+    def learn_within(self, x: Floats, y: Floats, limits: Floats) -> Floats | None:
+        """As `learn`, but None and nothing learned if an input, target or error is off limits."""
+        state = self.span, self.standing, self.credit, self._answers, self._work
+        return self._answer if _learn(self.beliefs, x, y, limits, *state) else None
+
+    def restart(self, X: Floats, Y: Floats, rounds: int) -> None:
+        """Forget all but these rows. Only the best model's regions stay, if they divide them."""
+        model = self.model()
+        self.beliefs.counters[:, 0] = 0
+        self.span[:] = Y.min(axis=0), Y.max(axis=0)
+        self.standing[:-1] = *np.zeros(SEATS), min(self.standing[-2], Y.var(axis=0).sum())
+        self.refresh(X, Y, rounds)
+        if model.n_modes > 1 and np.ptp(model.partition.modes(X)):
+            self.admit(X, Y, model)
 
     def stale(self, rounds: int, x: Floats) -> bool:
         """Whether the affine models' units and priors date from too short a history.
@@ -123,17 +138,25 @@ def _learn(
     beliefs: Beliefs,
     x: Floats,
     y: Floats,
+    limits: Floats,
     span: Floats,
     standing: Floats,
     credit: Floats,
     answers: Floats,
     work: Floats,
-) -> None:
-    """Without a target it only predicts, so that both calls round alike."""
+) -> bool:
+    """Returns whether it learned. Without a target it only predicts, so that both round alike."""
     _blend(beliefs, x, span, standing, answers, work)
     if not len(y):
-        return
-    m, loss, best = len(y), 0.0, np.inf
+        return False
+    d, m, loss, best = len(x), len(y), 0.0, np.inf
+    for i in range(limits.shape[1]):
+        if i < d + m:
+            value = x[i] if i < d else y[i - d]
+        else:
+            value = y[i - d - m] - answers[-1, i - d - m]
+        if not limits[0, i] <= value <= limits[1, i]:
+            return False
     for o in range(m):
         loss += (answers[-1, o] - y[o]) ** 2
         span[0, o], span[1, o] = min(span[0, o], y[o]), max(span[1, o], y[o])
@@ -155,3 +178,4 @@ def _learn(
     absorb(beliefs, x, y, credit, work)
     if beliefs.counters[1, 0]:
         forget(beliefs.pieces[1, 0], beliefs.rows[1, 0], FORGETTING, work[0, :m], work[1])
+    return True

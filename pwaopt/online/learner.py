@@ -13,12 +13,12 @@ from pwaopt.core.regression import ERMProblem
 from pwaopt.online.committee import Committee
 from pwaopt.online.history import History, Round
 from pwaopt.online.loop import EpochLearner
+from pwaopt.online.outliers import Screen
 from pwaopt.online.paper import HingePredictor
 from pwaopt.online.regression import RegressionTask, check_options, check_targets
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Fixed, Geometric, Schedule, Slowing, Triggered, as_schedule
 from pwaopt.online.seating import Columns
-from pwaopt.online.sentinels import has_sentinel
 from pwaopt.online.stability import lyapunov_matrix
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 
@@ -72,12 +72,13 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
     """Predicts y from x a row at a time, and refits with the oracle at the end of each epoch.
 
     Preset "practical" updates pieces and boundaries in every round and blends where it is unsure.
+    It leaves out lone outliers, and lists them in `left_out`.
     "leader" plays the oracle's answer, and takes all of `ERMProblem`'s options. "paper" is
     Algorithm 1: `horizon` sets `epoch`, `gamma` and `eta` as the proof does, unless they are
     given; `merge_rows` and `merge_gap` are A and Δ_sep; `lyapunov` makes it Algorithm 4.
     """
 
-    STATE = (*EpochLearner.STATE, *RowLearner.SHAPE, "predictor")
+    STATE = (*EpochLearner.STATE, *RowLearner.SHAPE, "predictor", "screen")
 
     def __init__(
         self,
@@ -105,6 +106,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         self.n_modes, self.preset, self.settings = n_modes, preset, settings
         self.epoch_end = self.schedule.length(0)
         self._options = options
+        self.screen = Screen(np.empty((2, 0)))
 
     @property
     def model(self) -> PWAFunction:
@@ -113,15 +115,27 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
             raise InputError("the learner has seen no row yet")
         return replace(self.predictor.model(), flat=self.flat, feature_names=self.feature_names)
 
+    @property
+    def left_out(self) -> list[int]:
+        """The rows, counting from 0, that updates and refits leave out at present as outliers."""
+        return list(self.screen.left_out)
+
+    def trusted(self) -> tuple[Floats, Floats]:
+        """The inputs and targets of all rows that are not left out."""
+        X, Y = self.history.columns
+        if rows := self.screen.left_out:
+            return np.delete(X, rows, axis=0), np.delete(Y, rows, axis=0)
+        return X, Y
+
     def mode_one(self, x: Any) -> int:
         """The likeliest mode of a row. A region keeps its label from epoch to epoch."""
-        return int(self.predictor.predict(self._inputs(x))[-1]) if self.rounds else 0
+        return int(self._answer(self._inputs(x))[-1]) if self.rounds else 0
 
     def step(self, revealed: Round) -> Round:
         x, y = revealed
         if self.n_outputs is None:
             self.adopt(None, len(x), len(y), len(y) == 1)
-        answer = self.predictor.learn(x, y)
+        answer, learned = self._offer(x, y)
         prediction = answer[:-1].copy()
         if self._squared:
             distance = math.dist(prediction.tolist(), y.tolist())
@@ -131,18 +145,49 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
                 self._regression.row_losses(prediction[None], y[None], answer[-1:].astype(int))[0]
             )
         outcome = (loss, prediction, answer[-1])
-        self._record(revealed, loss)
-        if isinstance(self.predictor, Committee) and self.predictor.stale(len(self.history), x):
-            self.predictor.refresh(*self._trusted(), self.rounds)
+        # An outlier's loss must not set the level against which the next epoch is watched.
+        self._record(revealed, loss if learned else min(loss, self._expected_loss))
+        if isinstance(committee := self.predictor, Committee):
+            due = not learned and self.screen.hold(self.rounds - 1)
+            if (stale := committee.stale(len(self.history), x)) or due:
+                self._review(committee)
+            if stale:
+                committee.refresh(*self.trusted(), self.rounds)
         self._turn()
         return outcome
 
+    def _answer(self, x: Floats) -> Floats:
+        return self.predictor.predict(
+            self.screen.mended(x, self.rounds) if self.screen.stand_ins else x
+        )
+
+    def _offer(self, x: Floats, y: Floats) -> tuple[Floats, bool]:
+        """The answer from before the label, and whether the row was usual enough to learn."""
+        if isinstance(self.predictor, Committee) and len(self.history):
+            if (answer := self.predictor.learn_within(x, y, self.screen.limits)) is not None:
+                return answer, True
+            if not self.screen.explains(x, y, self.predictor.model()):
+                return self._answer(x), False
+        return self.predictor.learn(x, y), True
+
+    def _review(self, committee: Committee) -> None:
+        """Bring the models in line with a new judgement of which rows are outliers."""
+        (X, Y), before = self.history.columns, set(self.screen.left_out)
+        self.screen.review(X, Y, committee.model() if committee.refreshed else None)
+        if before.issuperset(self.screen.left_out):
+            for row in sorted(before.difference(self.screen.left_out)):
+                committee.learn(X[row].copy(), Y[row].copy())
+        else:
+            # An outlier has been learned already, and may have misled the oracle too.
+            committee.restart(*self.trusted(), self.rounds)
+            self.solution, self.epoch_end = None, self.rounds
+
     def _renew(self) -> None:
-        X, Y = self._trusted()
+        X, Y = self.trusted()
         problem, start, cold = self._regression.problem(History(X, Y)), None, self.alarmed
         if self.preset == "practical":
             parameters = len(problem.regress_columns) + 1
-            modes = min(self.n_modes, int(self.rounds / (ROWS_PER_PARAMETER * parameters)))
+            modes = min(self.n_modes, int(len(X) / (ROWS_PER_PARAMETER * parameters)))
             if modes < 2:
                 return
             problem = replace(problem, n_modes=modes) if modes < self.n_modes else problem
@@ -152,13 +197,6 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         if (result := self._consult(problem, start, cold=cold)) and result.solution is not None:
             self.predictor.admit(X, Y, result.solution)
 
-    def _trusted(self) -> tuple[Floats, Floats]:
-        """The history. The practical preset leaves out sentinels such as −9999."""
-        X, Y = self.history.columns
-        if self.preset == "practical" and (wild := has_sentinel(X) | has_sentinel(Y)).any():
-            return X[~wild], Y[~wild]
-        return X, Y
-
     def _prepare(self, names: tuple[str, ...] | None, features: int, outputs: int) -> None:
         task = RegressionTask(self.n_modes, features, outputs, self._options, names)
         sample = task.sample
@@ -166,6 +204,8 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         if self.preset == "practical":
             columns = Columns(sample.split_columns, sample.regress_columns)
             predictor = Committee.empty(self.n_modes, features, outputs, columns)
+            # No row is within these limits, so the first one to meet them brings a review.
+            self.screen = Screen(np.outer([np.inf, -np.inf], np.ones(features + 2 * outputs)))
         elif self.preset == "paper":
             if (lyapunov := self._paper["lyapunov"]) is not None:
                 lyapunov_matrix(lyapunov, min(outputs, features))
@@ -180,7 +220,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
             check_targets(self._options, targets)
 
     def _predict_row(self, x: Floats) -> Floats:
-        return np.zeros(1) if self.n_outputs is None else self.predictor.predict(x)[:-1].copy()
+        return np.zeros(1) if self.n_outputs is None else self._answer(x)[:-1].copy()
 
     def _learn_row(self, x: Floats, y: Floats) -> Floats:
         prediction: Floats = self.step((x, y))[1]

@@ -63,6 +63,11 @@ class EpochLearner(ABC, Generic[Solution]):
         return self._task
 
     @property
+    def left_out(self) -> list[int]:
+        """The rows, counting from 0, that refits leave out."""
+        return []
+
+    @property
     def alarmed(self) -> bool:
         """Whether the losses say that the model is wrong."""
         return isinstance(self.schedule, Triggered) and self._evidence >= self.schedule.patience

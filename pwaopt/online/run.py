@@ -48,6 +48,7 @@ class Report:
             "oracle_error": max(errors, default=0.0) if self._has_bounds() else math.inf,
             "oracle_seconds": sum(call.seconds for call in self.log),
             "seconds": self.seconds,
+            "left_out": [row + 1 for row in self.learner.left_out],
             **self.measures,
         }
 

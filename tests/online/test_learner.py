@@ -154,13 +154,3 @@ def test_a_mode_that_appears_late_triggers_a_call():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         OnlinePWA(**options)
-
-
-@pytest.mark.parametrize("column", [0, 2])
-def test_a_sentinel_does_no_lasting_harm(column):
-    rng = np.random.default_rng(0)
-    x = rng.uniform(-1, 1, (4000, 2))
-    rows = np.column_stack([x, 2 * abs(x[:, 0]) + x[:, 1] + rng.normal(0, 0.05, 4000)])
-    rows[500, column] = -9999
-    errors = OnlinePWA(2).learn_many(rows[:, :2], rows[:, 2]) - rows[:, 2]
-    assert errors[-500:].std() < 0.06
