@@ -3,10 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pwaopt.cli.output import status_lines
 from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.fitting import Fit
-from pwaopt.estimators.formulas import aligned, mode_lines, mode_records, problem_line
+from pwaopt.estimators.formulas import (
+    aligned,
+    boundary_tolerance,
+    mode_lines,
+    mode_records,
+    problem_line,
+    rounded,
+)
 from pwaopt.files.series import Series
 
 
@@ -63,11 +72,16 @@ class Report:
         model = self.fit.model
         regions = model.polyhedra()
         self.content |= {"terms": model.terms, "polyhedra": [one._asdict() for one in regions]}
+        columns, size = list(model.function.partition.columns), np.abs(model.box).max(axis=0).sum()
         for region in regions:
-            rows = [
-                ["", *(f"{a + 0.0:.9g}" for a in normal), "<" if strict else "<=", f"{limit:.12g}"]
-                for normal, limit, strict in zip(region.A, region.b, region.strict, strict=True)
-            ]
+            rows = []
+            for normal, limit, strict in zip(region.A, region.b, region.strict, strict=True):
+                room = boundary_tolerance(model, np.append(normal[columns], limit)) / 2
+                slopes = [rounded(slope, room / (size or 1.0), 9) for slope in normal]
+                # A threshold can be a row's own value, and must then be exact.
+                at_row = abs(limit) in np.abs(model.spans)
+                sign = "<" if strict else "<="
+                rows.append(["", *slopes, sign, rounded(limit, 0.0 if at_row else room, 12)])
             self.lines += ["", *aligned([[f"Mode {region.mode}", *model.terms, "", "b"], *rows])]
 
     def add_summary(self, *, robust: bool, level: float) -> None:

@@ -42,7 +42,8 @@ class Fit:
     def with_function(self, function: PWAFunction, note: str) -> Fit:
         """The same record around another function of the same columns."""
         old, records = self.model, {"problem": self.model.problem, "result": self.model.result}
-        model = fitted_model(function, self.problem.X, old.columns, old.targets, **records)
+        X, y = self.problem.X, self.problem.targets
+        model = fitted_model(function, X, old.columns, old.targets, y, **records)
         return replace(self, model=model, notes=[*self.notes, note])
 
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
@@ -127,7 +128,7 @@ def model_of(
     proof = {name: getattr(result, name) for name in ("status", "objective", "bound", "gap")}
     records = {"problem": settings_of(problem), "result": proof}
     targets = targets or _target_names(None, problem)
-    return fitted_model(result.solution, problem.X, columns, targets, **records)
+    return fitted_model(result.solution, problem.X, columns, targets, problem.targets, **records)
 
 
 def _target_names(y: Any, problem: ERMProblem) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pwaopt.core.arrays import Floats, Ints, as_floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.polyhedra import Polyhedron
-from pwaopt.estimators import regions
+from pwaopt.estimators import margins, regions
 from pwaopt.estimators.encoding import Column, encode, term_names, term_positions
 
 
@@ -19,7 +19,9 @@ class FittedModel:
     """`function` acts on the encoded `columns`, whose names are `terms`.
 
     `sizes` counts each mode's training rows, and `spans[k]` holds their lowest and highest value
-    of each term. `problem` and `result` record what was solved, and how well.
+    of each term. `problem` and `result` record what was solved, and how well. `result` also
+    has what decides how many digits are printed: the rows' `margin` from the boundaries, and
+    `residual_k_j`, the median residual of target j in mode k.
     """
 
     function: PWAFunction
@@ -55,9 +57,17 @@ class FittedModel:
     @property
     def thresholds(self) -> list[float]:
         """Where the mode changes, if the regions are intervals of one column."""
+        return [cut.value for cut in self.cuts]
+
+    @property
+    def cuts(self) -> list[regions.Cut]:
+        """The thresholds with the modes on their sides. One at a row has that row's value."""
         partition = self.function.partition
-        has_any = regions.has_thresholds(partition)
-        return [cut.value for cut in regions.cuts(partition)] if has_any else []
+        if not regions.has_thresholds(partition):
+            return []
+        used = np.flatnonzero(self.sizes)
+        ends = dict(zip(used.tolist(), self.spans[used, :, partition.columns[0]], strict=True))
+        return [regions.snapped(cut, ends) for cut in regions.cuts(partition)]
 
     def predict(self, X: Any) -> Floats:
         return self.function.predict(encode(self.columns, X))
@@ -67,6 +77,8 @@ class FittedModel:
 
     def polyhedra(self) -> list[Polyhedron]:
         """The regions as A x ≤ b over `terms`. A tournament's mode can have several."""
+        if cuts := self.cuts:
+            return regions.intervals(self.function, cuts)
         low, high = self.box
         return regions.polyhedra(self.function, high - low)
 
@@ -108,13 +120,22 @@ def fitted_model(
     rows: Floats,
     columns: tuple[Column, ...],
     targets: tuple[str, ...],
+    y: Floats | None = None,
     **records: Mapping[str, Any],
 ) -> FittedModel:
-    """The model of a function that was fitted to the encoded `rows`."""
+    """The model of a function that was fitted to the encoded `rows` and, if given, to `y`."""
+    function = margins.untied(function, rows)
     modes = function.partition.modes(rows)
     sizes = np.bincount(modes, minlength=function.n_modes)
     spans = np.zeros((function.n_modes, 2, rows.shape[1]))
     for mode in np.flatnonzero(sizes):
         own = np.ascontiguousarray(rows[modes == mode].T)
         spans[mode] = own.min(axis=1), own.max(axis=1)
+    measured: dict[str, Any] = {"margin": margins.margin(function.partition, rows)}
+    if y is not None:
+        errors = np.abs(y - function.values(rows, modes))
+        for mode in np.flatnonzero(sizes):
+            medians = np.median(errors[modes == mode], axis=0).tolist()
+            measured |= {f"residual_{mode}_{j}": median for j, median in enumerate(medians)}
+    records["result"] = {**records.get("result", {}), **measured}
     return FittedModel(function, columns, targets, sizes, spans, **records)

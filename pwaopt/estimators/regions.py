@@ -1,6 +1,6 @@
 """A partition's regions, spelt out: as intervals of one column, or as inequalities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -58,6 +58,29 @@ def cuts(partition: Partition) -> list[Cut]:
         for value, (below, above), at in zip(crossings, sides, modes_at(crossings), strict=True)
         if below != above
     ]
+
+
+def snapped(cut: Cut, ends: Mapping[int, Floats]) -> Cut:
+    """A cut within rounding of a mode's first or last row, put exactly there."""
+    values = np.array(list(ends.values()))
+    reach = 1e-8 * np.ptp(values) + 1e-11 * abs(cut.value)
+    last = ends[cut.below][1] if cut.below in ends else -np.inf
+    first = ends[cut.above][0] if cut.above in ends else np.inf
+    value, closed = (last, True) if cut.value - last <= first - cut.value else (first, False)
+    # Rows that are close together, or beside a far one, still have a threshold between them.
+    is_at_row = abs(value - cut.value) <= min(reach, abs(first - last) / 100)
+    return cut._replace(value=float(value), closed=closed) if is_at_row else cut
+
+
+def intervals(function: PWAFunction, cuts: list[Cut]) -> list[Polyhedron]:
+    """The regions between the thresholds of one column, in the order of their modes."""
+    axis = np.eye(function.n_features)[function.partition.columns[0]]
+    regions = []
+    for place, mode in enumerate([cuts[0].below, *(cut.above for cut in cuts)]):
+        faces = [(-axis, -cut.value, cut.closed) for cut in cuts[:place][-1:]]
+        faces += [(axis, cut.value, not cut.closed) for cut in cuts[place:][:1]]
+        regions.append(Polyhedron(mode, *map(np.array, zip(*faces, strict=True))))
+    return sorted(regions, key=lambda region: region.mode)
 
 
 def cells(partition: Partition, widths: Floats) -> list[Cell]:

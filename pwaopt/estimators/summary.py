@@ -13,7 +13,14 @@ from pwaopt.core.regression import ERMProblem
 from pwaopt.estimators.bic import bic
 from pwaopt.estimators.covariance import standard_errors
 from pwaopt.estimators.dependence import is_dependent, serial_correlation
-from pwaopt.estimators.formulas import aligned, axes_of, problem_line
+from pwaopt.estimators.formulas import (
+    aligned,
+    axes_of,
+    digits_for,
+    formula_tolerances,
+    problem_line,
+    threshold_text,
+)
 from pwaopt.estimators.model import FittedModel
 from pwaopt.estimators.thresholds import Threshold, threshold_intervals
 
@@ -44,24 +51,36 @@ class Summary:
             f"BIC {figures['bic']:.6g}, residual degrees of freedom {figures['freedom']}"
         ]
         tails = [f"[{(1 - self.level) / 2:.3g}", f"{(1 + self.level) / 2:.4g}]"]
-        for _, own in self.coefficients.reset_index().groupby(["mode", "target"], sort=False):
+        table = self.coefficients.reset_index().assign(digits=self._digits())
+        for _, own in table.groupby(["mode", "target"], sort=False):
             mode, target = own.iloc[0, :2]
             title = f"Mode {mode}: {target} ({self.model.sizes[mode]} rows)"
             rows = [
-                [term, f"{estimate:.6g}", f"{error:.4g}", f"{t:.2f}", f"{p:.3f}"]
-                + [f"{end:.6g}" for end in ends]
-                for term, estimate, error, t, p, *ends in own.iloc[:, 2:].to_numpy()
+                [term, f"{estimate:.{digits}g}", f"{error:.4g}", f"{t:.2f}", f"{p:.3f}"]
+                + [f"{end:.{digits}g}" for end in ends]
+                for term, estimate, error, t, p, *ends, digits in own.iloc[:, 2:].to_numpy()
             ]
             lines += ["", *aligned([[title, "coef", "std err", "t", "P>|t|", *tails], *rows])]
         if len(self.thresholds):
             axis = axes_of(self.model)[self.model.function.partition.columns[0]]
-            digits = 12 if axis.start else 7
             rows = [
-                [axis.name, *(axis.value(value, digits) for value in values)]
-                for values in self.thresholds.to_numpy()
+                [axis.name, threshold_text(self.model, estimate, 7)]
+                + [axis.value(end, 15 if axis.start else 7) for end in ends]
+                for estimate, *ends in self.thresholds.to_numpy()
             ]
             lines += ["", *aligned([["Threshold", "estimate", *tails], *rows])]
         return [*lines, "", *self.notes]
+
+    def _digits(self) -> list[int]:
+        """For each estimate, enough digits for the table to reproduce the predictions."""
+        model = self.model
+        axes, largest = axes_of(model), np.abs(model.box).max(axis=0)
+        sizes = [1.0] + [
+            (axes[j].reach / axes[j].unit if axes[j].is_date else largest[j]) or 1.0
+            for j in model.function.regress_on
+        ]
+        tolerances = formula_tolerances(model)[..., None] / sizes / len(sizes)
+        return list(map(digits_for, self.coefficients["estimate"], tolerances.ravel()))
 
     def __repr__(self) -> str:
         head = [problem_line(self.model.problem), f"Status: {self.model.result['status']}"]
