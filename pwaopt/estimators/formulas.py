@@ -205,7 +205,7 @@ def threshold_text(model: FittedModel, value: float, least: int = DIGITS) -> str
         room = min(room, boundary_tolerance(model, np.ones(2)))
     if axis.is_date:
         return axis.value(round(value) if room > 1 else value)
-    return rounded(value, room / 9, 12 if axis.start else least)
+    return rounded(value, room / 9, max(12, len(f"{value:.0f}")) if axis.start else least)
 
 
 def _recentred(

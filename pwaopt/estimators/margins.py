@@ -47,10 +47,12 @@ def untied(function: PWAFunction, rows: Floats) -> PWAFunction:
     if partition.kind == "argmax":
         sizes = extents(weights[:, None] - weights, partition, widths)
         step = STEP * sizes.max()
-        tied = scores.max(axis=1, keepdims=True) - scores <= TIE * step
-        if not (tied & (sizes[labels] > 0)).any():
+        if not (_tied(scores, TIE * step + 1e-14 * abs(scores).max()) & (sizes[labels] > 0)).any():
             return function
-        weights[:, -1] += step * _ranks(labels, tied)
+        # Only differences count, and a large common part would round the step away.
+        weights -= weights[0].copy()
+        scores = replace(partition, weights=weights).scores(rows)
+        weights[:, -1] += step * _ranks(labels, _tied(scores, TIE * step))
     else:
         steps = STEP * extents(weights, partition, widths)
         tied = np.abs(scores) < TIE * steps
@@ -60,8 +62,12 @@ def untied(function: PWAFunction, rows: Floats) -> PWAFunction:
         weights[:, -1] += np.where(votes >= 0, steps, -steps) * tied.any(axis=0)
     moved = replace(partition, weights=weights)
     before, after = (function.values(rows, modes) for modes in (labels, moved.modes(rows)))
-    is_same = (np.abs(after - before) <= 1e-7 * np.ptp(before, axis=0)).all()
+    is_same = np.allclose(after, before, rtol=1e-13, atol=1e-7 * np.ptp(before, axis=0))
     return replace(function, partition=moved) if is_same else function
+
+
+def _tied(scores: Floats, tolerance: float) -> Bools:
+    return np.asarray(scores.max(axis=1, keepdims=True) - scores <= tolerance)
 
 
 def _ranks(labels: Ints, tied: Bools) -> Floats:

@@ -122,8 +122,8 @@ def _sentinel_limits(ordered: Floats, latest: Floats) -> tuple[float, float]:
 def _usual_range(ordered: Floats) -> tuple[float, float]:
     """The range of a sorted column without the values that stand alone at its ends."""
     while len(ordered) >= 3:
-        # Among a few values, wide gaps arise by chance.
-        gap = VALUE_GAP + 1000 / (len(ordered) - 2) ** 3
+        # Among a few values, wide gaps arise by chance, or from a mode that has yet to recur.
+        gap = VALUE_GAP + 10 / len(ordered) + 1000 / (len(ordered) - 2) ** 3
         # The far end may hold an outlier too.
         inner = int(len(ordered) >= 10)
         if ordered[-1] - ordered[-2] > gap * _width(ordered[inner], ordered[-2]):
