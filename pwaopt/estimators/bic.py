@@ -33,7 +33,7 @@ def bic(problem: ERMProblem, solution: PWAFunction, objective: float) -> float:
     of one more parameter, Student's: else a few outliers would pay for a mode of their own."""
     rows = int(np.count_nonzero(problem.weights))
     count, squared = rows * problem.data_shape[1], problem.loss == "squared"
-    floor = EXACT ** (1 if squared else 0.5) * problem.constant_loss
+    floor = EXACT ** (1 if squared else 0.5) * problem.typical_loss
     mean = max(objective, floor, 1e-300) / count
     deviance = math.log(2 * math.pi * mean) + 1 if squared else 2 * (math.log(2 * mean) + 1)
     if squared and objective > floor:

@@ -44,7 +44,7 @@ def one_more_mode(
     check_count(draws, "draws", least=19)
     if problem.loss not in ("squared", "absolute"):
         raise InputError("the test needs squared or absolute loss")
-    modes, floor = null.n_modes, EXACT * problem.constant_loss + 1e-300
+    modes, floor = null.n_modes, EXACT * problem.typical_loss + 1e-300
     if len(problem.X) < (modes + 1) * problem.min_rows:
         needed = (modes + 1) * problem.min_rows
         raise InputError(f"too few rows for the test: {needed} needed, {len(problem.X)} present")

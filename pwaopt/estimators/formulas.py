@@ -186,7 +186,8 @@ def _conditions(model: FittedModel, axes: list[Axis]) -> dict[int, list[list[str
         for term in monomials(len(partition.columns), partition.degree)
     ]
     origin = dict(zip(partition.columns, partition.origin, strict=True))
-    for mode, faces, strict in sorted(regions.cells(partition, high - low), key=lambda c: c.mode):
+    cells = regions.cells(partition, high - low, model.result.get("margin", 1.0))
+    for mode, faces, strict in sorted(cells, key=lambda c: c.mode):
         found[mode].append([])
         for face, is_strict in zip(faces, strict, strict=True):
             room = boundary_tolerance(model, face)

@@ -43,7 +43,7 @@ def untied(function: PWAFunction, rows: Floats) -> PWAFunction:
     scores, weights = partition.scores(rows), partition.weights.copy()
     labels = partition.modes(rows)
     # On a column with a large offset, a step must also outlast the rounding of that offset.
-    widths = np.ptp(rows, axis=0) + 1e-3 * np.abs(rows[0])
+    widths = np.ptp(rows, axis=0) + 1e-4 * np.abs(rows[0])
     if partition.kind == "argmax":
         sizes = extents(weights[:, None] - weights, partition, widths)
         step = STEP * sizes.max()
@@ -62,7 +62,7 @@ def untied(function: PWAFunction, rows: Floats) -> PWAFunction:
         weights[:, -1] += np.where(votes >= 0, steps, -steps) * tied.any(axis=0)
     moved = replace(partition, weights=weights)
     before, after = (function.values(rows, modes) for modes in (labels, moved.modes(rows)))
-    is_same = np.allclose(after, before, rtol=1e-13, atol=1e-7 * np.ptp(before, axis=0))
+    is_same = np.allclose(after, before, rtol=1e-13, atol=1e-6 * np.ptp(before, axis=0))
     return replace(function, partition=moved) if is_same else function
 
 

@@ -80,7 +80,7 @@ class FittedModel:
         if cuts := self.cuts:
             return regions.intervals(self.function, cuts)
         low, high = self.box
-        return regions.polyhedra(self.function, high - low)
+        return regions.polyhedra(self.function, high - low, self.result.get("margin", 1.0))
 
     def block(self, bounds: Mapping[str | int, tuple[float, float]] | None = None) -> Any:
         """A Pyomo block whose `outputs` are the predictions for its `inputs`, one for each term.

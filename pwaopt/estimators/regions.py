@@ -13,6 +13,8 @@ from pwaopt.core.partition import Partition, lift, matches, most_wins, outcome_w
 from pwaopt.core.polyhedra import Polyhedron
 
 TOLERANCE = 1e-9
+# A linear program cannot tell a sliver this thin from nothing.
+SLIVER = 1e-6
 
 
 class Cut(NamedTuple):
@@ -83,12 +85,14 @@ def intervals(function: PWAFunction, cuts: list[Cut]) -> list[Polyhedron]:
     return sorted(regions, key=lambda region: region.mode)
 
 
-def cells(partition: Partition, widths: Floats) -> list[Cell]:
+def cells(partition: Partition, widths: Floats, margin: float = 1.0) -> list[Cell]:
     """The cells that are not empty, each with only the faces that bound it.
 
     An argmax has one for a mode; a tournament can have several. `widths` is the extent of each
-    input, which puts the faces on one scale.
+    input, which puts the faces on one scale. If the rows' `margin` is so small that one may lie
+    in a sliver, cells and faces are kept when in doubt.
     """
+    doubt = SLIVER if margin < SLIVER else 0.0
     sizes = np.where(widths > 0, widths, 1.0)[None, list(partition.columns)]
     scale = np.append(lift(sizes, partition.degree)[0], 1.0)
     weights, count = partition.weights * scale, partition.n_modes
@@ -99,18 +103,20 @@ def cells(partition: Partition, widths: Floats) -> list[Cell]:
             for k in range(count)
         ]
     else:
-        found = list(_outcomes(partition, weights, []))
-    kept = [_irredundant(cell) for cell in found if not _is_empty(cell.faces, cell.strict)]
+        found = list(_outcomes(partition, weights, [], doubt))
+    kept = [
+        _irredundant(one, doubt) for one in found if not _is_empty(one.faces, one.strict, doubt)
+    ]
     return [cell._replace(faces=cell.faces / scale) for cell in kept]
 
 
-def polyhedra(function: PWAFunction, widths: Floats) -> list[Polyhedron]:
+def polyhedra(function: PWAFunction, widths: Floats, margin: float = 1.0) -> list[Polyhedron]:
     """The cells over all the function's inputs, with rows of unit length."""
     partition = function.partition
     if partition.degree > 1:
         raise InputError(f"boundaries of degree {partition.degree} do not make polyhedra")
     regions = []
-    for mode, faces, strict in cells(partition, widths):
+    for mode, faces, strict in cells(partition, widths, margin):
         unit = at_zero(faces, partition.origin) / np.linalg.norm(faces[:, :-1], axis=1)[:, None]
         normals = np.zeros((len(unit), function.n_features))
         normals[:, partition.columns] = -unit[:, :-1]
@@ -118,7 +124,9 @@ def polyhedra(function: PWAFunction, widths: Floats) -> list[Polyhedron]:
     return regions
 
 
-def _outcomes(partition: Partition, weights: Floats, lost: list[bool]) -> Iterator[Cell]:
+def _outcomes(
+    partition: Partition, weights: Floats, lost: list[bool], doubt: float
+) -> Iterator[Cell]:
     """The possible outcomes in which the lower mode `lost` the first matches or not."""
     strict = np.array(lost, dtype=bool)
     faces = np.where(strict[:, None], -1, 1) * weights[: len(lost)]
@@ -126,9 +134,9 @@ def _outcomes(partition: Partition, weights: Floats, lost: list[bool]) -> Iterat
         outcome = sum(1 << int(match) for match in np.flatnonzero(strict))
         table, wins = partition.rule, outcome_wins(outcome, partition.n_modes)
         yield Cell(table[outcome] if table else most_wins(wins), faces, strict)
-    elif not _is_empty(faces, strict):
+    elif not _is_empty(faces, strict, doubt):
         for side in (False, True):
-            yield from _outcomes(partition, weights, [*lost, side])
+            yield from _outcomes(partition, weights, [*lost, side], doubt)
 
 
 def _room(faces: Floats, strict: Bools) -> float:
@@ -149,17 +157,17 @@ def _room(faces: Floats, strict: Bools) -> float:
     return -float(answer.fun or 0.0) if answer.success else -1.0 if answer.status == 2 else 1.0
 
 
-def _is_empty(faces: Floats, strict: Bools) -> bool:
+def _is_empty(faces: Floats, strict: Bools, doubt: float) -> bool:
     flat = ~faces[:, :-1].any(axis=1)
     broken = (faces[:, -1] < 0) | (strict & (faces[:, -1] == 0))
-    return bool((flat & broken).any()) or _room(faces[~flat], strict[~flat]) <= 0
+    return bool((flat & broken).any()) or _room(faces[~flat], strict[~flat]) <= -doubt
 
 
-def _irredundant(cell: Cell) -> Cell:
+def _irredundant(cell: Cell, doubt: float) -> Cell:
     """A face is redundant if no point beyond it meets the others."""
     keep = np.asarray(cell.faces[:, :-1].any(axis=1))
     for face in np.flatnonzero(keep):
         beyond = np.arange(len(keep)) == face
         flipped = np.where(beyond[:, None], -cell.faces, cell.faces)
-        keep[face] = _room(flipped[keep], beyond[keep]) > TOLERANCE
+        keep[face] = _room(flipped[keep], beyond[keep]) > TOLERANCE - doubt
     return Cell(cell.mode, cell.faces[keep], cell.strict[keep])

@@ -153,7 +153,7 @@ class Selection:
             if gradual and candidate.score >= self.tried[split, best].score and not self._held_out:
                 candidate = self._try(split, count, start=None)
             best = count if candidate.score < self.tried[split, best].score else best
-            exact = candidate.result.objective <= EXACT * self.problem.constant_loss
+            exact = candidate.result.objective <= EXACT * self.problem.typical_loss
             full = (count + 1) * candidate.problem.min_rows > len(self.problem.X)
             patience = PATIENCE[self.criterion] * (1 + gradual)
             if count - best >= patience or full or (exact and best == count):
@@ -209,7 +209,7 @@ class Selection:
                 return None
             losses[held] = (problem.weights * problem.row_losses(solution))[held]
         self._fold_fits[split, count] = fits
-        floor = EXACT * problem.constant_loss / len(losses)
+        floor = EXACT * problem.typical_loss / len(losses)
         return np.asarray(np.maximum(losses, floor) / problem.weights.mean())
 
     def _solve(self, problem: ERMProblem, start: Any) -> Result[PWAFunction]:

@@ -66,7 +66,7 @@ def _noise(problem: ERMProblem, rows: _Rows, freedom: int) -> float:
     if problem.loss == "absolute":
         density = density_weights(rows.residuals.ravel(), len(rows.q) - freedom).mean()
         return float(rows.weights.mean() / (4 * density))
-    floor = 1e-14 * problem.constant_loss
+    floor = 1e-14 * problem.typical_loss
     squares = max(float((rows.weights @ rows.residuals**2).sum()), floor)
     return float(squares / (freedom * rows.targets.shape[1]))
 

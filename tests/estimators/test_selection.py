@@ -86,3 +86,9 @@ def test_heavy_tails_buy_no_modes():
     assert sum(fit(x, noise, "auto").model.n_modes > 1 for x, noise in samples) <= 2
     counts = [fit(x, 3 * (x[:, 0] > 0) + noise, "auto").model.n_modes for x, noise in samples]
     assert counts.count(2) >= 17
+
+
+def test_a_huge_step_does_not_hide_a_small_one():
+    x = np.arange(120.0)
+    y = 1e9 * (x >= 100) + (x >= 50) + 0.05 * np.sin(x**2)
+    assert fit(x[:, None], y, "auto", regress_on=[]).model.thresholds == pytest.approx([49.5, 99.5])
