@@ -4,10 +4,10 @@ import hashlib
 import json
 from typing import Any
 
-import pwaopt
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import Location
-from pwaopt.files.encoding import decode, encode
+from pwaopt.files.checkpoint_values import LEARNERS, agree, decode, encode, stored_name, tag_of
+from pwaopt.files.checkpoint_versions import upgraded
 from pwaopt.files.kinds.checkpoint import File
 from pwaopt.files.store import read, save
 from pwaopt.files.text import naming
@@ -40,14 +40,21 @@ def resume_run(run: OnlineRun, path: Location, source: Any = None) -> None:
             raise InputError("it is the checkpoint of another instance, or of other columns")
         if content["seed"] != run.seed:
             raise InputError(f"it was made with seed {content['seed']}")
+        # The instance's default gap comes from a solve, which another release may round otherwise.
+        if run.has_default_gap and "abs_gap" in content["oracle"]:
+            oracle = run.learner.oracle
+            options = oracle.options | {"abs_gap": content["oracle"]["abs_gap"]}
+            run.learner.oracle = Oracle(oracle.method, warm_start=oracle.warm_start, **options)
         _restore(run.learner, content)
     run.ledger, run.seconds = History(*decode(content["ledger"])), content["seconds"]
 
 
 def snapshot(learner: EpochLearner[Any]) -> dict[str, Any]:
-    state = {name: getattr(learner, name) for name in learner.STATE if hasattr(learner, name)}
+    names = _state_names(learner).items()
+    state = {stored: getattr(learner, name) for stored, name in names if hasattr(learner, name)}
     return {
-        "learner": type(learner).__name__,
+        "version": File.version,
+        "learner": _learner_tag(learner),
         **_choices(learner),
         "state": {name: encode(value) for name, value in state.items()},
         "history": encode(learner.history.columns),
@@ -57,12 +64,12 @@ def snapshot(learner: EpochLearner[Any]) -> dict[str, Any]:
 
 def rebuild(content: dict[str, Any]) -> EpochLearner[Any]:
     name = content["learner"]
-    if name not in ("OnlinePWA", "LazyFTPL"):
+    if name not in LEARNERS:
         decode({"own": name})
     settings, oracle = (
         {k: decode(v) for k, v in content[part].items()} for part in ("settings", "oracle")
     )
-    learner: EpochLearner[Any] = getattr(pwaopt, name)(oracle=Oracle(**oracle), **settings)
+    learner: EpochLearner[Any] = LEARNERS[name](oracle=Oracle(**oracle), **settings)
     _restore(learner, content)
     return learner
 
@@ -78,7 +85,18 @@ def sealed(content: dict[str, Any]) -> dict[str, Any]:
 def unsealed(document: Any) -> dict[str, Any]:
     if sealed(document.content)["checksum"] != document.checksum:
         raise InputError("the checkpoint is damaged: its checksum does not match")
-    return dict(document.content)
+    return upgraded(dict(document.content))
+
+
+def _learner_tag(learner: EpochLearner[Any]) -> str:
+    """A user's own class goes by its name."""
+    return tag_of(type(learner), LEARNERS) or type(learner).__name__
+
+
+def _state_names(learner: EpochLearner[Any]) -> dict[str, str]:
+    """Each attribute of the state, under its name in files."""
+    tag = next((tag for tag, kind in LEARNERS.items() if isinstance(learner, kind)), "")
+    return {stored_name(tag, name): name for name in learner.STATE}
 
 
 def _choices(learner: EpochLearner[Any]) -> dict[str, dict[str, Any]]:
@@ -94,16 +112,18 @@ def _choices(learner: EpochLearner[Any]) -> dict[str, dict[str, Any]]:
 def _restore(learner: Any, content: dict[str, Any]) -> None:
     if learner.rounds:
         raise InputError("only a new learner can be restored")
-    if content["learner"] != type(learner).__name__:
-        raise InputError(f"it was made by the learner {content['learner']}")
+    if (tag := content["learner"]) != _learner_tag(learner):
+        maker = LEARNERS[tag].__name__ if tag in LEARNERS else tag
+        raise InputError(f"it was made by the learner {maker}")
     for part, chosen in _choices(learner).items():
         for name in sorted(chosen.keys() | content[part].keys()):
-            if (saved := content[part].get(name)) != chosen.get(name):
+            if not agree(saved := content[part].get(name), chosen.get(name)):
                 shown = "another" if isinstance(saved, dict) else f"{saved!r} as its"
                 raise InputError(f"it was made with {shown} {name}; give the same options")
-    state = {
-        name: decode(content["state"][name]) for name in learner.STATE if name in content["state"]
-    }
+    names = _state_names(learner)
+    if unknown := content["state"].keys() - names.keys():
+        raise InputError(f"it holds {min(unknown)!r}, which this learner does not know")
+    state = {names[stored]: decode(value) for stored, value in content["state"].items()}
     if state["n_outputs"] is not None:
         learner.adopt(*(state[name] for name in learner.SHAPE))
     vars(learner).update(state)

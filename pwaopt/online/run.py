@@ -76,6 +76,7 @@ class OnlineRun:
         self.seed = check_count(seed, "seed", least=0)
         self.ledger = History()
         self.seconds = 0.0
+        self.has_default_gap = False
         if isinstance(learner, EpochLearner):
             if options or oracle is not None or learner.rounds:
                 raise InputError(
@@ -86,6 +87,7 @@ class OnlineRun:
             check_choice(name, "learner", instance.learners())
             if not isinstance(oracle, Oracle):
                 defaults = instance.oracle_options(name, options.get("preset"))
+                self.has_default_gap = "abs_gap" in defaults.keys() - (oracle or {}).keys()
                 oracle = Oracle(**{**defaults, **(oracle or {})})
             learner = instance.make_learner(name, oracle, self.rounds, seed, **options)
         self.learner = learner

@@ -187,7 +187,7 @@ def test_a_checkpoint_just_after_an_outlier_goes_on_as_if_unbroken(tmp_path):
 
 def test_the_command_reports_what_it_left_out(tmp_path):
     table, path, out = series(600), tmp_path / "log.csv", tmp_path / "p.csv"
-    pd.DataFrame(changed(table, (300, 0), 1e9), columns=["y", "u"]).to_csv(path, index=False)
+    pd.DataFrame(changed(table, (300, 0), 4321.5), columns=["y", "u"]).to_csv(path, index=False)
     command = ("learn", path, "--target", "y", "--lags", 1, "--regret", "none")
     assert "Rounds left out as outliers: 2 (300, 301)" in pwaopt(*command).out
     assert pwaopt(*command, "--predictions", out, "--json").json["left_out"] == [300, 301]

@@ -6,6 +6,7 @@ from pwaopt.files.schema import Document
 
 
 class File(Document):
+    version: ClassVar[int] = 2
     holds: ClassVar[str] = "EpochLearner"
 
     content: dict[str, Any]

@@ -1,0 +1,115 @@
+"""Checkpoints that each format version wrote open whole, and their learners go on."""
+
+import gzip
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from pwaopt import InputError, load, save
+from pwaopt.files import checkpoint_values
+from pwaopt.files.checkpoints import restore, resume_run, sealed, snapshot
+from pwaopt.online.schedules import Schedule
+from tests.online.stored import END, LEARNERS, RUNS, STOP, WITH_FUNCTIONS, new_run, play
+
+VERSIONS = (1, 2)
+
+
+def unpack(version, name, folder):
+    packed = Path(__file__).parent / f"checkpoints_{version}" / f"{name}.json.gz"
+    stored = json.loads(gzip.decompress(packed.read_bytes()))
+    (path := folder / "c.json").write_text(stored["file"])
+    assert json.loads(stored["file"])["version"] == version
+    return path, stored["losses"]
+
+
+def holds(new, old):
+    """Whether `new` has every value of `old`, under any record's name."""
+    if isinstance(old, dict):
+        return all(key in new and (key == "record" or holds(new[key], old[key])) for key in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def assert_goes_on(learner, path, expected, go_on):
+    old, new = json.loads(path.read_text())["content"], snapshot(learner)
+    assert all(holds(new[part], old[part]) for part in ("settings", "state", "history", "log"))
+    calls, fixed = learner.oracle.calls, learner.epoch_end - STOP
+    losses = go_on()
+    # Up to its next call, a learner does not depend on how the oracle has changed since.
+    assert fixed > 0
+    assert losses[:fixed] == pytest.approx(expected[:fixed], rel=1e-6, abs=1e-12)
+    assert (learner.rounds, learner.failures) == (END, 0)
+    assert learner.oracle.calls > calls
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_stored_learner_goes_on(version, name, tmp_path):
+    path, expected = unpack(version, name, tmp_path)
+    restore(learner := LEARNERS[name](), path)
+    learner = learner if name in WITH_FUNCTIONS else load(path)
+    assert_goes_on(learner, path, expected, lambda: play(learner, STOP, END))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_goes_on(version, name, tmp_path):
+    path, expected = unpack(version, name, tmp_path)
+    resume_run(run := new_run(name, END), path, name)
+    assert_goes_on(run.learner, path, expected, lambda: run.finish("none").losses[STOP:].tolist())
+
+
+def test_the_stored_files_have_every_tag_and_no_module(tmp_path):
+    text = "".join(unpack(VERSIONS[-1], n, tmp_path)[0].read_text() for n in [*LEARNERS, *RUNS])
+    assert set(re.findall(r'"record": "(.*?)"', text)) == checkpoint_values.RECORDS.keys()
+    assert "pwaopt." not in text
+
+
+@dataclass(frozen=True)
+class Rewritten(Schedule):
+    """`Fixed` in another module, with another name, a renamed field and a new one."""
+
+    period: int
+    extra: int = 0
+
+    def length(self, rounds):
+        return self.period + self.extra
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_file_outlives_the_names_in_the_code(version, tmp_path, monkeypatch):
+    path, _ = unpack(version, "planner", tmp_path)
+    kind = checkpoint_values.LEARNERS["lazy_ftpl"]
+    state = tuple("calls_at" if name == "call_rounds" else name for name in kind.STATE)
+    monkeypatch.setattr(kind, "STATE", state)
+    monkeypatch.setitem(checkpoint_values.RECORDS, "fixed_schedule", Rewritten)
+    monkeypatch.setitem(checkpoint_values.RENAMED, "fixed_schedule", {"rounds": "period"})
+    monkeypatch.setitem(checkpoint_values.RENAMED, "lazy_ftpl", {"call_rounds": "calls_at"})
+    learner = load(path)
+    assert (learner.schedule, learner.calls_at) == (Rewritten(25), [0, 25])
+    save(learner, path)
+    assert not re.search("Rewritten|period|calls_at", path.read_text())
+    with pytest.raises(InputError, match="another epoch"):
+        restore(kind(**learner.settings | {"epoch": Rewritten(25, 1)}, oracle="local"), path)
+
+
+def test_a_state_that_would_be_lost_is_refused(tmp_path):
+    path, _ = unpack(VERSIONS[-1], "leader", tmp_path)
+    document = json.loads(path.read_text())
+    document["content"]["state"]["momentum"] = 1
+    path.write_text(json.dumps(document | sealed(document["content"])))
+    with pytest.raises(InputError, match="momentum"):
+        load(path)
+
+
+def test_a_run_keeps_the_default_gap_that_it_started_with(tmp_path):
+    path, _ = unpack(1, "run_planning", tmp_path)
+    run = new_run("run_planning", END)
+    run.learner.oracle.options["abs_gap"] *= 1.01
+    resume_run(run, path, "run_planning")
+    saved = json.loads(path.read_text())["content"]["oracle"]["abs_gap"]
+    assert run.learner.oracle.options["abs_gap"] == saved
