@@ -77,4 +77,4 @@ def _ranks(labels: Ints, tied: Bools) -> Floats:
     ranks = np.zeros(count)
     for _ in range(count):
         ranks = np.where(held > held.T, ranks + 1, 0).max(axis=1)
-    return ranks - np.arange(count) / count
+    return np.asarray(ranks - np.arange(count) / count)

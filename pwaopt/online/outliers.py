@@ -78,7 +78,7 @@ class Screen:
 
     def _within(self, values: Floats) -> Bools:
         low, high = self.limits[:, : len(values)]
-        return (low <= values) & (values <= high)
+        return np.asarray((low <= values) & (values <= high))
 
     def _report(self, row: int) -> None:
         self.reports += 1
