@@ -74,11 +74,6 @@ Data = Annotated[
     Path,
     Argument(help="A table: delimited text, a workbook, Parquet, Stata, .mat, .npy; - for stdin."),
 ]
-# Until every command has `reads_tables`.
-Sheet = Annotated[str | None, described(*_READING["sheet"])]
-Decimal = Annotated[str | None, described(*_READING["decimal"])]
-DateOrder = Annotated[str | None, described(*_READING["date_order"])]
-Encoding = Annotated[str | None, described(*_READING["encoding"])]
 Lags = Annotated[str | None, Option(metavar="N|1,12", help="Regress on the past.")]
 InputLags = Annotated[
     str | None, Option(metavar="N|0,1", help="The inputs' lags; 0 is the present. Default: --lags.")

@@ -66,7 +66,7 @@ class Spacing:
 
     def _lines_up(self, spans: list[tuple[int, int]]) -> bool:
         """Whether no word lies under or over another column instead of its own."""
-        fullest = self.data.index[self._widths.argmax()]
+        fullest = self.data.index[int(self._widths.argmax())]
         starts, ends = np.array(self._spans(fullest)).T
         overlaps = [(starts < end) & (start < ends) for start, end in spans]
         return all(own[j] or not own.any() for j, own in enumerate(overlaps[: len(starts)]))

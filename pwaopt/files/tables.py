@@ -134,7 +134,7 @@ class Table:
                 return categories(text)
             values = self.converter.convert(text)
         if absent and values.dtype.kind == "f":
-            return values.mask(codes.among(values.to_numpy(float), absent))
+            return values.mask(codes.among(np.asarray(values, dtype=np.float64), absent))
         return values
 
     def _check(self, name: str, values: pd.Series, *, missing_ok: bool) -> None:

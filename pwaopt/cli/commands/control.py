@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pwaopt.online.control import Changes, ClosedLoop
 
 
+@options.reads_tables
 def command(
     instance: Annotated[Path, Argument(help="A planning instance file.")],
     steps: Annotated[int, Option(help="How many steps to run.")] = 50,
@@ -37,6 +38,7 @@ def command(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the run as CSV.")] = None,
     plot: options.Plot = None,
     json: options.Json = False,
+    **reading: Any,
 ) -> None:
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
@@ -58,7 +60,7 @@ def command(
             plant=getattr(system, "dynamics", system),
             noise=ScenarioNoise(state=noise),
             oracle=Oracle(method, solver=solver, time_limit=time_limit, gap=gap, seed=seed),
-            changes=None if reference is None else _tracking(problem, reference),
+            changes=None if reference is None else _tracking(problem, reference, reading),
             seed=seed,
             progress=lambda done: live.show(f"step {done} of {steps}"),
         )
@@ -79,12 +81,12 @@ def command(
         raise Exit(1)
 
 
-def _tracking(problem: PlanProblem, path: Path) -> Changes:
+def _tracking(problem: PlanProblem, path: Path, reading: dict[str, Any]) -> Changes:
     from pwaopt.estimators.lags import column_names
     from pwaopt.files.tables import read_table
     from pwaopt.online.control import ahead
 
-    rows = read_table(path).signals(column_names(None, problem.n_states, "x"))
+    rows = read_table(path, **reading).signals(column_names(None, problem.n_states, "x"))
     return lambda step: {"state_ref": ahead(rows, step, problem.horizon)}
 
 

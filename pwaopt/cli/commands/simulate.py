@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,6 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable, write_text
 
 
+@options.reads_tables
 def command(
     model: Annotated[
         str, Argument(help="A model or instance file; or rotation, pendulum, cart_pole, gear_car.")
@@ -42,11 +43,8 @@ def command(
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    encoding: options.Encoding = None,
     drop_missing: options.DropMissing = False,
+    **reading: Any,
 ) -> None:
     """Roll a model forward, and print its trajectories as CSV."""
     import numpy as np
@@ -63,9 +61,7 @@ def command(
     output.check_csv(out)
     system, start = rollouts.open_model(model)
     sampler = Noise(noise, noise_kind)
-    read = partial(
-        read_table, sheet=sheet, decimal=decimal, date_order=date_order, encoding=encoding
-    )
+    read = partial(read_table, **reading)
     if isinstance(system, PWASystem):
         if trajectory or time or drop_missing:
             raise InputError("--trajectory, --time and --drop-missing are for lag models")
@@ -84,7 +80,7 @@ def command(
     else:
         outputs = system.output_names
         series = read_series(
-            read(inputs, outputs),
+            read_table(inputs, outputs, **reading),
             outputs,
             system.input_names,
             forecast=True,
