@@ -35,11 +35,14 @@ def suspects(values: Floats, kept: Collection[float]) -> list[float]:
 
 
 class Watch:
-    """Looks for codes in rows that arrive one at a time."""
+    """Looks for codes in rows that arrive one at a time.
 
-    def __init__(self, width: int, kept: Collection[float]) -> None:
+    If it is `lenient`, it passes as many as a learner that screens outliers can leave out.
+    """
+
+    def __init__(self, width: int, kept: Collection[float], *, lenient: bool) -> None:
         self.low, self.high = [np.inf] * width, [-np.inf] * width
-        self.count, self.kept = 0, kept
+        self.count, self.found, self.kept, self.lenient = 0, [0] * width, kept, lenient
 
     def suspect(self, row: list[float]) -> int | None:
         """The place of a value that is foreign to the rows so far."""
@@ -49,7 +52,9 @@ class Watch:
             elif value not in self.kept and _stands_out(
                 value, self.low[j], self.high[j], self.count
             ):
-                return j
+                self.found[j] += 1
+                if not self.lenient or self.found[j] > max(2, self.count // 200):
+                    return j
         self.count += 1
         return None
 

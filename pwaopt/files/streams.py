@@ -56,6 +56,7 @@ class Request:
     trajectory: str | None = None
     time: str | None = None
     drop_missing: bool = False
+    screens_outliers: bool = False  # so that a rare code need not end a live stream
 
     @property
     def wanted(self) -> list[str]:
@@ -84,7 +85,7 @@ def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
         places = [header.index(name) for name in (*timing, *features, *request.targets)]
         if all(math.isfinite(_number(first[place])) for place in places):
             lines = chain(head[1:], sys.stdin.buffer)
-            rows = _live(lines, header, places, Reading(**reading), request.drop_missing)
+            rows = _live(lines, header, places, Reading(**reading), request)
             rows = _forwards(rows, timing[0]) if timing else rows
             return Rows(tuple(map(Column, features)), list(request.targets), rows, None)
     content = b"".join(head) + sys.stdin.buffer.read()
@@ -125,10 +126,10 @@ def _live(
     header: list[str],
     places: list[int],
     reading: Reading,
-    drop_missing: bool,
+    request: Request,
 ) -> Iterator[Floats | None]:
     marks, absent = entries(reading.missing), numbers_in(reading.missing)
-    watch = codes.Watch(len(places), numbers_in(reading.keep))
+    watch = codes.Watch(len(places), numbers_in(reading.keep), lenient=request.screens_outliers)
     for number, line in enumerate(lines, 2):
         cells = _cells(line)
         values = [_number(cells[place]) for place in places] if len(cells) == len(header) else []
@@ -151,7 +152,7 @@ def _live(
         for place, value in zip(places, values, strict=True):
             is_missing = value in absent or cells[place] in marks
             is_missing = is_missing or bool(re.fullmatch(MISSING, cells[place]))
-            if not (drop_missing if is_missing else math.isfinite(value)):
+            if not (request.drop_missing if is_missing else math.isfinite(value)):
                 where = f"line {number}, column {header[place]!r}"
                 fault = (
                     "is missing: give --drop-missing" if is_missing else "is not a finite number"

@@ -57,23 +57,27 @@ def test_a_remedy_works_in_every_command(write, tmp_path, last, pattern, rounds)
     assert pwaopt("learn", path, *lagged, *options).json["rounds"] == rounds
     predictions = pwaopt("predict", model, path, "--json", *options).json["predictions"]
     assert np.isfinite(np.array(predictions[:30], float)).sum() == 29
+    simulated = pwaopt("simulate", model, "--inputs", path, "--json", *options).json
+    assert len(simulated["states"][0]) >= 30  # a last row without its output is a forecast
 
 
-@pytest.mark.parametrize("command", ["fit", "predict", "learn"])
+@pytest.mark.parametrize("command", ["fit", "predict", "learn", "simulate", "control"])
 def test_a_command_has_every_reading_option(command):
     shown = pwaopt(command, "--help").out
     assert all(f"--{field.name.replace('_', '-')} " in shown for field in fields(Reading))
 
 
 def test_a_code_in_a_live_stream(write, monkeypatch):
-    def learn(*options):
-        content = write("u,y", *log(U), "0.5,-9999").read_bytes()
+    def learn(*options, codes=3):
+        content = write("u,y", *log(U), *["0.5,-9999"] * codes).read_bytes()
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
         return pwaopt("learn", "-", *FIT, *options)
 
-    assert "line 32" in (refusal := learn()).err
+    assert learn(codes=1).json["rounds"] == 31
+    assert "line 32" in learn("--preset", "leader", codes=1).err
+    assert "line 34" in (refusal := learn()).err
     assert learn(*remedy(refusal, r"--missing=\S+ --drop-missing")).json["rounds"] == 30
-    assert learn(*remedy(refusal, r"--keep=\S+")).json["rounds"] == 31
+    assert learn(*remedy(refusal, r"--keep=\S+")).json["rounds"] == 33
 
 
 def test_an_instance_says_how_to_read_its_table(write, tmp_path):

@@ -115,7 +115,8 @@ def command(
         raise InputError("a table needs --target, the column to predict")
     else:
         chosen = options.names(features), lagged, options.names(categorical) or ()
-        request = Request(targets, *chosen, trajectory, time, drop_missing)
+        screens = learner in (None, "pwa") and preset in (None, "practical")
+        request = Request(targets, *chosen, trajectory, time, drop_missing, screens)
         table = open_rows(source, request, **reading)
         recorded = Recorded(table, lagged)
         instance = PredictionInstance(recorded, rounds=table.length)
