@@ -72,6 +72,18 @@ def test_an_extreme_target_does_not_widen_the_gap(seed):
     assert far.objective == pytest.approx(near.objective, rel=2e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_extreme_input_does_not_lift_a_constrained_bound(seed):
+    x, y = two_modes(seed, 16)
+    options = {"slope_bounds": {0: (None, -0.25)}, "split_on": [0]}
+    rest = solve(ERMProblem(x[1:], y[1:], 2, **options))
+    for far in (99_999_999, 999_999_999):
+        x[0, 0] = far
+        result = solve(ERMProblem(x, y, 3, **options))
+        assert 0.8 * rest.objective < result.bound <= rest.objective * (1 + 1e-6)
+        assert result.objective == pytest.approx(rest.objective, rel=1e-3)
+
+
 @pytest.mark.parametrize("options", [{}, {"loss": "absolute"}, {"split_on": [0]}, {"shared": [0]}])
 @pytest.mark.parametrize("seed", range(4))
 def test_nearly_dependent_columns_do_not_lift_the_bound(seed, options):

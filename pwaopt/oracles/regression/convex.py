@@ -101,6 +101,8 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
     misses = rows @ theta - targets
     theta /= lengths
     squares = np.square(misses[: len(root)]).sum() + np.square(misses[first:]).sum()
+    # Rounding in the largest target moves θ off the optimum, which only raises the squares.
+    allowance += min(squares, (4e-15 * abs(targets).max()) ** 2)
     return float(squares + ridge @ theta**2 + linear @ theta - allowance), theta
 
 

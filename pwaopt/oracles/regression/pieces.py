@@ -25,6 +25,8 @@ _NO_ROWS = np.empty(0, dtype=np.int64)
 _NO_JOINS = Joins(_NO_ROWS, _NO_ROWS, _NO_ROWS)
 # The quick bound's work grows with the fifth power of the number of coefficients.
 _MOST_QUICK = 30
+# Beside a regressor this far out, the quick bound would take its constraints for rounding.
+_FAR = 1e5
 
 
 class Pieces:
@@ -39,7 +41,11 @@ class Pieces:
         charges[list(self.problem.shared_slopes)] = 0.0
         self._refund = design.targets.shape[1] * float(charges.sum())
         self._refund *= not self.problem.counts_every_mode
-        self.is_quick = self.problem.loss == "squared" and space.unknown.size <= _MOST_QUICK
+        self.is_quick = (
+            self.problem.loss == "squared"
+            and space.unknown.size <= _MOST_QUICK
+            and max(design.regressors.max(initial=0), -design.regressors.min(initial=0)) < _FAR
+        )
         self._layout = Layout(space.unknown, space.shift, space.lower, space.upper, space.ridge)
         self._least_anchors = np.array([space.least(anchor) for anchor in space.anchors])
 

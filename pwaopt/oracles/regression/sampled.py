@@ -28,7 +28,11 @@ def offer_from_sample(
     def offer(size: int, time_limit: float) -> None:
         sample = _sample(problem, size, run.options.seed)
         own = Run(sample, replace(run.options, time_limit=time_limit, progress=None))
-        search(Candidates(sample, own))
+        candidates = Candidates(sample, own)
+        if time_limit == 0 and problem.interchangeable:
+            candidates.offer(candidates.design.partition(np.eye(problem.n_terms + 1)[-1:]))
+        else:
+            search(candidates)
         if own.solution is not None:
             run.offer(own.solution)
 
