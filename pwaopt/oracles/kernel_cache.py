@@ -18,9 +18,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import config, serialize, types
+from numba.core import config, serialize
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.types.containers import BaseTuple
 
 _log = logging.getLogger("pwaopt")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -30,7 +31,7 @@ def enable_cache(kernel: Any) -> Any:
     """Give a numba function this cache, unless no folder is writable."""
     if isinstance(kernel, Dispatcher):  # it is a plain function under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):
-            kernel._cache = _KernelCache(kernel)
+            kernel._cache = _KernelCache(kernel)  # type: ignore[attr-defined]
     return kernel
 
 
@@ -86,7 +87,7 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
             yield from _describe((function.__defaults__, *cells), seen)
             yield from _describe_code(function.__code__, function, seen)
-    elif isinstance(value, types.BaseTuple):
+    elif isinstance(value, BaseTuple):
         yield from _describe((getattr(value, "instance_class", None), *value.types), seen)
     elif isinstance(value, type):
         members = getattr(value, "_fields", ()), getattr(value, "__members__", ())
