@@ -7,6 +7,8 @@ from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.core.expr import AbsExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor
 
+from pwaopt.core.deadline import check_deadline
+
 
 def absolute(model: Any, value: Any, low: float, high: float) -> Any:
     """|value|, for a value in [low, high]:  ±value ≤ size ≤ ±value + M·(on the other side)"""
@@ -27,6 +29,7 @@ def absolute(model: Any, value: Any, low: float, high: float) -> Any:
 def without_absolutes(model: Any, expression: Any) -> Any:
     class Rewriter(ExpressionReplacementVisitor):  # type: ignore[misc]
         def exitNode(self, node: Any, data: Any) -> Any:
+            check_deadline()
             node = super().exitNode(node, data)
             if not isinstance(node, AbsExpression):
                 return node

@@ -16,7 +16,7 @@ class OutOfTime(BaseException):
 
 @contextmanager
 def deadline(has_passed: Callable[[], bool]) -> Iterator[None]:
-    """Inside this block, loops over `until_deadline` ask `has_passed` before every item."""
+    """Inside this block, `check_deadline` and `until_deadline` ask `has_passed`."""
     token = _HAS_PASSED.set(has_passed)
     try:
         yield
@@ -24,10 +24,14 @@ def deadline(has_passed: Callable[[], bool]) -> Iterator[None]:
         _HAS_PASSED.reset(token)
 
 
+def check_deadline() -> None:
+    """Raise `OutOfTime` if the enclosing deadline, if there is one, has passed."""
+    if _HAS_PASSED.get()():
+        raise OutOfTime
+
+
 def until_deadline(items: Iterable[Item]) -> Iterator[Item]:
-    """Yield `items`, and raise `OutOfTime` once the enclosing deadline, if any, has passed."""
-    has_passed = _HAS_PASSED.get()
+    """Yield `items`, checking the deadline before each."""
     for item in items:
-        if has_passed():
-            raise OutOfTime
+        check_deadline()
         yield item

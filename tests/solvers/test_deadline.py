@@ -1,10 +1,12 @@
 import itertools
 
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 
 from pwaopt import ERMProblem, pyomo_model, solve_model
 from pwaopt.core.deadline import OutOfTime, deadline
+from pwaopt.models.absolute import without_absolutes
 from pwaopt.solvers.registry import open_session
 
 
@@ -36,3 +38,11 @@ def test_a_stated_model_survives_its_time_limit():
     result = solve_model(model, time_limit=0)
     assert (result.status, result.stop) == ("no_solution", "time_limit")
     assert model.objective.expr is objective
+
+
+def test_rewriting_absolute_values_stops_midway():
+    model = pyo.ConcreteModel()
+    model.x = pyo.Var(range(50), bounds=(-1, 1))
+    with pytest.raises(OutOfTime), after(10):
+        without_absolutes(model, sum(abs(x) for x in model.x.values()))
+    assert 0 < len(model.side) < 50
