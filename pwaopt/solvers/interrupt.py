@@ -1,8 +1,11 @@
 """Ctrl-C and progress during a call into compiled code."""
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
@@ -32,3 +35,25 @@ def run_interruptibly(
                 raise
             return future.result(), True
         return future.result(), False
+
+
+@contextmanager
+def noticing_ctrl_c() -> Iterator[threading.Event]:
+    """An event that Ctrl-C sets, even if a solver's interface swallows the exception."""
+    pressed, handler = threading.Event(), signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield pressed
+        return
+
+    def notice(*arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except KeyboardInterrupt:
+            pressed.set()
+            raise
+
+    signal.signal(signal.SIGINT, notice)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, handler)

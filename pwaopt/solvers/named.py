@@ -18,6 +18,7 @@ from pwaopt.core.errors import SolverError
 from pwaopt.solvers.checks import FEASIBILITY, INTEGRALITY, checked, judged
 from pwaopt.solvers.child import stoppable
 from pwaopt.solvers.compiled import CompiledSession, NotQuadratic
+from pwaopt.solvers.interrupt import noticing_ctrl_c
 from pwaopt.solvers.outer import outer_approximation
 from pwaopt.solvers.program import Engine, Products, Program
 from pwaopt.solvers.reports import read_report
@@ -109,6 +110,12 @@ def _call(name: str, model: Any, limits: Limits, *, warm: bool) -> Answer:
     """Solve, and load the solver's point into the model. Nothing is checked yet."""
     if limits.seconds == 0:
         return Answer("time_limit")
+    with noticing_ctrl_c() as pressed:
+        answer = _ask(name, model, limits, warm=warm)
+    return answer._replace(termination="interrupted", message="") if pressed.is_set() else answer
+
+
+def _ask(name: str, model: Any, limits: Limits, *, warm: bool) -> Answer:
     family, began = _family(name), time.perf_counter()
     keywords = _keywords(family, limits)
     try:

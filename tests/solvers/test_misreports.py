@@ -2,6 +2,8 @@
 
 import math
 import shutil
+import signal
+from contextlib import suppress
 
 import numpy as np
 import pyomo.environ as pyo
@@ -108,6 +110,16 @@ def test_a_false_report_proves_nothing_and_keeps_the_start(fake, distort, cause)
 def test_a_fractional_point_is_no_solution(fake, condition):
     solver = fake(saying(condition, lambda _: 0.0, every_value=0.5))
     assert solve_model(pyomo_model(PROBLEM), solver=solver).status == "no_solution"
+
+
+def test_ctrl_c_counts_though_the_solver_swallows_it(fake):
+    def swallow(results):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        results.solver.termination_condition = Condition.error
+
+    result = solve_model(pyomo_model(PROBLEM), solver=fake(swallow))
+    assert (result.status, result.stop) == ("feasible", "interrupted")
 
 
 def test_a_nonlinear_constraint_is_checked_too(fake):
