@@ -74,7 +74,7 @@ class Design:
         rows = np.roll(_sample(self.regressors), 1, axis=1)
         if self.width < 3 or not len(rows):
             return np.empty(0, dtype=np.int64)
-        left = abs(np.linalg.qr(rows, mode="r").diagonal()[1:]) / np.sqrt(len(rows))
+        left = abs(np.diagonal(np.linalg.qr(rows, mode="r"))[1:]) / np.sqrt(len(rows))
         return np.flatnonzero((left > RESOLUTION / 2) & (left < share))
 
     def _tell_regressors_apart(self) -> None:

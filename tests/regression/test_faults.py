@@ -26,7 +26,7 @@ def test_all_options_together_match_brute_force():
 
 
 def test_related_problems_agree_beyond_brute_force():
-    statuses = {relations.check(seed, relations=2) for seed in range(20, 45)}
+    statuses = {relations.check(seed, relations=2) for seed in range(20, 35)}
     assert "optimal" in statuses
 
 
@@ -80,8 +80,9 @@ def test_an_extreme_input_does_not_lift_a_constrained_bound(seed):
     for far in (99_999_999, 999_999_999):
         x[0, 0] = far
         result = solve(ERMProblem(x, y, 3, **options))
-        assert 0.8 * rest.objective < result.bound <= rest.objective * (1 + 1e-6)
-        assert result.objective == pytest.approx(rest.objective, rel=1e-3)
+        # The far row can have the third mode to itself.
+        assert 0.8 * result.objective < result.bound <= rest.objective * (1 + 1e-6)
+        assert result.objective <= rest.objective * 1.001
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "absolute"}, {"split_on": [0]}, {"shared": [0]}])

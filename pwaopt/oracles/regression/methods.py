@@ -73,7 +73,7 @@ def whole_model(problem: ERMProblem) -> Any:
 def _has_long_steps(problem: ERMProblem) -> bool:
     """Whether one step of a search could take a good part of a second."""
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
-    return len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS
+    return bool(len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS)
 
 
 def _allow_for_rounding(candidates: Candidates, run: Run[PWAFunction]) -> None:

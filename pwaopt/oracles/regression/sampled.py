@@ -51,7 +51,7 @@ def _seconds_per_row(problem: ERMProblem) -> float:
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
     seconds = 1e-7 + 2e-8 * (columns + problem.n_modes) + 5e-10 * columns**2
     is_slow = problem.loss == "absolute" or problem.margin or problem.unit_boundaries
-    return seconds * (5 * problem.n_modes if is_slow or problem.continuous else 1)
+    return float(seconds * (5 * problem.n_modes if is_slow or problem.continuous else 1))
 
 
 def _sample(problem: ERMProblem, size: int, seed: int) -> ERMProblem:
