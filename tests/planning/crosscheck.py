@@ -72,6 +72,11 @@ def random_problem(random):
         perturbation=draw(H, d, size=0.2) * chance(0.25),
         formulation="hull" if chance(0.4) else "bigm",
     )
+    if N > 1 and chance(0.1):
+        # One scenario starts far away, and weighs so little that it does not hide the others.
+        far, shares = np.ones((N, 1)), np.ones((N, 1, m))
+        far[0], shares[0] = 2.0**30, 2.0 ** (-30 * problem.power)
+        problem = replace(problem, x0=far * problem.x0, state_cost=shares, terminal_cost=None)
     # Limits lie around the states of one plan, so that they can be met, though often only just.
     states = problem.replay(random.uniform(problem.low, problem.high)).states[:, 1:]
     margin, F = random.choice([1e-3, 0.1, 1.0, -0.02]), draw(2, m)

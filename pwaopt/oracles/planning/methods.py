@@ -15,7 +15,7 @@ from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.decomposition import decomposed_bound
 from pwaopt.oracles.planning.infeasible import explain
-from pwaopt.oracles.planning.nested import WORKABLE, Box, is_far_inside, narrowed, nested_boxes
+from pwaopt.oracles.planning.nested import Box, is_far_inside, marked, narrowed, nested_boxes
 from pwaopt.oracles.planning.paths import BestPlan, Tails, search_paths
 from pwaopt.oracles.planning.polish import Polisher
 from pwaopt.oracles.planning.relaxation import Relaxation, fits
@@ -121,7 +121,7 @@ def whole_model(problem: PlanProblem) -> Any:
 class _Affine:
     def __init__(self, problem: PlanProblem, run: Run[Floats]) -> None:
         self.problem, self.run = problem, run
-        self.tables = tables_of(problem)
+        self.tables = self.stated = marked(tables_of(problem), problem.input_scale)
         self.polisher = Polisher(problem, self.tables, run)
         self.few = problem.n_scenarios <= _FEW_SCENARIOS and fits(self.tables)
         # The nested box in which the best plan was found.
@@ -151,7 +151,7 @@ class _Affine:
         if self.tables.loose and method != "local" and not (run.closed or run.message):
             run.message = "the bounds on the inputs may be too wide for a proof: tighten them"
         if run.solution is None and run.bound == math.inf:
-            run.message = explain(self.problem, self.tables, run)
+            run.message = explain(self.problem, self.stated, run)
 
     @property
     def _precision(self) -> float:
@@ -160,30 +160,35 @@ class _Affine:
     def _narrow(self, warm: Floats | None, nested: list[Box]) -> None:
         """Find plans in the nested boxes, and keep only the part of the box that can beat them."""
         problem, run, method = self.problem, self.run, self.run.options.method
-        workable = (problem.high - problem.low <= WORKABLE * problem.input_scale).all()
         if warm is not None:
-            (self.polisher.offer if workable else run.offer)(warm)
+            self.polisher.offer(warm)
         if method != "local":
             run.prove(self.tables.floor)
-        if workable and self.few and method == "auto":
-            self._paths(_GLANCE, prove=True)
-        for box in nested:
-            if run.closed or not is_far_inside(box, (self.tables.low, self.tables.high)):
+        # Near rest any box is wide, and a controller's steps mostly end with this quick look.
+        if self.few and method == "auto" and not run.closed:
+            self._paths(_GLANCE / 3, prove=True)
+        for index, box in enumerate(nested):
+            if run.closed or (index > 1 and not is_far_inside(box, self._box)):
                 break
             before, inside = run.cutoff, replace(problem, system=problem.dynamics, u_bounds=box)
-            thorough = box is nested[0] or run.solution is None
+            thorough = index == 1 or (index > 1 and run.solution is None)
             start = warm if run.solution is None else run.solution
             _borrow_plan(inside, run, method if thorough else "local", start, nest=False)
-            if box is nested[0] or run.objective < before:
+            if index == 0 or run.objective < before:
                 self.focus = box
-            self.tables = narrowed(self.tables, problem, run.solution, run.objective)
-            self.polisher = Polisher(problem, self.tables, run)
+            if index > 0:
+                self.tables = narrowed(self.tables, problem, run.solution, run.objective)
+                self.polisher = Polisher(problem, self.tables, run)
+
+    @property
+    def _box(self) -> Box:
+        return self.tables.low, self.tables.high
 
     def _start(self, box: Box) -> Start:
         return Start(self.problem, box, self.run, compiled_scorer(self.tables))
 
     def _sample(self, warm: Floats | None) -> None:
-        plans = self._start((self.tables.low, self.tables.high)).plans(warm)
+        plans = self._start(self._box).plans(warm)
         for plan in plans[: 3 if self.problem.n_scenarios <= 10 else 1]:
             if _has_no_time_to_replay(self.problem, self.run):
                 break

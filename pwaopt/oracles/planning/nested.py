@@ -16,12 +16,13 @@ from pwaopt.core.planning_tables import Tables
 
 Box = tuple[Floats, Floats]
 
-# The half-widths of the nested boxes, in units of `input_scale`.
-_RADII = (2.0, 50.0, 2e3, 1e6, 1e9, 1e12)
+# The half-widths of the nested boxes, in units of `input_scale`. The first is only a second try
+# for sampling, which misses narrow basins as the box grows.
+_RADII = (0.6, 2.0, 50.0, 2e3, 1e6, 1e9, 1e12)
 # A box is worth a search of its own inside one that is this many times as wide.
 _WIDER = 5
-# In the same units: searches are accurate below the first width, and suspect above the second.
-WORKABLE, _LOOSE = 1e3, 3e5
+# In the same units, the width from which a box is `loose`.
+_LOOSE = 3e5
 _PASSES = 30
 
 
@@ -30,7 +31,8 @@ def nested_boxes(problem: PlanProblem) -> list[Box]:
     centre, whole = resting(problem), (problem.low, problem.high)
     radii = (radius * problem.input_scale for radius in _RADII)
     boxes = ((np.maximum(centre - r, whole[0]), np.minimum(centre + r, whole[1])) for r in radii)
-    return [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
+    inside = [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
+    return inside if len(inside) > 1 else []
 
 
 def is_far_inside(inner: Box, outer: Box) -> bool:
@@ -54,6 +56,11 @@ def narrowed(tables: Tables, problem: PlanProblem, best: Floats | None, ceiling:
         )
         if not is_far_inside((tables.low, tables.high), before):
             break
+    return marked(tables, size)
+
+
+def marked(tables: Tables, size: Floats) -> Tables:
+    """The tables, which now say whether their box is loose for inputs of this size."""
     return tables._replace(loose=bool((tables.high - tables.low > _LOOSE * size).any()))
 
 
