@@ -15,7 +15,9 @@ from pwaopt.core.function import PWAFunction
 
 _log = logging.getLogger("pwaopt")
 
-VALUE_GAP = 2.0  # a lone value lies this many ranges beyond the rest of its column
+# A lone value lies this many ranges beyond the rest of its column. A target may stray less, as
+# the oracle would soon give it a piece of its own, and its residual would then show nothing.
+INPUT_GAP, TARGET_GAP = 2.0, 0.5
 RESIDUAL_GAP = 4.0  # a lone residual is this many times the next largest
 ROWS_PER_PARAMETER = 10  # with fewer, residuals say little about the noise
 SENTINEL_GAP = 50.0  # a code such as −9999 may recur, this many ranges beyond 99% of its column
@@ -59,7 +61,7 @@ class Screen:
     def review(self, X: Floats, Y: Floats, model: PWAFunction | None) -> None:
         """Judge every row again, and report those that are newly left out."""
         table, (n, d) = np.hstack([X, Y]), X.shape
-        wild = _outlying_values(table)
+        wild = _outlying_values(table, d)
         out = np.asarray(wild.any(axis=1))
         if out.sum() > n // 2 + 1:
             wild[:], out[:] = False, False
@@ -68,7 +70,7 @@ class Screen:
             tolerance = _mark_lone_residuals(table, _residuals(model, X, Y), out)
         kept = np.ascontiguousarray(table[~out].T if out.any() else table.T)
         low, high = kept.min(axis=1), kept.max(axis=1)
-        reach = VALUE_GAP * _width(low, high)
+        reach = INPUT_GAP * _width(low, high)
         self.limits = np.array([np.r_[low - reach, -tolerance], np.r_[high + reach, tolerance]])
         self.stand_ins = _stand_ins(table, wild, out, model)
         known = set(self.left_out[: len(self.left_out) - self.unreviewed])
@@ -89,15 +91,18 @@ class Screen:
             _log.warning(message, row + 1, len(self.left_out))
 
 
-def _outlying_values(table: Floats) -> Bools:
+def _outlying_values(table: Floats, inputs: int) -> Bools:
     wild = np.zeros(table.shape, dtype=bool)
     if len(table) < 3:
         return wild
     for column, values in enumerate(np.ascontiguousarray(table.T)):
         ordered = np.sort(values)
         low, high = _sentinel_limits(ordered, values[-JUMP_ROWS:])
-        low, high = _usual_range(ordered[(low <= ordered) & (ordered <= high)])
+        gap = INPUT_GAP if column < inputs else TARGET_GAP
+        low, high = _usual_range(ordered[(low <= ordered) & (ordered <= high)], gap)
         wild[:, column] = (values < low) | (values > high)
+    for row, output in np.argwhere(wild[:, inputs:]):
+        wild[_copies(table, row, inputs + output)] = True
     # After a jump, each lag meets the new level alone at first.
     for row, column in _recent(wild):
         rows, columns = _copies(table, row, column)
@@ -119,11 +124,11 @@ def _sentinel_limits(ordered: Floats, latest: Floats) -> tuple[float, float]:
     return low, high
 
 
-def _usual_range(ordered: Floats) -> tuple[float, float]:
+def _usual_range(ordered: Floats, least: float) -> tuple[float, float]:
     """The range of a sorted column without the values that stand alone at its ends."""
     while len(ordered) >= 3:
         # Among a few values, wide gaps arise by chance, or from a mode that has yet to recur.
-        gap = VALUE_GAP + 10 / len(ordered) + 1000 / (len(ordered) - 2) ** 3
+        gap = max(least, 50 / len(ordered)) + 1000 / (len(ordered) - 2) ** 3
         # The far end may hold an outlier too.
         inner = int(len(ordered) >= 10)
         if ordered[-1] - ordered[-2] > gap * _width(ordered[inner], ordered[-2]):

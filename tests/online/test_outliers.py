@@ -4,6 +4,7 @@ import pytest
 from scipy.signal import lfilter
 
 from pwaopt import OnlinePWA, load, save
+from pwaopt.core.planted import planted
 from pwaopt.estimators.lags_online import OnlineARX
 from pwaopt.online.system_learner import OnlineSystem
 from tests.cli.shell import pwaopt
@@ -55,6 +56,14 @@ def test_one_wild_value_spoils_nothing(row, column, value, caplog):
     assert learner.left_out == [row]
     assert f"Round {row + 1} is an outlier" in caplog.text
     assert spoilt[later].mean() < 1.5 * errors(table)[0][later].mean()
+
+
+def test_a_mildly_wild_early_target_does_not_keep_a_piece():
+    data, learner = planted(500, 3, 3, seed=35), OnlinePWA(3)
+    predictions = learner.learn_many(data.x, changed(data.y, 25, 8))
+    clean = OnlinePWA(3).learn_many(data.x, data.y)
+    assert learner.left_out == [25]
+    assert np.mean((predictions - data.y)[100:] ** 2) < 2 * np.mean((clean - data.y)[100:] ** 2)
 
 
 def test_a_clean_stream_keeps_every_row(caplog):
