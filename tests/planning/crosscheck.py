@@ -130,6 +130,11 @@ def solved(problem, random, method, warm=None):
     return solve_within(problem, WORK * (3 if method == "milp" else 1), options, warm), options.gap
 
 
+def costs_more(cost, other):
+    """By more than two searches without a proof may differ."""
+    return cost > other + 0.02 * abs(other) + 1e-6
+
+
 def check(seed):
     """Raise if any claim is false. Returns each version's status."""
     random = np.random.default_rng(seed)
@@ -170,15 +175,15 @@ def check(seed):
                 assert result.objective <= known + slack + 1.1 * gap * size, f"{case}, not {known}"
     statuses = {name: result.status for name, (result, _) in results.items()}
     narrow, wider = (results[name][0].objective for name in ("drawn", "wide"))
-    if wider > narrow + 0.02 * abs(narrow) + 1e-6:
-        # Cut this short, a search may miss a plan by chance. With its usual work it must not.
-        full = solve(wide, "local")
-        if full.objective > narrow + 0.02 * abs(narrow) + 1e-6:
-            full = solve(wide)
-        assert full.objective <= narrow + 0.02 * abs(narrow) + 1e-6, (
-            f"a box of {width:g} costs {full.objective}, but the narrow one {narrow}"
-        )
+    if costs_more(wider, narrow):
+        # Cut this short, a search may miss a plan by chance. So both boxes get their usual work.
         statuses["wide"] = "needed more work"
+        if costs_more(solve(wide, "local").objective, narrow):
+            wider = solve(wide).objective
+            if costs_more(wider, narrow):
+                narrow = solve(problem).objective
+            case = f"a box of {width:g} costs {wider}, but the narrow one {narrow}"
+            assert not costs_more(wider, narrow), case
     return statuses
 
 

@@ -75,6 +75,15 @@ def test_one_extreme_weight_or_scenario_does_not_widen_the_gap(method, extreme):
     assert result.objective <= best * (1 + 2e-4) or result.status != "optimal"
 
 
+@pytest.mark.parametrize("weight", [1e9, 1e12])
+def test_a_heavy_terminal_cost_gives_the_plan_of_a_terminal_state(weight):
+    problem = benchmark_problem("rotation", horizon=6, norm="l1")
+    best = solve(replace(problem, terminal_state=0)).objective
+    result = crosscheck.solve_within(replace(problem, terminal_cost=weight), work=0.5)
+    assert result.bound <= best * (1 + 1e-6)
+    assert result.objective <= best * 1.001
+
+
 @pytest.mark.parametrize("first", [0, 15])
 def test_versions_of_a_problem_agree(first):
     statuses = [crosscheck.check(seed) for seed in range(first, first + 15)]

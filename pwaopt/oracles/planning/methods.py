@@ -11,6 +11,7 @@ from pwaopt.core.deadline import OutOfTime, deadline
 from pwaopt.core.errors import InputError
 from pwaopt.core.planning import PlanProblem
 from pwaopt.core.planning_reach import reach
+from pwaopt.core.planning_scales import typical
 from pwaopt.core.planning_tables import tables_of
 from pwaopt.oracles.planning.boxes import BoxSearch
 from pwaopt.oracles.planning.decomposition import decomposed_bound
@@ -35,6 +36,8 @@ _GLANCE, _THOROUGH = 0.03, 3.0
 _UNPROVABLE = 2.5
 # Above this many steps, the first plan comes from a share of the scenarios.
 _HUGE, _FIRST_STEPS = 100_000, 2_500
+# A weight this many times the usual one of its state acts as a constraint.
+_HEAVY = 1e5
 # Seconds past the limit after which work is dropped. Searches mostly stop by themselves before.
 _GRACE = 0.1
 
@@ -79,6 +82,8 @@ def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bo
         fewer = problem.scenarios(slice(None, None, stride))
         _borrow_plan(fewer, run, "local", warm, nest=True)
         warm = warm if run.solution is None else run.solution
+    elif nest and (milder := _milder(problem)) is not None:
+        _borrow_plan(milder, run, "local", warm, nest=True)
     if problem.is_affine:
         _Affine(problem, run).solve(warm, nested_boxes(problem) if nest else [])
     else:
@@ -88,14 +93,20 @@ def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bo
 
 
 def _borrow_plan(
-    easier: PlanProblem, run: Run[Floats], method: str, warm: Floats | None, *, nest: bool
+    easier: PlanProblem,
+    run: Run[Floats],
+    method: str,
+    warm: Floats | None,
+    *,
+    nest: bool,
+    share: float = 1 / 3,
 ) -> None:
-    """Spend up to a third of the budget on another problem. Its plan is offered, not its bound."""
+    """Spend up to a share of the budget on another problem. Its plan is offered, not its bound."""
     if run.solution is not None and run.exhausted():
         return
-    seconds = None if run.seconds_left is None else run.seconds_left / 3
+    seconds = None if run.seconds_left is None else share * run.seconds_left
     side = Run(easier, replace(run.options, method=method, time_limit=seconds, progress=None))
-    side.work = began = WORK_LIMIT - (WORK_LIMIT - run.work) / 3
+    side.work = began = WORK_LIMIT - share * (WORK_LIMIT - run.work)
     _run(easier, side, warm, nest=nest)
     run.spend(side.work - began)
     run.nodes += side.nodes
@@ -173,7 +184,11 @@ class _Affine:
             before, inside = run.cutoff, replace(problem, system=problem.dynamics, u_bounds=box)
             thorough = index == 1 or (index > 1 and run.solution is None)
             start = warm if run.solution is None else run.solution
-            _borrow_plan(inside, run, method if thorough else "local", start, nest=False)
+            # If this box takes all its share, no wider one could have been proven with it.
+            share = 0.7 if index == 1 else 1 / 3
+            _borrow_plan(
+                inside, run, method if thorough else "local", start, nest=False, share=share
+            )
             if index == 0 or run.objective < before:
                 self.focus = box
             if index > 0:
@@ -253,6 +268,21 @@ class _Affine:
             from pwaopt.oracles.planning.milp import solve_milp
 
             solve_milp(self.tables, self.polisher)
+
+
+def _milder(problem: PlanProblem) -> PlanProblem | None:
+    """The problem with its extreme 1-norm weights cut down, if it has any.
+
+    They drown the rest of a convex program in rounding, and far smaller ones give the same plan.
+    """
+    if problem.power != 1 or not problem.is_affine:
+        return None
+    weights = np.diagonal(problem.state_rows, axis1=-2, axis2=-1)
+    most = _HEAVY * typical(weights.reshape(-1, problem.n_states))
+    most = np.where(most > 0, most, np.inf)
+    if (weights <= 10 * most).all():
+        return None
+    return replace(problem, state_cost=np.minimum(weights, most), terminal_cost=None)
 
 
 def _is_huge(problem: PlanProblem) -> bool:
