@@ -15,7 +15,7 @@ from pwaopt.oracles.regression.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.knots import Knots
 from pwaopt.oracles.regression.local import LocalSearch
 from pwaopt.oracles.regression.one_column import OneColumn
-from pwaopt.oracles.regression.sampled import offer_from_sample
+from pwaopt.oracles.regression.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.search import Search
 from pwaopt.oracles.regression.walk import can_walk
 from pwaopt.oracles.run import Run
@@ -53,6 +53,8 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
 
     try:
         if is_watched:
+            if run.options.time_limit is not None:
+                offer_if_instant(problem, run, _start)
             watched(run, search)
         else:
             search(run)
@@ -73,7 +75,9 @@ def whole_model(problem: ERMProblem) -> Any:
 def _has_long_steps(problem: ERMProblem) -> bool:
     """Whether one step of a search could take a good part of a second."""
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
-    return bool(len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS)
+    # Bends and faces are tried in patterns, whose number grows fast with the modes.
+    has_patterns = (problem.continuous or problem.unit_boundaries) and problem.n_modes > 3
+    return bool(has_patterns or len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS)
 
 
 def _allow_for_rounding(candidates: Candidates, run: Run[PWAFunction]) -> None:

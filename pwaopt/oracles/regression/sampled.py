@@ -13,37 +13,53 @@ from pwaopt.oracles.run import Run
 
 # A search on a sample gets this share of the time, and a sample that it can pass over this often.
 _SHARE, _PASSES = 0.3, 10
-_FEWEST_ROWS = 100
-_SECONDS_PER_CELL = 8e-9
+_NARROW = 60
+
+Search = Callable[[Candidates], None]
 
 
-def offer_from_sample(
-    problem: ERMProblem, run: Run[PWAFunction], search: Callable[[Candidates], None]
-) -> None:
+def offer_if_instant(problem: ERMProblem, run: Run[PWAFunction], search: Search) -> None:
+    """Offer one piece if that takes no time to speak of. A run then never ends empty-handed."""
+    is_narrow = problem.n_terms + len(problem.regress_columns) <= _NARROW
+    is_simple = problem.interchangeable or problem.n_modes <= 3
+    if run.solution is None and is_narrow and is_simple and _evaluation_seconds(problem) < 0.05:
+        _offer(problem, run, search, 0, 0.0)
+
+
+def offer_from_sample(problem: ERMProblem, run: Run[PWAFunction], search: Search) -> None:
     """Offer the fit of a local `search` if the table is large for the time, and else one piece."""
-    seconds, width = run.seconds_left or 0.0, len(problem.regress_columns) + 1
-    fewest = _FEWEST_ROWS + 2 * width
-    affordable = max(fewest, int(_SHARE * max(seconds, 1) / _PASSES / _seconds_per_row(problem)))
-
-    def offer(size: int, time_limit: float) -> None:
-        sample = _sample(problem, size, run.options.seed)
-        own = Run(sample, replace(run.options, time_limit=time_limit, progress=None))
-        candidates = Candidates(sample, own)
-        if time_limit == 0 and problem.interchangeable:
-            candidates.offer(candidates.design.partition(np.eye(problem.n_terms + 1)[-1:]))
-        else:
-            search(candidates)
-        if own.solution is not None:
-            run.offer(own.solution)
-
+    seconds = run.seconds_left or 0.0
+    affordable = int(_SHARE * max(seconds, 1) / _PASSES / _seconds_per_row(problem))
     # On a very large table, the time may allow only one evaluation.
-    evaluation = _SECONDS_PER_CELL * len(problem.X) * (problem.n_terms + width + problem.n_modes)
-    if run.solution is None and evaluation < 0.5 * max(seconds, 1):
-        offer(fewest, 0.0)
-    if len(problem.X) > 2 * affordable:
-        offer(affordable, _SHARE * seconds)
+    if run.solution is None and _evaluation_seconds(problem) < 0.5 * max(seconds, 1):
+        _offer(problem, run, search, 0, 0.0)
+    if len(problem.X) > 2 * max(affordable, _fewest_rows(problem)):
+        _offer(problem, run, search, affordable, _SHARE * seconds)
     if run.solution is None:
-        offer(fewest, 0.0)
+        _offer(problem, run, search, 0, 0.0)
+
+
+def _offer(
+    problem: ERMProblem, run: Run[PWAFunction], search: Search, size: int, time_limit: float
+) -> None:
+    sample = _sample(problem, max(size, _fewest_rows(problem)), run.options.seed)
+    own = Run(sample, replace(run.options, time_limit=time_limit, progress=None))
+    candidates = Candidates(sample, own)
+    if time_limit == 0 and problem.interchangeable:
+        candidates.offer(candidates.design.partition(np.eye(problem.n_terms + 1)[-1:]))
+    else:
+        search(candidates)
+    if own.solution is not None:
+        run.offer(own.solution)
+
+
+def _fewest_rows(problem: ERMProblem) -> int:
+    return 100 + 2 * len(problem.regress_columns)
+
+
+def _evaluation_seconds(problem: ERMProblem) -> float:
+    columns = problem.n_terms + len(problem.regress_columns) + problem.n_modes
+    return 8e-9 * len(problem.X) * columns
 
 
 def _seconds_per_row(problem: ERMProblem) -> float:
