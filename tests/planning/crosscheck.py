@@ -17,7 +17,7 @@ import numpy as np
 
 from pwaopt import PlanProblem, solve
 from pwaopt.core.planning import BY_SCENARIO
-from pwaopt.core.planning_systems import VaryingSystem
+from pwaopt.core.planning_systems import PolynomialSystem, VaryingSystem
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.methods import run_method
 from pwaopt.oracles.run import WORK_LIMIT, Run
@@ -127,7 +127,8 @@ def solved(problem, random, method, warm=None):
         gap=random.choice([1e-4, 1e-4, 1e-2, 0.0]),
         seed=int(random.integers(1000)),
     )
-    return solve_within(problem, WORK * (3 if method == "milp" else 1), options, warm), options.gap
+    work = WORK * (15 if not problem.is_affine else 3 if method == "milp" else 1)
+    return solve_within(problem, work, options, warm), options.gap
 
 
 def costs_more(cost, other):
@@ -147,6 +148,11 @@ def check(seed):
         "restated": restated(problem, random),
         "wide": (wide, 1.0, 1.0),
     }
+    plain = problem.dynamics.B.shape[:2] == (1, 1) and problem.n_scenarios * problem.horizon <= 12
+    if plain and random.random() < 0.15:
+        # The same system, through the search and the model that extensions get.
+        system = PolynomialSystem(*(part[0, 0] for part in problem.dynamics.parts), degree=1)
+        versions["extension"] = (replace(random.choice([problem, wide]), system=system), 1.0, 1.0)
     results, plans = {}, []
     for name, (stated, unit, _) in versions.items():
         method = "local" if name == "again" and random.random() < 0.6 else "auto"
@@ -166,7 +172,7 @@ def check(seed):
             assert result.objective == stated.evaluate(result.solution), case
         for plan in plans:
             known = stated.evaluate(unit * plan)
-            if known == math.inf or on_a_tie(stated, unit * plan):
+            if known == math.inf or on_a_tie(wide, plan):
                 continue
             size = abs(known) + 2 * np.abs(stated.tilt * unit * plan).sum()
             slack = 1e-5 * size + 1e-6 * price

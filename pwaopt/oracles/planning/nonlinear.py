@@ -53,7 +53,8 @@ def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
         if answer.bound < run.cutoff:
             run.offer(found)
     widths = [variable.ub - variable.lb for variable in model.term.values()]
-    sizes = [max(-variable.lb, variable.ub) for variable in model.term.values()]
+    variables = [*model.term.values(), *model.solution.values()]
+    sizes = [max(-variable.lb, variable.ub) for variable in variables]
     small = min((width for width in widths if width > 0), default=1.0) < 1 / WELL_SCALED
     if small or max(sizes, default=0.0) > WELL_SCALED:
         raise SolverError(f"{BADLY_SCALED}, or rescale the problem")
