@@ -30,6 +30,12 @@ def test_related_problems_agree_beyond_brute_force():
     assert "optimal" in statuses
 
 
+@pytest.mark.parametrize("seed", [940, 2523])
+def test_related_problems_agree_beside_an_extreme_input(seed):
+    assert abs(relations.draw(seed)["X"]).max() > 1e8
+    relations.check(seed)
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("options", [{}, {"continuous": True}, {"partition": "tournament"}])
 def test_a_spare_mode_pays_no_ridge(method, options):

@@ -15,6 +15,7 @@ from pwaopt.core.design import RESOLUTION
 from pwaopt.oracles.regression.deviations import least_deviations
 
 _STEEP = 1e5
+_MOST_SLACK = 1e9
 _ROUNDS = 60
 
 
@@ -83,6 +84,9 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
         lengths = np.maximum(lengths, 1e4 * np.sqrt(ridge - fitting.ridge))
     normals = fitting.normals / lengths
     steep = _STEEP / np.linalg.norm(normals, axis=1).clip(RESOLUTION)
+    if linear.any():
+        # The whole box is in from the start. A far side's huge slack would round the fit away.
+        steep = np.minimum(steep, _MOST_SLACK / (-fitting.floors).clip(1e-200))
     rows = np.vstack([rows / lengths, steep[:, None] * normals])
     targets = np.concatenate([fitting.targets * root, aims, steep * fitting.floors])
     left, singular, right = _significant(rows, 0.1)
