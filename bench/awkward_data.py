@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from pwaopt import PlanProblem, PWASystem
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.simulation import simulate
 
 SHAPES = ("correlated", "heavy tails", "unequal modes", "weak signal", "no structure")

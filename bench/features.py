@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bench.awkward_data import SHAPES, draw, draw_log, draw_plan, draw_system
 from bench.harness import main, print_table, time_and_gap, timed
 from pwaopt import LazyFTPL, OnlinePWA, PWARegressor, pyomo_model, solve
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.environments.noise import Noise
 from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import PlanEnvironment

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.signal import lfilter
 
 from bench.harness import main, print_table, timed
-from pwaopt.core.arrays import Floats
 from pwaopt.core.planted import planted
 from pwaopt.estimators.fitting import fit
+from pwaopt.numerics.arrays import Floats
 
 ROWS = 200
 THRESHOLD = 4.0

@@ -9,8 +9,8 @@ import numpy as np
 
 from bench.harness import call_peer, main, print_table, timed
 from pwaopt import OnlinePWA, Oracle
-from pwaopt.core.arrays import Floats
 from pwaopt.core.planted import Planted, planted
+from pwaopt.numerics.arrays import Floats
 
 ROUNDS = 20_000
 

@@ -12,9 +12,10 @@ import pandas as pd
 
 from bench.harness import call_peer, main, print_table
 from pwaopt import OnlinePWA
-from pwaopt.core.arrays import Floats, with_ones
+from pwaopt.core.arrays import with_ones
 from pwaopt.estimators.identification import identify_arx, score
-from pwaopt.estimators.lags import Lags
+from pwaopt.estimators.identification.lags import Lags
+from pwaopt.numerics.arrays import Floats
 
 RIVER = (
     "linear",

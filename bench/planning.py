@@ -12,7 +12,7 @@ from scipy import stats
 from bench.harness import main, print_table, timed
 from bench.planning_baselines import cross_entropy, textbook
 from pwaopt import Oracle, PlanProblem, solve
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import PlanEnvironment

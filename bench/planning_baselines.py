@@ -9,11 +9,11 @@ import numpy as np
 import pyomo.core as pyo
 
 from pwaopt import PlanProblem
-from pwaopt.core.arrays import Floats
-from pwaopt.core.planning_reach import row_range
-from pwaopt.core.planning_tables import tables_of
-from pwaopt.models.planning import dot
-from pwaopt.oracles.planning.rollout import score_plans
+from pwaopt.core.planning.reach import row_range
+from pwaopt.core.planning.tables import tables_of
+from pwaopt.models.planning.affine import dot
+from pwaopt.numerics.arrays import Floats
+from pwaopt.oracles.planning.heuristics.rollout import score_plans
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Answer, Limits
 

@@ -14,8 +14,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from bench.harness import call_peer, main, print_table, timed
 from pwaopt import PWARegressor
-from pwaopt.core.arrays import Floats
 from pwaopt.files.tables import read_table
+from pwaopt.numerics.arrays import Floats
 
 MAX_MODES = 12
 TABLES = ("concrete", "energy", "yacht", "power_plant")

@@ -7,7 +7,7 @@ from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
 from pyomo.core.expr import AbsExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor
 
-from pwaopt.core.deadline import check_deadline
+from pwaopt.numerics.deadline import check_deadline
 
 
 def absolute(model: Any, value: Any, low: float, high: float) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyomo.core as pyo
 
-from pwaopt.core.deadline import until_deadline
+from pwaopt.numerics.deadline import until_deadline
 
 Rule = Callable[..., Any]
 

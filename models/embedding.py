@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.polyhedra import Polyhedron
+from pwaopt.numerics.arrays import Floats
 
 # Shares of the box's width. A strict face keeps points out by more than solvers bend it. A closed
 # face yields to their tolerance, yet keeps an optimum on its own side after rounding.

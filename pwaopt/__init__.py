@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pwaopt.core.errors import InputError as InputError
     from pwaopt.core.function import PWAFunction as PWAFunction
-    from pwaopt.core.planning import PlanProblem as PlanProblem
-    from pwaopt.core.planning_systems import NonlinearSystem as NonlinearSystem
-    from pwaopt.core.planning_systems import PolynomialSystem as PolynomialSystem
-    from pwaopt.core.planning_systems import VaryingSystem as VaryingSystem
-    from pwaopt.core.regression import ERMProblem as ERMProblem
+    from pwaopt.core.planning.problem import PlanProblem as PlanProblem
+    from pwaopt.core.planning.systems import NonlinearSystem as NonlinearSystem
+    from pwaopt.core.planning.systems import PolynomialSystem as PolynomialSystem
+    from pwaopt.core.planning.systems import VaryingSystem as VaryingSystem
+    from pwaopt.core.regression.problem import ERMProblem as ERMProblem
     from pwaopt.core.result import Result as Result
     from pwaopt.core.system import PWASystem as PWASystem
     from pwaopt.oracles.oracle import Oracle as Oracle
@@ -22,19 +22,19 @@ __version__ = "0.1.0"
 
 # Names load on first use: `pwaopt --help` must not pay for numba, Pyomo or scikit-learn.
 _HOMES = {
-    "ERMProblem": "core.regression",
+    "ERMProblem": "core.regression.problem",
     "InputError": "core.errors",
     "LazyFTPL": "online.ftpl",
-    "NonlinearSystem": "core.planning_systems",
+    "NonlinearSystem": "core.planning.systems",
     "OnlinePWA": "online.learner",
     "Oracle": "oracles.oracle",
     "PWAFunction": "core.function",
     "PWARegressor": "estimators.regressor",
     "PWASystem": "core.system",
-    "PlanProblem": "core.planning",
-    "PolynomialSystem": "core.planning_systems",
+    "PlanProblem": "core.planning.problem",
+    "PolynomialSystem": "core.planning.systems",
     "Result": "core.result",
-    "VaryingSystem": "core.planning_systems",
+    "VaryingSystem": "core.planning.systems",
     "load": "files.store",
     "pyomo_model": "oracles.solve",
     "save": "files.store",

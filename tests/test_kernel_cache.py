@@ -8,7 +8,7 @@ from numba.core import caching
 
 CALLEE = """
 from typing import NamedTuple
-from pwaopt.oracles.jit import helper
+from pwaopt.numerics.compilation import helper
 
 STEP = 1
 
@@ -21,7 +21,7 @@ def callee(pair):
     return pair.first + STEP
 """
 CALLER = """
-from pwaopt.oracles.jit import kernel
+from pwaopt.numerics.compilation import kernel
 from toy_callee import callee
 
 @kernel

@@ -12,9 +12,9 @@ import numpy as np
 from pwaopt.benchmark.execute import execute
 from pwaopt.benchmark.scorer import evaluated, score
 from pwaopt.core.perturbations import Linear
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.core.planted import planted
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.environments.base import PredictionInstance
 from pwaopt.environments.catalogue import environment
 from pwaopt.environments.planning import noisy_problem

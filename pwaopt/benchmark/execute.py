@@ -14,8 +14,8 @@ from pwaopt.benchmark.audit import AuditedOracle
 from pwaopt.benchmark.guests import Guest
 from pwaopt.benchmark.jobs import Record
 from pwaopt.benchmark.scorer import ROUNDING
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.regression import RegressionTask

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.benchmark.results import Row
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 
 RESAMPLES = 2000
 LEAST_POINTS = LEAST_SEEDS = 3

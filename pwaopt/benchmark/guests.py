@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.regression import RegressionTask

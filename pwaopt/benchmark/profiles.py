@@ -11,7 +11,7 @@ from pwaopt.benchmark.charts import Line, chart
 from pwaopt.benchmark.page import Panel, Section, Table, grouped
 from pwaopt.benchmark.results import Row
 from pwaopt.benchmark.scorer import OVERSHOOT
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 
 # Shorter times are noise, and their ratios mean nothing.
 SHORTEST_SECONDS = 1e-3

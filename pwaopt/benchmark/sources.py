@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pwaopt.core.errors import InputError
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.files import store
 from pwaopt.files.schema import BestKnown
 from pwaopt.files.text import naming

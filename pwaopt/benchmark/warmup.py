@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from pwaopt.core.planted import planted
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.oracles.options import METHODS
 from pwaopt.oracles.solve import solve
 

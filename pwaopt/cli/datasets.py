@@ -9,11 +9,11 @@ import pandas as pd
 from pwaopt.cli.options import names
 from pwaopt.cli.output import note
 from pwaopt.core.errors import InputError
-from pwaopt.estimators.lags import Lags
-from pwaopt.files.headers import key
-from pwaopt.files.inputs import usable_inputs
-from pwaopt.files.series import Series, read_series
+from pwaopt.estimators.identification.lags import Lags
 from pwaopt.files.tables import ROW, Table
+from pwaopt.files.tables.headers import key
+from pwaopt.files.tables.inputs import usable_inputs
+from pwaopt.files.tables.series import Series, read_series
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from pwaopt.cli.plots import mode_colour
-from pwaopt.core.arrays import Floats
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.model import FittedModel
+from pwaopt.numerics.arrays import Floats
 
 MAX_POINTS = 5000
 MAX_TARGETS = 4

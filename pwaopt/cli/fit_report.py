@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pwaopt.cli.output import status_lines
-from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.fitting import Fit
-from pwaopt.estimators.formulas import (
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.printing.formulas import (
     aligned,
     boundary_tolerance,
     mode_lines,
@@ -16,7 +16,7 @@ from pwaopt.estimators.formulas import (
     problem_line,
     rounded,
 )
-from pwaopt.files.series import Series
+from pwaopt.files.tables.series import Series
 
 
 @dataclass

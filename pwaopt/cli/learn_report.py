@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.run import Report
 
 

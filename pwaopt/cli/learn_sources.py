@@ -9,11 +9,11 @@ import numpy as np
 
 from pwaopt.core.errors import InputError
 from pwaopt.environments.base import Environment
-from pwaopt.estimators.arx import ARXModel
-from pwaopt.estimators.lags import Lags, LagWindow
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.identification.lags import Lags, LagWindow
 from pwaopt.estimators.model import FittedModel, fitted_model
 from pwaopt.files.store import dumps, read
-from pwaopt.files.streams import Rows
+from pwaopt.files.tables.streams import Rows
 from pwaopt.files.text import naming
 from pwaopt.online.history import Round
 from pwaopt.online.instance import OnlineInstance

@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.system import PWASystem
 from pwaopt.environments.noise import Noise
 from pwaopt.environments.systems import SYSTEMS, benchmark
-from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.identification import score
-from pwaopt.estimators.lags import column_names
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.identification.lags import column_names
 from pwaopt.estimators.model import FittedModel
-from pwaopt.files.series import Series
 from pwaopt.files.store import load
 from pwaopt.files.tables import Table
+from pwaopt.files.tables.series import Series
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import as_system
 from pwaopt.online.simulation import check_size, simulate
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pwaopt.cli.plots import mode_colour
-from pwaopt.core.arrays import Floats, Ints
-from pwaopt.estimators.lags import column_names
+from pwaopt.estimators.identification.lags import column_names
+from pwaopt.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

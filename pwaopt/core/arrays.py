@@ -1,4 +1,4 @@
-"""Array types, and the checks that turn user input into them."""
+"""The checks that turn user input into arrays."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -6,13 +6,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pwaopt.core.errors import InputError
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
+from pwaopt.numerics.arrays import Floats
 
 
 def as_floats(values: Any, name: str, columns: Sequence[str] | None = None) -> Floats:

@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, with_ones
+from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import matches
+from pwaopt.numerics.arrays import Floats
 
 
 def bend_of(shape: bool | str) -> int:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_table, by_name, with_ones
+from pwaopt.core.arrays import as_table, by_name, with_ones
 from pwaopt.core.errors import InputError
 from pwaopt.core.partition import Partition
+from pwaopt.numerics.arrays import Floats, Ints
 
 
 def at_zero(affine: Floats, origin: Floats) -> Floats:

@@ -8,7 +8,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
+from pwaopt.numerics.arrays import Floats, Ints
 
 KINDS = ("argmax", "tournament")
 

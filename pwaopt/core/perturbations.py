@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_floats, as_table
+from pwaopt.core.arrays import as_floats, as_table
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
+from pwaopt.numerics.arrays import Floats
 
 
 @dataclass(eq=False, init=False)

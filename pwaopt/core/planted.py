@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_count
+from pwaopt.core.arrays import check_amount, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
+from pwaopt.numerics.arrays import Floats
 
 SMALLEST_SHARE = 0.05
 TEST_ROWS = 20_000

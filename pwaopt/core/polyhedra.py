@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pwaopt.core.arrays import Bools, Floats
+from pwaopt.numerics.arrays import Bools, Floats
 
 
 class Polyhedron(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_floats, with_ones
+from pwaopt.core.arrays import as_floats, with_ones
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats, Ints
 
 
 @dataclass(eq=False, init=False)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, check_choice
+from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
+from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_choice
+from pwaopt.core.arrays import check_amount, check_choice
+from pwaopt.numerics.arrays import Floats
 
 KINDS = ("gaussian", "ball", "uniform")
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pwaopt.core.planning import PlanProblem
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
+from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.environments.systems import benchmark
 
 

@@ -10,11 +10,12 @@ from itertools import count
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
+from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
-from pwaopt.core.planning import PlanProblem
-from pwaopt.core.planning_noise import ScenarioNoise
-from pwaopt.core.planning_systems import SYSTEM_PARTS, VaryingSystem
+from pwaopt.core.planning.noise import ScenarioNoise
+from pwaopt.core.planning.problem import PlanProblem
+from pwaopt.core.planning.systems import SYSTEM_PARTS, VaryingSystem
+from pwaopt.numerics.arrays import Floats
 
 ENVIRONMENTS = ("steady", "switching", "drifting")
 

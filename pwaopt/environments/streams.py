@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_count
+from pwaopt.core.arrays import check_amount, check_count
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.planted import planted
 from pwaopt.environments.base import BLOCK, Environment
 from pwaopt.environments.noise import Noise
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_choice
+from pwaopt.core.arrays import check_choice
 from pwaopt.core.system import PWASystem
+from pwaopt.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
 from pwaopt.environments.base import BLOCK, Environment
 from pwaopt.environments.noise import Noise
+from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.arrays import check_count
 from pwaopt.core.system import PWASystem
 from pwaopt.environments.base import BLOCK, Environment
 from pwaopt.environments.noise import Noise, feedback_smoothness, joined_smoothness
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import as_function
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner

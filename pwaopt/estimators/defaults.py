@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_floats, as_table
+from pwaopt.core.arrays import as_floats, as_table
 from pwaopt.core.errors import InputError
-from pwaopt.core.regression import ERMProblem
-from pwaopt.core.regression_checks import MAX_TERMS
+from pwaopt.core.regression.checks import MAX_TERMS
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.encoding import Column, term_names, term_positions
+from pwaopt.numerics.arrays import Floats
 
 ROWS_PER_COEFFICIENT = 3
 MOST_ROWS_PER_COEFFICIENT = 5

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pwaopt.core.arrays import Floats, as_table, check_not_mask
+from pwaopt.core.arrays import as_table, check_not_mask
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats
 
 MAX_LEVELS = 100
 

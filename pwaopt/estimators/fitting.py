@@ -12,19 +12,19 @@ import numpy as np
 from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError, SolverError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression import ERMProblem
-from pwaopt.core.regression_checks import MAX_MODES, MAX_TOURNAMENT_MODES
+from pwaopt.core.regression.checks import MAX_MODES, MAX_TOURNAMENT_MODES
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.result import Result
 from pwaopt.estimators.defaults import settings_of, stated_problem
 from pwaopt.estimators.encoding import Column, Name, columns_of, encode
 from pwaopt.estimators.model import FittedModel, fitted_model
-from pwaopt.estimators.selection import Selection, Split
+from pwaopt.estimators.selection.search import Selection, Split
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
 if TYPE_CHECKING:
-    from pwaopt.estimators.bootstrap import ModeTest
-    from pwaopt.estimators.summary import Summary
+    from pwaopt.estimators.inference.summary import Summary
+    from pwaopt.estimators.selection.bootstrap import ModeTest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,13 +48,13 @@ class Fit:
 
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
         """Standard errors and intervals. `robust` allows for noise of unequal variance."""
-        from pwaopt.estimators.summary import summarise
+        from pwaopt.estimators.inference.summary import summarise
 
         return summarise(self.problem, self.model, robust=robust, level=level)
 
     def test_modes(self, draws: int = 199) -> ModeTest:
         """A bootstrap test of this many modes against one more."""
-        from pwaopt.estimators.bootstrap import one_more_mode
+        from pwaopt.estimators.selection.bootstrap import one_more_mode
 
         return one_more_mode(self.problem, self.model.function, self.splits, self.options, draws)
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_floats
+from pwaopt.core.arrays import as_floats
 from pwaopt.core.errors import InputError
-from pwaopt.estimators.arx import ARXModel
-from pwaopt.estimators.lags import LagList, Lags, LagWindow, column_names
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.identification.lags import LagList, Lags, LagWindow, column_names
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.learner import OnlinePWA
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_floats
+from pwaopt.core.arrays import as_floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.polyhedra import Polyhedron
-from pwaopt.estimators import margins, regions
+from pwaopt.estimators import regions
 from pwaopt.estimators.encoding import Column, encode, term_names, term_positions
+from pwaopt.estimators.printing import margins
+from pwaopt.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +112,7 @@ class FittedModel:
         return block
 
     def __str__(self) -> str:
-        from pwaopt.estimators.formulas import mode_lines
+        from pwaopt.estimators.printing.formulas import mode_lines
 
         return "\n".join(mode_lines(self))
 

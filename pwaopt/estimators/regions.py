@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Bools, Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.partition import Partition, lift, matches, most_wins, outcome_wins
 from pwaopt.core.polyhedra import Polyhedron
+from pwaopt.numerics.arrays import Bools, Floats
 
 TOLERANCE = 1e-9
 # A linear program cannot tell a sliver this thin from nothing.

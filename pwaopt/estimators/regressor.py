@@ -9,14 +9,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import InputError
 from pwaopt.core.losses import Loss
 from pwaopt.core.partition import MatchRule
-from pwaopt.estimators.bootstrap import ModeTest
 from pwaopt.estimators.encoding import Name
 from pwaopt.estimators.fitting import fit
-from pwaopt.estimators.summary import Summary
+from pwaopt.estimators.inference.summary import Summary
+from pwaopt.estimators.selection.bootstrap import ModeTest
+from pwaopt.numerics.arrays import Floats, Ints
 
 
 class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.partition import Partition
 from pwaopt.core.system import PWASystem
+from pwaopt.numerics.arrays import Floats
 
 
 def dense_pieces(function: PWAFunction, centre: Floats | None = None) -> Floats:

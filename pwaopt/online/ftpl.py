@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
+from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online import tuning
 from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner

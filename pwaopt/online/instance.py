@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_choice
+from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History, Round
 from pwaopt.online.loop import EpochLearner

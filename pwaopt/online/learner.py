@@ -6,19 +6,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_amount, check_choice, check_count
+from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression import ERMProblem
-from pwaopt.online.committee import Committee
+from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History, Round
 from pwaopt.online.loop import EpochLearner
-from pwaopt.online.outliers import Screen
 from pwaopt.online.paper import HingePredictor
+from pwaopt.online.practical.committee import Committee
+from pwaopt.online.practical.outliers import Screen
+from pwaopt.online.practical.seating import Columns
 from pwaopt.online.regression import RegressionTask, check_options, check_targets
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Fixed, Geometric, Schedule, Slowing, Triggered, as_schedule
-from pwaopt.online.seating import Columns
 from pwaopt.online.stability import lyapunov_matrix
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.function import PWAFunction
+from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.online.dynamics import dense_pieces
 
 

@@ -5,11 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, with_ones
+from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.compilation import kernel
 from pwaopt.online.dynamics import dense_pieces, function_of
 from pwaopt.online.stability import project_stable
-from pwaopt.oracles.jit import kernel
 
 
 @kernel

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_count
+from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.perturbations import Anchors
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History
 from pwaopt.online.regression import RegressionTask
 from pwaopt.online.task import Task

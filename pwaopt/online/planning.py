@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_choice
+from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
-from pwaopt.core.planning import BY_SCENARIO, PlanProblem
-from pwaopt.core.planning_systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
+from pwaopt.core.planning.problem import BY_SCENARIO, PlanProblem
+from pwaopt.core.planning.systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online import tuning
 from pwaopt.online.history import History, Round
 from pwaopt.online.task import Block, Task

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, check_count
+from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import LOSSES
 from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Linear
-from pwaopt.core.regression import ERMProblem
-from pwaopt.core.regression_checks import MAX_MODES
+from pwaopt.core.regression.checks import MAX_MODES
+from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.online import tuning
 from pwaopt.online.history import History, Round
 from pwaopt.online.task import Block, Task

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.loop import EpochLearner
 from pwaopt.oracles.oracle import Oracle
 

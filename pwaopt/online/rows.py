@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_floats, as_table
+from pwaopt.core.arrays import as_floats, as_table
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats
 
 # Squares of larger numbers, summed over a long stream, overflow.
 LARGEST = 1e100

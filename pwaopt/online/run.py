@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, check_choice, check_count
+from pwaopt.core.arrays import check_choice, check_count
 from pwaopt.core.errors import InputError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner

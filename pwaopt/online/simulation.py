@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints, as_floats, as_table, check_count
+from pwaopt.core.arrays import as_floats, as_table, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.online.dynamics import as_function
 from pwaopt.online.stability import mode_gains
-from pwaopt.oracles.jit import inner, kernel
 
 MAX_NUMBERS = 200_000_000
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_floats
+from pwaopt.core.arrays import as_floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
+from pwaopt.numerics.arrays import Floats
 
 MAX_STEPS = 20_000
 

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, as_table, check_count
+from pwaopt.core.arrays import as_table, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import as_system
 from pwaopt.online.learner import OnlinePWA
 from pwaopt.online.measures import confusion

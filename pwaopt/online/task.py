@@ -5,9 +5,9 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Solution
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History, Round
 from pwaopt.online.tuning import Constants, Tuning
 

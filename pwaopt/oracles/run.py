@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Generic
 
 from pwaopt.core.result import Problem, Progress, Result, Solution, Status, Stop
-from pwaopt.oracles.clock import CLOCK
+from pwaopt.numerics.clock import CLOCK
 from pwaopt.oracles.options import Options
 from pwaopt.solvers.session import Answer, Limits, Session
 

@@ -12,8 +12,8 @@ from pwaopt.oracles.run import Run
 
 # Each module has `run_method(problem, run, warm_start)` and `whole_model(problem)`.
 _METHODS = {
-    "ERMProblem": "pwaopt.oracles.regression.methods",
-    "PlanProblem": "pwaopt.oracles.planning.methods",
+    "ERMProblem": "pwaopt.oracles.regression.routes",
+    "PlanProblem": "pwaopt.oracles.planning.routes",
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pwaopt.core.deadline import OutOfTime, deadline
+from pwaopt.numerics.deadline import OutOfTime, deadline
 from pwaopt.oracles.run import Run
 from pwaopt.solvers.session import Answer
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
-from pwaopt.core.deadline import OutOfTime, deadline
 from pwaopt.core.result import Progress, Solution
+from pwaopt.numerics.deadline import OutOfTime, deadline
 from pwaopt.oracles.run import Run
 
 # Seconds in which a search that was told to stop may hand in its work. Long limits allow a share.

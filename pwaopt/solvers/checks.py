@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.program import Engine, Program
 from pwaopt.solvers.session import Answer, Limits, SolverFailure
 

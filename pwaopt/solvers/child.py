@@ -17,8 +17,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.program import Engine, Program
 from pwaopt.solvers.session import Answer, Limits

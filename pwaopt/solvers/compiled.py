@@ -14,8 +14,8 @@ from pyomo.core.expr import DivisionExpression, ProductExpression, SumExpression
 from pyomo.repn import generate_standard_repn
 from scipy.sparse import csr_array
 
-from pwaopt.core.deadline import until_deadline
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.deadline import until_deadline
 from pwaopt.solvers.checks import checked
 from pwaopt.solvers.program import Engine, Products, Program
 from pwaopt.solvers.scaling import rescaled, without_dropped_entries

@@ -7,8 +7,8 @@ from typing import Any
 import highspy
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.outer import outer_approximation
 from pwaopt.solvers.program import Program

@@ -13,8 +13,8 @@ import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 from pyomo.common.tempfiles import TempfileManager
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.checks import FEASIBILITY, INTEGRALITY, checked, judged
 from pwaopt.solvers.child import stoppable
 from pwaopt.solvers.compiled import CompiledSession, NotQuadratic

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pwaopt.core.arrays import Bools, Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Bools, Floats
 from pwaopt.solvers.program import Engine, Program
 from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
-from pwaopt.core.arrays import Bools, Floats
+from pwaopt.numerics.arrays import Bools, Floats
 from pwaopt.solvers.session import Answer, Limits
 
 Products = list[tuple[int, int, float]]

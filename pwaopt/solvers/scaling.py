@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.program import Program
 
 _DROPPED = 1e-9

@@ -13,7 +13,7 @@ from ortools.math_opt import model_pb2
 from ortools.math_opt.python import mathopt
 from ortools.util.python.solve_interrupter import SolveInterrupter
 
-from pwaopt.core.arrays import Floats
+from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.program import Products, Program
 from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 
 Termination = Literal[
     "optimal", "infeasible", "unbounded", "time_limit", "node_limit", "interrupted", "error"

@@ -136,7 +136,7 @@ def test_tuning_for_a_free_run(csv, tmp_path):
 
 
 def test_tuning_that_fails_still_prints_the_fit(csv, monkeypatch):
-    monkeypatch.setattr("pwaopt.estimators.lags_refinement.MAX_WORK", 1)
+    monkeypatch.setattr("pwaopt.estimators.identification.refinement.MAX_WORK", 1)
     path = csv(LOG)
     failed = pwaopt("fit", path, *FIT, "--free-run")
     assert "too many to tune" in failed.err

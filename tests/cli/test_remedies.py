@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pwaopt import load
-from pwaopt.files.reading import Reading
+from pwaopt.files.tables.reading import Reading
 from tests.cli.shell import pwaopt
 
 U = np.random.default_rng(0).uniform(0, 1, 30).round(2)
@@ -129,7 +129,7 @@ def test_ctrl_c_while_tuning_saves_the_one_step_fit(write, tmp_path, monkeypatch
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pwaopt.estimators.lags_refinement.refined", interrupt)
+    monkeypatch.setattr("pwaopt.estimators.identification.refinement.refined", interrupt)
     path, model = write("u,y", *log(U)), tmp_path / "m.json"
     assert pwaopt("fit", path, *FIT, "--lags", 1, "--free-run", "--out", model).status == 130
     assert load(model).function.coefficients[0, 0, :2] == pytest.approx([0.6, 0.5])

@@ -4,9 +4,9 @@ import pytest
 
 from pwaopt import InputError, load, save
 from pwaopt.environments.systems import benchmark
-from pwaopt.estimators.arx import ARXModel
 from pwaopt.estimators.identification import score, transition_graph, transitions
-from pwaopt.estimators.lags import Lags, trajectories
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.identification.lags import Lags, trajectories
 from pwaopt.online.dynamics import function_of
 from pwaopt.online.simulation import simulate
 

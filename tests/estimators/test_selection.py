@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from pwaopt.core.planted import planted
-from pwaopt.estimators import selection
 from pwaopt.estimators.fitting import fit
+from pwaopt.estimators.selection import search as selection
 
 NILE = pd.read_csv("instances/nile.csv")
 

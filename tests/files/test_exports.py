@@ -248,6 +248,6 @@ def test_what_cannot_be_unpacked_safely_is_refused(tmp_path, monkeypatch):
         read_table(tmp_path / "t.npy")
     with pytest.raises(InputError, match="2 files"):
         read_table(zipped(tmp_path / "t.zip", ["a.csv", "b.csv"]))
-    monkeypatch.setattr("pwaopt.files.compressed.MAX_BYTES", 10)
+    monkeypatch.setattr("pwaopt.files.tables.compressed.MAX_BYTES", 10)
     with pytest.raises(InputError, match="above the limit"):
         read_table(zipped(tmp_path / "t.zip", ["a.csv"]))

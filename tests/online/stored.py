@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from pwaopt import LazyFTPL, OnlinePWA, Oracle, PlanProblem, PWASystem, load, save
-from pwaopt.core.planning_systems import NonlinearSystem, PolynomialSystem, VaryingSystem
+from pwaopt.core.planning.systems import NonlinearSystem, PolynomialSystem, VaryingSystem
 from pwaopt.files.checkpoints import save_run
 from pwaopt.online.planning import PlanTask
 from pwaopt.online.run import OnlineRun

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from pwaopt import InputError, load, save
-from pwaopt.files import checkpoint_values
 from pwaopt.files.checkpoints import restore, resume_run, sealed, snapshot
+from pwaopt.files.checkpoints import values as checkpoint_values
 from pwaopt.online.schedules import Schedule
 from tests.online.stored import END, LEARNERS, RUNS, STOP, WITH_FUNCTIONS, new_run, play
 

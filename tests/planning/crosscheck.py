@@ -16,10 +16,10 @@ from dataclasses import replace
 import numpy as np
 
 from pwaopt import PlanProblem, solve
-from pwaopt.core.planning import BY_SCENARIO
-from pwaopt.core.planning_systems import PolynomialSystem, VaryingSystem
+from pwaopt.core.planning.problem import BY_SCENARIO
+from pwaopt.core.planning.systems import PolynomialSystem, VaryingSystem
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.planning.methods import run_method
+from pwaopt.oracles.planning.routes import run_method
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from tests.planning.fuzz import on_a_tie
 

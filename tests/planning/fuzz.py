@@ -16,17 +16,17 @@ import numpy as np
 
 from pwaopt import PlanProblem, solve
 from pwaopt.core.arrays import with_ones
-from pwaopt.core.planning_reach import reach
-from pwaopt.core.planning_systems import VaryingSystem
-from pwaopt.core.planning_tables import tables_of
+from pwaopt.core.planning.reach import reach
+from pwaopt.core.planning.systems import VaryingSystem
+from pwaopt.core.planning.tables import tables_of
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.planning.box_bound import BoxBounds
-from pwaopt.oracles.planning.boxes import BoxSearch
-from pwaopt.oracles.planning.decomposition import decomposed_bound
-from pwaopt.oracles.planning.paths import BestBound, Tails, search_paths
-from pwaopt.oracles.planning.polish import Polisher
-from pwaopt.oracles.planning.relaxation import Relaxation
-from pwaopt.oracles.planning.windows import state_prices, tail_bound
+from pwaopt.oracles.planning.boxes.bound import BoxBounds
+from pwaopt.oracles.planning.boxes.search import BoxSearch
+from pwaopt.oracles.planning.modes.decomposition import decomposed_bound
+from pwaopt.oracles.planning.modes.polish import Polisher
+from pwaopt.oracles.planning.modes.relaxation import Relaxation
+from pwaopt.oracles.planning.modes.search import BestBound, Tails, search_paths
+from pwaopt.oracles.planning.modes.windows import state_prices, tail_bound
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from tests.planning.brute import brute_force
 

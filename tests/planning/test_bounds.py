@@ -7,14 +7,14 @@ import pyomo.core as pyo
 import pytest
 
 from pwaopt import solve
-from pwaopt.core.planning_reach import reach
-from pwaopt.core.planning_tables import tables_of
+from pwaopt.core.planning.reach import reach
+from pwaopt.core.planning.tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
-from pwaopt.models.planning import PlanningModel
+from pwaopt.models.planning.affine import PlanningModel
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.planning.polish import Polisher
-from pwaopt.oracles.planning.rollout import score_plans
-from pwaopt.oracles.planning.windows import tail_bounds
+from pwaopt.oracles.planning.heuristics.rollout import score_plans
+from pwaopt.oracles.planning.modes.polish import Polisher
+from pwaopt.oracles.planning.modes.windows import tail_bounds
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solve import pyomo_model
 from pwaopt.solvers.registry import open_session

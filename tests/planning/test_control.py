@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pwaopt import InputError, Oracle, PlanProblem, PWASystem, solve
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.estimators.identification import identify
 from pwaopt.online.control import Controller, closed_loop

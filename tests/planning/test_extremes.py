@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from pwaopt import PlanProblem, PWASystem, solve
-from pwaopt.core.deadline import OutOfTime, deadline
-from pwaopt.core.planning_reach import reach
-from pwaopt.core.planning_tables import tables_of
+from pwaopt.core.planning.reach import reach
+from pwaopt.core.planning.tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
-from pwaopt.oracles.clock import CLOCK
-from pwaopt.oracles.planning import stoppable
+from pwaopt.numerics import stoppable
+from pwaopt.numerics.clock import CLOCK
+from pwaopt.numerics.deadline import OutOfTime, deadline
 from tests.planning import crosscheck
 from tests.planning.brute import brute_force
 from tests.planning.cases import jump, linear
@@ -94,7 +94,7 @@ def test_tables_and_boxes_are_the_same_in_blocks(monkeypatch):
     problem = noisy_problem("rotation", 9, horizon=4)
     whole = tables_of(problem)
     boxes = reach(whole, 50.0)
-    monkeypatch.setattr("pwaopt.core.planning_tables._BLOCK", 8)
+    monkeypatch.setattr("pwaopt.core.planning.tables._BLOCK", 8)
     found = [*tables_of(problem), *reach(whole, 50.0)[:-1]]
     for part, expected in zip(found, [*whole, *boxes[:-1]], strict=True):
         assert np.array_equal(part, expected)
@@ -126,6 +126,6 @@ def test_ctrl_c_before_any_plan_returns_the_start(monkeypatch):
     def interrupt(problem):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pwaopt.oracles.planning.methods.tables_of", interrupt)
+    monkeypatch.setattr("pwaopt.oracles.planning.routes.tables_of", interrupt)
     result = solve(benchmark_problem("rotation", horizon=2), warm_start=[0.25, 0.5])
     assert (result.stop, result.solution.ravel().tolist()) == ("interrupted", [0.25, 0.5])

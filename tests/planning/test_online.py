@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pwaopt import InputError, LazyFTPL, PlanProblem, PolynomialSystem
-from pwaopt.core.planning_noise import ScenarioNoise
+from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.environments.planning import benchmark_problem
 from pwaopt.environments.planning_instance import OnlinePlanning
 from pwaopt.environments.planning_rounds import ENVIRONMENTS, PlanEnvironment

@@ -6,11 +6,11 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 from pwaopt import Oracle, PlanProblem, PWASystem, solve
-from pwaopt.core.planning_tables import tables_of
+from pwaopt.core.planning.tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.environments.systems import SYSTEMS
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.planning.decomposition import decomposed_bound
+from pwaopt.oracles.planning.modes.decomposition import decomposed_bound
 from pwaopt.oracles.run import Run
 from tests.planning import crosscheck, fuzz
 from tests.planning.brute import brute_force

@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 
 from pwaopt import ERMProblem, solve
-from pwaopt.core.design import Design
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.planted import planted
-from pwaopt.models.regression import regression_model
+from pwaopt.core.regression.design import Design
+from pwaopt.models.regression.model import regression_model
+from pwaopt.numerics.givens import factors_of
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.regression import frames, milp
-from pwaopt.oracles.regression.candidates import Candidates
-from pwaopt.oracles.regression.factors import factors_of
-from pwaopt.oracles.regression.joined import envelope_joins
-from pwaopt.oracles.regression.pieces import Pieces
-from pwaopt.oracles.regression.settled_deviations import settled_deviations
+from pwaopt.oracles.regression.context import Context
+from pwaopt.oracles.regression.continuous.joins import envelope_joins
+from pwaopt.oracles.regression.heuristics.split_merge import SplitMerge
+from pwaopt.oracles.regression.subproblems.pieces import Pieces
+from pwaopt.oracles.regression.subproblems.settled_deviations import settled_deviations
 from pwaopt.oracles.run import Run
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Limits
@@ -44,13 +45,14 @@ def test_local_is_never_lower_and_claims_nothing(kind):
 def test_the_search_needs_no_good_start(kind, monkeypatch):
     """With the heuristics off, any optimum has to come out of the tree."""
     monkeypatch.setattr(
-        "pwaopt.oracles.regression.start.Start.cold",
+        SplitMerge,
+        "cold",
         lambda self, patience: self.rows.fit(np.zeros((1, self.rows.gates.shape[1]))),
     )
     monkeypatch.setattr(
-        "pwaopt.oracles.regression.local.LocalSearch.improve", lambda *_, **__: None
+        "pwaopt.oracles.regression.heuristics.local.LocalSearch.improve", lambda *_, **__: None
     )
-    monkeypatch.setattr("pwaopt.oracles.regression.knots._BEAM", 1)
+    monkeypatch.setattr("pwaopt.oracles.regression.continuous.knots._BEAM", 1)
     for seed in range(200, 230 if kind == "plain" else 205):
         assert fuzz.check(seed, kind) == ("optimal", True), seed
 
@@ -66,7 +68,7 @@ def test_the_pyomo_model_has_the_enumerated_optimum(kind, solver):
             options.setdefault("coef_bound", 5.0)
         problem = ERMProblem(X, y, modes, **options)
         run = Run(problem, Options())
-        frame, _ = frames.choose_frame(Candidates(problem, run).design, box=100.0, margin=1e-5)
+        frame, _ = frames.choose_frame(Context(problem, run).design, box=100.0, margin=1e-5)
         answer = open_session(solver, regression_model(frame)).solve(Limits(gap=1e-5, abs_gap=1e-6))
         best = brute.optimum(X, y, modes, **options)
         assert frame.unit * answer.objective == pytest.approx(best, rel=1e-3, abs=1e-3), seed
@@ -84,7 +86,7 @@ def test_autos_solution_is_feasible_in_the_pyomo_model(kind):
     X, y, modes, options = fuzz.draw(500, kind)
     problem = ERMProblem(X, y, modes, **options)
     result = solve(problem, gap=1e-6)
-    design = Candidates(problem, Run(problem, Options())).design
+    design = Context(problem, Run(problem, Options())).design
     frame, _ = frames.choose_frame(design, box=100.0, margin=1e-6)
     model = regression_model(frame)
     milp._fix_modes(model, result.solution.modes(design.X))
@@ -170,8 +172,8 @@ def test_the_optimum_on_a_grid_survives_a_change_of_coordinates(seed, monkeypatc
     inputs, modes = [(3, 2), (4, 2), (2, 3)][seed % 3]
     X, y = rng.integers(0, 3, (40, inputs)), rng.normal(size=40)
     first = solve(ERMProblem(X, y, modes, regress_on=[]), gap=1e-7)
-    monkeypatch.setattr("pwaopt.oracles.regression.start.Start._grow", lambda _, rows, fit: fit)
-    monkeypatch.setattr("pwaopt.oracles.regression.start.Start._is_done", lambda *_: True)
+    monkeypatch.setattr(SplitMerge, "_grow", lambda _, rows, fit: fit)
+    monkeypatch.setattr(SplitMerge, "_is_done", lambda *_: True)
     order, mixed = rng.permutation(40), X @ rng.normal(size=(inputs, inputs)) + 0.3
     second = solve(ERMProblem(mixed[order], y[order], modes, regress_on=[]), gap=1e-7)
     assert first.status == second.status == "optimal"
@@ -205,7 +207,7 @@ def test_prices_on_slopes_change_no_optimum(seed, monkeypatch):
         x, np.sin(x) + rng.normal(0, 0.3, 30), 3, continuous=True, slope_bounds=limits
     )
     priced = solve(problem, gap=1e-6)
-    monkeypatch.setattr("pwaopt.oracles.regression.knots.priced_line", lambda *_: None)
+    monkeypatch.setattr("pwaopt.oracles.regression.continuous.knots.priced_line", lambda *_: None)
     plain = solve(problem, gap=1e-6)
     assert priced.status == plain.status == "optimal"
     assert priced.objective == pytest.approx(plain.objective, rel=2e-6)

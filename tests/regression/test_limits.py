@@ -7,8 +7,8 @@ import pytest
 
 from pwaopt import ERMProblem, solve
 from pwaopt.core.planted import planted
-from pwaopt.oracles.clock import CLOCK
-from pwaopt.oracles.regression import methods
+from pwaopt.numerics.clock import CLOCK
+from pwaopt.oracles.regression import routes as methods
 
 DATA = planted(6000, 2, 3, seed=0)
 
@@ -16,7 +16,7 @@ DATA = planted(6000, 2, 3, seed=0)
 @pytest.fixture
 def stall(monkeypatch):
     """The search of the whole table hangs, and the clock then reads `stall.seconds`."""
-    released, real = Event(), methods.Candidates
+    released, real = Event(), methods.Context
     released.seconds, released.now = 100.0, 0.0
 
     def hang(problem, run):
@@ -26,7 +26,7 @@ def stall(monkeypatch):
         return real(problem, run)
 
     monkeypatch.setattr(CLOCK, "now", lambda: released.now)
-    monkeypatch.setattr(methods, "Candidates", hang)
+    monkeypatch.setattr(methods, "Context", hang)
     yield released
     released.set()
 
@@ -41,7 +41,9 @@ def test_a_late_search_is_left_behind_and_a_solution_is_kept(stall, method, opti
 
 
 def test_a_table_too_large_for_the_time_is_fitted_on_a_sample(stall, monkeypatch):
-    monkeypatch.setattr("pwaopt.oracles.regression.sampled._seconds_per_row", lambda _: 2e-5)
+    monkeypatch.setattr(
+        "pwaopt.oracles.regression.heuristics.sampled._seconds_per_row", lambda _: 2e-5
+    )
     result = solve(ERMProblem(DATA.x, DATA.y, 3), time_limit=1)
     assert result.objective < 0.1 * len(DATA.y) * np.var(DATA.y)
 

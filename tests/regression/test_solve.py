@@ -12,7 +12,7 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.planted import planted
-from pwaopt.oracles.clock import Clock
+from pwaopt.numerics.clock import Clock
 
 METHODS = ["auto", "milp", "local"]
 X_V = np.arange(12.0)
@@ -144,7 +144,7 @@ def test_the_same_input_gives_the_same_answer_and_is_left_alone():
 def test_stopped_early_the_bound_is_valid_and_useful(monkeypatch):
     data = planted(3000, 2, 5, seed=4)
     problem = ERMProblem(data.x, data.y, 5)
-    monkeypatch.setattr("pwaopt.oracles.regression.search._FIRST_DIVE", 0.02)
+    monkeypatch.setattr("pwaopt.oracles.regression.geometric.search._FIRST_DIVE", 0.02)
     monkeypatch.setattr("pwaopt.oracles.run.WORK_LIMIT", 0.15)
     result = solve(problem)
     assert result.stop == "work_limit"
@@ -184,8 +184,8 @@ def test_a_warm_start_with_a_spare_mode_is_merged_down():
 
 def test_compiling_does_not_count_against_a_time_limit(monkeypatch):
     ticks = iter([0.0, 5.0, 20.0, 21.0])
-    monkeypatch.setattr("pwaopt.oracles.clock.time", SimpleNamespace(perf_counter=ticks.__next__))
-    monkeypatch.setattr("pwaopt.oracles.jit.CLOCK", clock := Clock())
+    monkeypatch.setattr("pwaopt.numerics.clock.time", SimpleNamespace(perf_counter=ticks.__next__))
+    monkeypatch.setattr("pwaopt.numerics.compilation.CLOCK", clock := Clock())
     began = clock.now()
     assert numba.njit(lambda x: len(range(x)))(1) == 1
     assert clock.now() - began == 6.0

@@ -5,8 +5,8 @@ import pyomo.environ as pyo
 import pytest
 
 from pwaopt import ERMProblem, pyomo_model, solve_model
-from pwaopt.core.deadline import OutOfTime, deadline
 from pwaopt.models.absolute import without_absolutes
+from pwaopt.numerics.deadline import OutOfTime, deadline
 from pwaopt.solvers.registry import open_session
 
 

@@ -14,7 +14,7 @@ from pwaopt.cli.progress import Live
 from pwaopt.files.atomic import check_writable, write_text
 
 if TYPE_CHECKING:
-    from pwaopt.core.planning import PlanProblem
+    from pwaopt.core.planning.problem import PlanProblem
     from pwaopt.online.control import Changes, ClosedLoop
 
 
@@ -42,7 +42,7 @@ def command(
 ) -> None:
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
-    from pwaopt.core.planning_noise import ScenarioNoise
+    from pwaopt.core.planning.noise import ScenarioNoise
     from pwaopt.files.store import load, load_system
     from pwaopt.online.control import closed_loop
     from pwaopt.oracles.oracle import Oracle
@@ -82,7 +82,7 @@ def command(
 
 
 def _tracking(problem: PlanProblem, path: Path, reading: dict[str, Any]) -> Changes:
-    from pwaopt.estimators.lags import column_names
+    from pwaopt.estimators.identification.lags import column_names
     from pwaopt.files.tables import read_table
     from pwaopt.online.control import ahead
 
@@ -110,7 +110,7 @@ def _summary(figures: dict[str, Any], last: Any) -> list[str]:
 
 def _table(run: ClosedLoop) -> str:
     """One row for each step: its state, and what was done there."""
-    from pwaopt.estimators.lags import column_names
+    from pwaopt.estimators.identification.lags import column_names
 
     m, d = run.states.shape[1], run.inputs.shape[1]
     header = ["step", *column_names(None, m, "x"), *column_names(None, d, "u")]

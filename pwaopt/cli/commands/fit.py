@@ -84,9 +84,9 @@ def command(
     """Fit a piecewise-affine model to a table."""
     from pwaopt.cli import datasets
     from pwaopt.cli.fit_report import Report
-    from pwaopt.estimators.arx import ARXModel
     from pwaopt.estimators.fitting import fit
-    from pwaopt.estimators.lags_refinement import check_tuning, refined
+    from pwaopt.estimators.identification.arx import ARXModel
+    from pwaopt.estimators.identification.refinement import check_tuning, refined
     from pwaopt.files.store import save
     from pwaopt.files.tables import read_table
 

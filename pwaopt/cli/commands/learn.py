@@ -88,7 +88,7 @@ def command(
     from pwaopt.cli.learn_sources import Recorded, open_instance
     from pwaopt.environments.base import PredictionInstance
     from pwaopt.files.checkpoints import resume_run
-    from pwaopt.files.streams import Request, open_rows
+    from pwaopt.files.tables.streams import Request, open_rows
     from pwaopt.online.instance import OnlineInstance
     from pwaopt.online.run import REGRETS, OnlineRun
 

@@ -27,12 +27,12 @@ def command(
     import numpy as np
 
     from pwaopt.core.function import PWAFunction
-    from pwaopt.estimators.arx import ARXModel
     from pwaopt.estimators.encoding import Column, encode
-    from pwaopt.estimators.lags import column_names
-    from pwaopt.files.series import read_series
+    from pwaopt.estimators.identification.arx import ARXModel
+    from pwaopt.estimators.identification.lags import column_names
     from pwaopt.files.store import load
     from pwaopt.files.tables import ROW, read_table
+    from pwaopt.files.tables.series import read_series
     from pwaopt.files.text import naming
 
     check_writable(out, inputs=(model, data))

@@ -52,8 +52,8 @@ def command(
     from pwaopt.cli import rollouts
     from pwaopt.core.system import PWASystem
     from pwaopt.environments.noise import Noise
-    from pwaopt.files.series import read_series
     from pwaopt.files.tables import read_table
+    from pwaopt.files.tables.series import read_series
     from pwaopt.online.stability import stabilised
 
     check_writable(out, inputs=(model, inputs or model))

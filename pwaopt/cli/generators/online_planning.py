@@ -20,7 +20,7 @@ def command(
     out: options.Out = None,
 ) -> None:
     """Online planning on a benchmark system, for `pwaopt learn`."""
-    from pwaopt.core.planning_noise import ScenarioNoise
+    from pwaopt.core.planning.noise import ScenarioNoise
     from pwaopt.environments.planning import benchmark_problem
     from pwaopt.environments.planning_instance import OnlinePlanning
     from pwaopt.environments.planning_rounds import PlanEnvironment

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pwaopt.cli.trajectories import draw_trajectories
-from pwaopt.core.arrays import Floats
-from pwaopt.core.planning import PlanProblem
+from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.result import Result
 from pwaopt.files import store
 from pwaopt.files.kinds.plan import File
+from pwaopt.numerics.arrays import Floats
 
 
 def lines(problem: PlanProblem, result: Result[Floats]) -> list[str]:

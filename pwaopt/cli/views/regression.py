@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression import ERMProblem
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.result import Result
 from pwaopt.estimators.fitting import model_of
-from pwaopt.estimators.formulas import mode_lines, mode_records, problem_line
+from pwaopt.estimators.printing.formulas import mode_lines, mode_records, problem_line
 from pwaopt.files import store
 
 

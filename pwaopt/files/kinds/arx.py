@@ -33,8 +33,8 @@ class File(Document):
         )
 
     def build(self) -> Any:
-        from pwaopt.estimators.arx import ARXModel
-        from pwaopt.estimators.lags import Lags
+        from pwaopt.estimators.identification.arx import ARXModel
+        from pwaopt.estimators.identification.lags import Lags
 
         lags = Lags(tuple(self.output_lags), tuple(self.input_lags))
         return ARXModel(self.function.build(), lags, tuple(self.outputs), tuple(self.inputs))

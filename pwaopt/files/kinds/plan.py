@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.files.schema import Document, Matrix, Number
+from pwaopt.numerics.arrays import Floats
 
 
 class File(Document):

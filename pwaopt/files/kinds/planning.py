@@ -9,8 +9,8 @@ from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Count, Index, Instance, Matrices, Matrix, Number, Schema, Vector
 
 if TYPE_CHECKING:
-    from pwaopt.core.planning import PlanProblem
-    from pwaopt.core.planning_noise import ScenarioNoise
+    from pwaopt.core.planning.noise import ScenarioNoise
+    from pwaopt.core.planning.problem import PlanProblem
 
 Array = Number | Vector | Matrix | Matrices | list[Matrices] | list[list[Matrices]]
 Side = Number | list[Number | None] | list[list[Number | None]] | None
@@ -28,7 +28,7 @@ class Dynamics(Schema):
 
     @classmethod
     def of(cls, problem: PlanProblem) -> Self:
-        from pwaopt.core.planning_systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
+        from pwaopt.core.planning.systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
 
         system, degree = problem.dynamics, 1
         if isinstance(system, PolynomialSystem):
@@ -43,7 +43,7 @@ class Dynamics(Schema):
 
     def build(self) -> Any:
         from pwaopt.core.arrays import as_floats
-        from pwaopt.core.planning_systems import PolynomialSystem, VaryingSystem
+        from pwaopt.core.planning.systems import PolynomialSystem, VaryingSystem
         from pwaopt.core.system import PWASystem
 
         parts = self.A, self.B, self.c, self.guards
@@ -58,7 +58,7 @@ class Deviations(Schema):
     input: Number | Vector = 0.0
 
     def build(self) -> ScenarioNoise:
-        from pwaopt.core.planning_noise import ScenarioNoise
+        from pwaopt.core.planning.noise import ScenarioNoise
 
         return ScenarioNoise(self.start, self.state, self.input)
 
@@ -102,7 +102,7 @@ class Stated(Instance):
         return fields | {"system": Dynamics.of(problem)}
 
     def problem(self) -> PlanProblem:
-        from pwaopt.core.planning import PlanProblem
+        from pwaopt.core.planning.problem import PlanProblem
         from pwaopt.files.store import load_system
 
         given = self.system

@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from pwaopt.core.arrays import check_choice, plain
 from pwaopt.core.errors import InputError
 from pwaopt.core.planted import TEST_ROWS, planted
-from pwaopt.core.regression import ERMProblem
-from pwaopt.core.regression_checks import MAX_CELLS
+from pwaopt.core.regression.checks import MAX_CELLS
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.files.schema import Count, Index, Instance, Matrix, Number, Schema, Vector
 
 Amount = Annotated[Number, Field(ge=0)]
@@ -99,8 +99,8 @@ class File(Instance):
         return ERMProblem(X, y, **options)
 
     def _rows_of(self, source: TableSource) -> tuple[Any, Any, list[str]]:
-        from pwaopt.files.reading import Reading
         from pwaopt.files.tables import read_table
+        from pwaopt.files.tables.reading import Reading
 
         targets = [source.target] if isinstance(source.target, str) else source.target
         options: dict[str, Any] = source.reading or {}

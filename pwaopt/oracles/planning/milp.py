@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats, Ints
 from pwaopt.core.errors import SolverError
-from pwaopt.core.planning import PlanProblem
-from pwaopt.core.planning_reach import Reach, reach, row_range
-from pwaopt.core.planning_tables import Tables
-from pwaopt.models.planning import PlanningModel
-from pwaopt.oracles.planning.condense import UNDECIDED
-from pwaopt.oracles.planning.polish import Polisher
-from pwaopt.oracles.planning.relaxation import Relaxation
+from pwaopt.core.planning.problem import PlanProblem
+from pwaopt.core.planning.reach import Reach, reach, row_range
+from pwaopt.core.planning.tables import Tables
+from pwaopt.models.planning.affine import PlanningModel
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.oracles.planning.modes.condense import UNDECIDED
+from pwaopt.oracles.planning.modes.polish import Polisher
+from pwaopt.oracles.planning.modes.relaxation import Relaxation
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop
 from pwaopt.solvers.registry import open_session

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
-from pwaopt.core.planning import PlanProblem
-from pwaopt.core.planning_reach import reach
-from pwaopt.core.planning_scales import resting
-from pwaopt.core.planning_tables import Tables
+from pwaopt.core.planning.problem import PlanProblem
+from pwaopt.core.planning.reach import reach
+from pwaopt.core.planning.scales import resting
+from pwaopt.core.planning.tables import Tables
+from pwaopt.numerics.arrays import Floats
 
 Box = tuple[Floats, Floats]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
 from pwaopt.core.errors import SolverError
-from pwaopt.core.planning import PlanProblem
-from pwaopt.oracles.planning.start import replaying_scorer, sampled_plan
+from pwaopt.core.planning.problem import PlanProblem
+from pwaopt.numerics.arrays import Floats
+from pwaopt.oracles.planning.heuristics.start import replaying_scorer, sampled_plan
 from pwaopt.oracles.run import Run
 
 _MAX_MODEL_STEPS = 400
@@ -31,7 +31,7 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
 
 
 def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
-    from pwaopt.models.planning_nonlinear import MAX_ROOM, nonlinear_model
+    from pwaopt.models.planning.nonlinear import MAX_ROOM, nonlinear_model
     from pwaopt.oracles.planning.milp import BADLY_SCALED, WELL_SCALED, call_solver
 
     if problem.n_scenarios * problem.horizon > _MAX_MODEL_STEPS:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pwaopt.core.arrays import Floats
-from pwaopt.core.design import RESOLUTION, Design
-from pwaopt.oracles.regression.factors import factors_of
+from pwaopt.core.regression.design import Design
+from pwaopt.numerics.arrays import RESOLUTION, Floats
+from pwaopt.numerics.givens import factors_of
 
 # Proofs treat differences near RESOLUTION as rounding. Real detail this close to it voids them.
 _FINE = 300 * RESOLUTION

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pwaopt.core.design import Design
 from pwaopt.core.errors import InputError
-from pwaopt.core.spaces import BoundarySpace
-from pwaopt.models.regression import Frame
+from pwaopt.core.regression.design import Design
+from pwaopt.core.regression.spaces import BoundarySpace
+from pwaopt.models.regression.model import Frame
 
 # On scaled data. Solvers bend constraints by 1e-7, so beyond these their proofs cannot be trusted.
 FIRST_BOX, WIDEST_BOX = 10.0, 1e3

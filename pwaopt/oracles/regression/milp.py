@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from pwaopt.core.arrays import Floats, Ints
-from pwaopt.core.deadline import until_deadline
-from pwaopt.core.design import Design
 from pwaopt.core.errors import SolverError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression import ERMProblem
-from pwaopt.models.regression import Frame, break_symmetry, regression_model
+from pwaopt.core.regression.design import Design
+from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.deadline import until_deadline
 from pwaopt.oracles.regression import frames
-from pwaopt.oracles.regression.candidates import Candidates
-from pwaopt.oracles.regression.joined import function_from_pieces, offer_joined
-from pwaopt.oracles.regression.local import LocalSearch
+from pwaopt.oracles.regression.context import Context
+from pwaopt.oracles.regression.continuous.joins import function_from_pieces, offer_joined
+from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop, within_time_limit
 from pwaopt.solvers.registry import open_session
@@ -27,18 +27,18 @@ from pwaopt.solvers.session import Answer, Limits, Session
 _NODE_SECONDS = 5e-7
 
 
-def solve_whole(candidates: Candidates) -> None:
+def solve_whole(context: Context) -> None:
     """Solve from the run's best solution. A box that binds is widened."""
-    with within_time_limit(candidates.run):
-        _solve_in_boxes(candidates)
+    with within_time_limit(context.run):
+        _solve_in_boxes(context)
 
 
-def _solve_in_boxes(candidates: Candidates) -> None:
-    design, run = candidates.design, candidates.run
-    box, margin = _box_around(candidates, frames.FIRST_BOX), _margin_for(candidates)
+def _solve_in_boxes(context: Context) -> None:
+    design, run = context.design, context.run
+    box, margin = _box_around(context, frames.FIRST_BOX), _margin_for(context)
     while True:
         frame, limits = frames.choose_frame(design, box, margin)
-        frame = frame._replace(noise=_noise(candidates))
+        frame = frame._replace(noise=_noise(context))
         model = regression_model(frame)
         labels = None if run.solution is None else run.solution.partition.modes(design.X)
         if (
@@ -52,8 +52,8 @@ def _solve_in_boxes(candidates: Candidates) -> None:
         if run.stop == "interrupted":
             return
         if _search(session, run, frame, limits, warm=warm).has_solution:
-            _offer_modes(candidates, frame, model)
-        wider = _box_around(candidates, box)
+            _offer_modes(context, frame, model)
+        wider = _box_around(context, box)
         if "coef_bound" not in limits or wider == box or run.closed or run.exhausted():
             return
         box = wider
@@ -180,14 +180,14 @@ def _fix_modes(model: Any, labels: Ints) -> None:
             variable.fix(int(labels[i] == k))
 
 
-def _offer_modes(candidates: Candidates, frame: Frame, model: Any) -> None:
+def _offer_modes(context: Context, frame: Frame, model: Any) -> None:
     """Keep the solver's regions, and compute the rest again without its tolerances."""
-    if candidates.problem.continuous:
-        offer_joined(candidates, _labels(model), _values(model.convex).round() == 1)
+    if context.problem.continuous:
+        offer_joined(context, _labels(model), _values(model.convex).round() == 1)
     else:
-        design = candidates.design
+        design = context.design
         partition = design.partition(_values(model.w) @ frame.boundaries.basis.T, _labels(model))
-        LocalSearch(candidates).offer(design.gate_weights(partition))
+        LocalSearch(context).offer(design.gate_weights(partition))
 
 
 def _representatives(design: Design, labels: Ints) -> list[int]:
@@ -200,18 +200,18 @@ def _representatives(design: Design, labels: Ints) -> list[int]:
     return [int(np.where(labels == k, reach[k], -np.inf).argmax()) for k in used]
 
 
-def _box_around(candidates: Candidates, box: float) -> float:
+def _box_around(context: Context, box: float) -> float:
     """`box`, widened until the best solution so far is well inside it."""
-    if (best := candidates.run.solution) is not None:
-        largest = abs(candidates.design.scaled_pieces(best.pieces, best.origin)).max()
+    if (best := context.run.solution) is not None:
+        largest = abs(context.design.scaled_pieces(best.pieces, best.origin)).max()
         while box < min(1.01 * largest, frames.WIDEST_BOX):
             box *= 10
     return box
 
 
-def _noise(candidates: Candidates) -> float:
+def _noise(context: Context) -> float:
     """Three typical residuals of the best solution so far, on scaled data."""
-    best, design = candidates.run.solution, candidates.design
+    best, design = context.run.solution, context.design
     if best is None or not design.n_rows or design.problem.loss not in ("squared", "absolute"):
         return 1.0
     loss = design.problem.row_losses(best).mean()
@@ -219,13 +219,13 @@ def _noise(candidates: Candidates) -> float:
     return float(np.clip(3 * residual / design.height, 1e-3, 1.0))
 
 
-def _margin_for(candidates: Candidates) -> float:
+def _margin_for(context: Context) -> float:
     """A margin that the best solution so far can keep."""
-    best = candidates.run.solution
-    if best is None or best.n_modes < 2 or candidates.problem.continuous:
+    best = context.run.solution
+    if best is None or best.n_modes < 2 or context.problem.continuous:
         return frames.FIRST_MARGIN
-    room = candidates.boundaries.room(*candidates.every_choice(best.partition))
-    if candidates.problem.unit_boundaries:
+    room = context.boundaries.room(*context.every_choice(best.partition))
+    if context.problem.unit_boundaries:
         room = 0.0
     return float(np.clip(room / 2, frames.NARROWEST_MARGIN, frames.FIRST_MARGIN))
 

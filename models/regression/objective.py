@@ -1,0 +1,106 @@
+"""The objective of a regression model: loss, ridge penalty and perturbation."""
+
+from typing import Any
+
+import pyomo.core as pyo
+
+from pwaopt.core.perturbations import Anchors, Linear
+from pwaopt.core.regression.design import Design
+from pwaopt.models.absolute import without_absolutes
+from pwaopt.models.declare import constraint
+from pwaopt.models.regression.pieces import dot
+from pwaopt.models.regression.regions import SIGNS
+from pwaopt.numerics.arrays import Floats
+from pwaopt.numerics.deadline import until_deadline
+
+# A solver cannot tell the other rows' costs from zero beside a weight far above this.
+_HEAVIEST = 1e6
+
+
+def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: float) -> None:
+    problem = design.problem
+    reach = abs(design.regressors) @ box
+    named = isinstance(problem.loss, str)
+    _add_shares(model, design, reach, range(design.n_rows if named else 0, len(design.X)))
+    loss = _named_loss(model, design, reach, noise) if named else _own_loss(model, design)
+    ridge = _ridge(model, design, box) if problem.ridge else 0
+    model.objective = pyo.Objective(expr=loss + (ridge + _perturbation(model, design)) / unit)
+
+
+def _ridge(model: Any, design: Design, box: Floats) -> Any:
+    """spare[k] = 0  ⇒  charged[k, o, j] ≥ |θ[k, o, j]|. A shared slope is charged once."""
+    shared, units = design.problem.shared_slopes, (design.height / design.spread).tolist()
+    slopes = [(k, o, j) for k, o, j in model.theta if j < len(units) and not (k and j in shared)]
+    model.slopes = pyo.Set(initialize=slopes, dimen=3)
+    model.charged = pyo.Var(model.slopes, bounds=lambda _, k, o, j: (0, float(box[j])))
+
+    @constraint(model, model.slopes, SIGNS)
+    def charged_if_used(m: Any, k: int, o: int, j: int, sign: int) -> Any:
+        relief = 0 if j in shared else float(box[j]) * m.spare[k]
+        return m.charged[k, o, j] >= sign * m.theta[k, o, j] - relief
+
+    return design.problem.ridge * sum(
+        (units[j] * model.charged[k, o, j]) ** 2 for k, o, j in slopes
+    )
+
+
+def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
+    """z[i, k] = 1  ⇒  noise · error[i, o] ≥ |y[i, o] − θ[k, o] · x̄[i]|."""
+    y, big_m = design.targets.tolist(), (abs(design.targets) + reach[:, None]).tolist()
+    rows = range(design.n_rows)
+    model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
+
+    @constraint(model, rows, model.modes, model.outputs, SIGNS)
+    def residual(m: Any, i: int, k: int, o: int, sign: int) -> Any:
+        miss = y[i][o] - dot(design.regressors[i], m.theta, k, o)
+        return noise * m.error[i, o] >= sign * miss - big_m[i][o] * (1 - m.z[i, k])
+
+    # With targets and pieces in [−1, 1], half the absolute loss is the 0-1 loss at its optimum.
+    weights = (
+        design.capped_weights(_HEAVIEST) / (2 if design.problem.loss == "zero_one" else 1)
+    ).tolist()
+    power = 2 if design.problem.loss == "squared" else 1
+    return sum(weights[i] * model.error[i, o] ** power for i, o in until_deadline(model.error))
+
+
+def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:
+    """share[i, k, o] = z[i, k] · θ[k, o] · x̄[i], for rows whose value enters the objective."""
+    big_m = reach.tolist()
+    entries = (rows, model.modes, model.outputs)
+    model.share = pyo.Var(*entries, bounds=lambda _, i, k, o: (-big_m[i], big_m[i]))
+
+    @constraint(model, *entries, SIGNS)
+    def share_if_in(m: Any, i: int, k: int, o: int, sign: int) -> Any:
+        value = dot(design.regressors[i], m.theta, k, o)
+        return sign * (m.share[i, k, o] - value) <= big_m[i] * (1 - m.z[i, k])
+
+    @constraint(model, *entries, SIGNS)
+    def zero_if_out(m: Any, i: int, k: int, o: int, sign: int) -> Any:
+        return sign * m.share[i, k, o] <= big_m[i] * m.z[i, k]
+
+
+def _own_loss(model: Any, design: Design) -> Any:
+    """Σ g_k(share, y) − (1 − z) g_k(0, y): each row pays its own mode's loss alone."""
+    y, weights, total = design.targets.tolist(), design.weights.tolist(), 0
+    for i, k, o in until_deadline(model.share):
+        if i < design.n_rows:
+            g = design.problem.piece_loss(k)
+            total += weights[i] * (
+                g(model.share[i, k, o], y[i][o]) - (1 - model.z[i, k]) * g(0.0, y[i][o])
+            )
+    return without_absolutes(model, total)
+
+
+def _perturbation(model: Any, design: Design) -> Any:
+    term = design.problem.perturbation
+    if isinstance(term, Linear):
+        on_pieces = sum(float(term.pieces[key]) * entry for key, entry in model.coefficient.items())
+        vectors = getattr(model, "vectors", ())
+        return on_pieces + sum(dot(term.boundaries[v], model.w, v) for v in vectors)
+    if isinstance(term, Anchors):
+        return float(term.weights.sum(axis=0) @ design.level) + sum(
+            float(term.weights[i - design.n_rows, o] * design.height) * share
+            for (i, _, o), share in model.share.items()
+            if i >= design.n_rows
+        )
+    return 0

@@ -1,0 +1,1 @@
+"""The planning problem, its checks and its tables."""

@@ -1,0 +1,97 @@
+"""What counts as rounding in a planning problem: for its limits, and for its gap."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pwaopt.core.arrays import with_ones
+from pwaopt.core.planning.scales import resting, sample_of, typical
+from pwaopt.core.planning.systems import VaryingSystem
+from pwaopt.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from pwaopt.core.planning.problem import PlanProblem
+
+# How far each input of a returned plan can move without changing a mode.
+ROOM = 1e-9
+# No term of the cost adds more to a tolerance than this many times what the lightest adds.
+_HEAVIEST = 1e4
+
+
+def limit_tolerance(problem: PlanProblem) -> Floats:
+    """1e-9 of the states' size and at most 1e-6, unless rounding alone is larger."""
+    rows = np.abs(problem.limits)
+    if not rows.size or not problem.n_scenarios:
+        return np.zeros(rows.shape[:2])
+    few = sample_of(problem)
+    sizes = np.maximum(np.abs(few.starts), np.abs(few.state_targets[:, 0]))
+    # Bounds may stand for "no limit", so the states are pushed by inputs of at most 1.
+    for push in (-1.0, 1.0):
+        x = few.starts
+        for h in range(min(few.n_states, few.horizon)):
+            u = (few.input_targets[:, h] + push).clip(few.u_low[h], few.u_high[h])
+            with np.errstate(all="ignore"):
+                x = few.dynamics.advance(h, x, u)[1] + few.state_shifts[:, h]
+            sizes = np.fmax(sizes, np.abs(x).clip(max=1e300))
+    rounding = 2e-15 * rows @ with_ones(typical(_term_sizes(few)))
+    size = np.maximum(rows[..., :-1] @ typical(sizes), rows[..., -1])
+    return np.asarray(np.maximum(np.minimum(1e-9 * size, 1e-6), rounding))
+
+
+def _term_sizes(problem: PlanProblem) -> Floats:
+    """By scenario and state, the size of the terms that one step adds up."""
+    if not isinstance(system := problem.dynamics, VaryingSystem):
+        return np.zeros(problem.starts.shape)
+    A, B, c = (np.abs(part).max(axis=(1, 2)) for part in system.parts[:3])
+    idle = np.abs(np.clip(0.0, problem.u_low, problem.u_high)).max(axis=0)
+    return np.asarray((A @ np.abs(problem.starts)[..., None])[..., 0] + B @ idle + c)
+
+
+def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
+    """The cost that counts as zero, and the least scale of the gap of any other.
+
+    Neither may grow with the origin of a state or an input, beyond its rounding, nor with one
+    extreme weight, scenario or bound.
+    """
+    few = sample_of(problem)
+    copies = problem.n_scenarios / max(few.n_scenarios, 1)
+    if not problem.is_affine:
+        return 1e-304, copies * _sliver(few)
+    assert isinstance(few.dynamics, VaryingSystem)
+    gains, sizes = np.abs(few.dynamics.B).max(axis=(1, 2)), _term_sizes(few)
+    states, inputs = np.abs(few.state_rows), np.abs(few.input_rows)
+    tilt = np.abs(problem.tilt)
+    width = np.minimum(problem.high - problem.low, 2.0).max(axis=0)
+
+    def price(moves: Floats) -> float:
+        moved = np.broadcast_to(gains @ moves, sizes.shape)
+        direct, rounding = (np.einsum("shij,sj->shi", states, by) for by in (moved, 1e-14 * sizes))
+        terms = np.concatenate([direct + rounding, inputs @ moves], axis=-1)
+        steered = terms[np.concatenate([direct, inputs @ moves], axis=-1) > 0]
+        most = _HEAVIEST * steered.min(initial=math.inf)
+        total = copies * float((np.minimum(terms, most) ** problem.power).sum())
+        total += float(np.minimum(tilt * moves, most).sum())
+        return total if 0 < total < math.inf else 1e-304
+
+    with np.errstate(all="ignore"):
+        rounding = price(1e-12 * np.minimum(width, 1e3 * problem.input_scale))
+        return max(min(price(4 * ROOM * width), 1e-6), rounding), 1e4 * rounding
+
+
+def _sliver(problem: PlanProblem) -> float:
+    """What a solver cannot tell from zero: a sliver of the first step's cost at rest."""
+    run = problem.replay(
+        np.array([problem.idle, (problem.low + problem.high) / 2, resting(problem)])
+    )
+    with np.errstate(all="ignore"):
+        if problem.loss is None:
+            terms = problem.cost_terms(run.states[..., 1:, :], run.inputs)[..., 0, :]
+        else:
+            terms = np.abs(problem.step_costs(run.states[..., 1:, :], run.inputs)[..., :1])
+    lightest = np.where(terms > 0, terms, np.inf).min(axis=(1, 2), keepdims=True, initial=np.inf)
+    first = np.minimum(terms, 1e2**problem.power * lightest).sum(axis=(1, 2))
+    least = 1e-4**problem.power * float(first.min())
+    return least if 0 < least < math.inf else 1e-300

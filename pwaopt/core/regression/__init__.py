@@ -1,0 +1,1 @@
+"""The regression problem, its checks and its scaled data."""

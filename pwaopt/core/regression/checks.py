@@ -1,0 +1,154 @@
+"""Validation of a regression problem: each error names the option at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Sized
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pwaopt.core.arrays import check_amount, check_choice, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.losses import LOSSES
+from pwaopt.core.partition import KINDS
+from pwaopt.core.perturbations import Anchors, Linear
+
+if TYPE_CHECKING:
+    from pwaopt.core.regression.problem import ERMProblem
+
+MAX_MODES = 60
+MAX_TOURNAMENT_MODES = 6
+MAX_TERMS = 500
+MAX_CELLS = 200_000_000
+# Squares of larger values overflow.
+MAX_MAGNITUDE = 1e100
+
+
+def check_options(problem: ERMProblem) -> None:
+    """Each option on its own."""
+    check_choice(problem.partition, "partition", KINDS)
+    most = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
+    check_count(problem.n_modes, "n_modes", most=most)
+    check_count(problem.degree, "degree", most=MAX_TERMS)
+    check_choice(problem.continuous, "continuous", (False, True, "convex", "concave"))
+    if not (isinstance(problem.min_size, float) and 0 < problem.min_size < 1):
+        check_count(problem.min_size, "min_size (unless a share below 1)")
+    for name in ("coef_bound", "margin", "separation"):
+        if getattr(problem, name) is not None:
+            check_amount(getattr(problem, name), name, positive=True)
+    check_amount(problem.ridge, "ridge")
+    _check_loss(problem)
+    _check_slope_options(problem)
+    if problem.feature_names is not None and len(problem.feature_names) != problem.X.shape[1]:
+        raise InputError(f"feature_names must name the {problem.X.shape[1]} columns of X")
+    if not problem.targets.shape[1]:
+        raise InputError("y has no columns")
+    weights = problem.weights
+    if weights.shape != (len(problem.X),):
+        raise InputError(f"sample_weight must have shape ({len(problem.X)},), not {weights.shape}")
+    if (weights < 0).any() or (len(weights) and not weights.any()):
+        raise InputError("sample_weight must not be negative, nor all zero")
+
+
+def check_size(problem: ERMProblem) -> None:
+    rows, needed = len(problem.X), max(problem.min_rows, 1)
+    if rows < needed and not (rows == 0 and problem.perturbation is not None):
+        raise InputError(f"too few rows: {needed} needed, {rows} present")
+    widths = {"boundary terms": problem.n_terms, "regressors": len(problem.regress_columns)}
+    for name, width in widths.items():
+        if width > MAX_TERMS:
+            raise InputError(f"the problem has {width} {name}, above the limit of {MAX_TERMS}")
+    if (cells := rows * (sum(widths.values()) + problem.n_modes)) > MAX_CELLS:
+        raise InputError(
+            f"rows × (terms + regressors + modes) is {cells:,}, above the limit of {MAX_CELLS:,}"
+        )
+    for name, limit in (("X", MAX_MAGNITUDE ** (1 / problem.degree)), ("y", MAX_MAGNITUDE)):
+        if np.abs(getattr(problem, name)).max(initial=0) > limit:
+            raise InputError(f"{name} has values beyond ±{limit:.0e}: rescale it")
+
+
+def check_rules(problem: ERMProblem) -> None:
+    """Options that need, or exclude, one another."""
+    own_loss = not isinstance(problem.loss, str)
+    plain_regions = problem.partition == "argmax" and problem.degree == 1
+    split = set(problem.split_columns)
+    ordered = any(problem.regress_columns[j] in split for j in problem.directions)
+    rules = {
+        "slope_bounds, monotone and coef_bound leave no room for a slope": (
+            (problem.lower > problem.upper).any()
+        ),
+        "a perturbation or a loss of your own needs bounded parameters: give coef_bound": (
+            (problem.perturbation is not None or own_loss) and not np.isfinite(problem.upper[-1])
+        ),
+        "rule needs partition='tournament'": problem.rule and problem.partition == "argmax",
+        "rule must return a mode, from 0 to n_modes - 1": (
+            not set(problem.rule_table or ()) <= set(range(problem.n_modes))
+        ),
+        "separation needs partition='argmax'": problem.separation and problem.partition != "argmax",
+        "separation needs a column to split on": problem.separation and not split,
+        "separation cannot exceed 2, since boundaries have max-norm 1": (
+            (problem.separation or 0) > 2
+        ),
+        "loss 'zero_one' needs constant pieces, and targets that are -1 or 1": (
+            problem.loss == "zero_one" and (problem.regress_columns or (abs(problem.y) != 1).any())
+        ),
+        "continuous needs affine argmax regions, on columns that the pieces regress on": (
+            problem.continuous and not (plain_regions and split <= set(problem.regress_columns))
+        ),
+        "continuous needs squared or absolute loss, and no margin, separation or perturbation": (
+            problem.continuous
+            and (
+                problem.loss not in ("squared", "absolute")
+                or problem.margin
+                or problem.separation
+                or problem.perturbation
+            )
+        ),
+        "continuous needs a single output": problem.continuous and problem.targets.shape[1] > 1,
+        "monotone in a split column needs continuous=True, or the fit could jump back: "
+        "slope_bounds limits the slopes alone": ordered and not problem.continuous,
+    }
+    for message, broken in rules.items():
+        if broken:
+            raise InputError(message)
+    _check_perturbation(problem)
+
+
+def _check_loss(problem: ERMProblem) -> None:
+    loss = problem.loss
+    if isinstance(loss, str):
+        check_choice(loss, "loss", LOSSES)
+    elif not callable(loss) and not (
+        isinstance(loss, Sequence) and len(loss) == problem.n_modes and all(map(callable, loss))
+    ):
+        raise InputError("loss must be a name, a function, or one function for each mode")
+
+
+def _check_slope_options(problem: ERMProblem) -> None:
+    for name in ("slope_bounds", "monotone"):
+        if not isinstance(getattr(problem, name) or {}, Mapping):
+            raise InputError(f"{name} must be a mapping from columns")
+    for direction in (problem.monotone or {}).values():
+        check_choice(direction, "monotone direction", (1, -1))
+    for column, pair in (problem.slope_bounds or {}).items():
+        if not (isinstance(pair, Sized) and len(pair) == 2) or not all(
+            end is None or (isinstance(end, Real) and end == end) for end in pair
+        ):
+            raise InputError(f"slope_bounds[{column!r}] must be (low, high), numbers or None")
+
+
+def _check_perturbation(problem: ERMProblem) -> None:
+    term = problem.perturbation
+    expected: tuple[object, ...]
+    if isinstance(term, Linear):
+        found, expected = (term.pieces.shape, term.boundaries.shape), problem.parameter_shapes
+    elif isinstance(term, Anchors):
+        found = (term.points.shape, term.weights.shape)
+        expected = tuple((len(term.points), width) for width in problem.data_shape)
+    elif term is None:
+        return
+    else:
+        raise InputError("perturbation must be a Linear or an Anchors")
+    if found != expected:
+        raise InputError(f"the perturbation has shapes {found}, but the problem needs {expected}")

@@ -1,0 +1,169 @@
+"""Identifying a PWA system from trajectories, and scoring it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.result import Result
+from pwaopt.core.system import PWASystem
+from pwaopt.estimators.fitting import fit
+from pwaopt.estimators.identification.arx import ARXModel
+from pwaopt.estimators.identification.lags import LagList, Lags, column_names, paired
+from pwaopt.estimators.identification.refinement import check_tuning, refined
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.online.dynamics import as_function, as_system
+
+Model = TypeVar("Model", PWASystem, ARXModel)
+
+# A state-space model is a PWARX model of the states with one lag.
+STATE_LAGS = Lags((1,), (1,))
+
+
+class Score(NamedTuple):
+    """`fit` is 100 (1 − ‖error‖ / ‖y − its mean‖). A run that diverges has an infinite `rmse`."""
+
+    rmse: float
+    fit: float
+
+
+class Scores(NamedTuple):
+    one_step: Score
+    free_run: Score
+
+
+@dataclass(frozen=True, eq=False)
+class Identified(Generic[Model]):
+    """A model, the solve behind it, and its scores and mode transitions on the training data.
+
+    With `tune="free_run"`, `result` describes the one-step fit from which the model was tuned.
+    """
+
+    model: Model
+    result: Result[PWAFunction]
+    scores: Scores
+    transitions: Any
+
+
+def identify(
+    states: Any,
+    inputs: Any = None,
+    n_modes: int | str = 2,
+    *,
+    tune: str = "one_step",
+    **options: Any,
+) -> Identified[PWASystem]:
+    """Fit x[t+1] = A x[t] + B u[t] + c in each mode to one trajectory or a list of them.
+
+    The options and defaults are `PWARegressor`'s. Columns are the states, then the inputs.
+    """
+    if options.get("partition", "argmax") != "argmax" or options.get("degree", 1) != 1:
+        raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
+    first, driven = paired(states, inputs, ("states", "inputs"))[0]
+    names = column_names(states, first.shape[1], "x"), column_names(inputs, driven.shape[1], "u")
+    model, result = _fit(states, inputs, STATE_LAGS, names, n_modes, tune, options, lagged=False)
+    system = as_system(model.function)
+    return Identified(
+        system, result, score(system, states, inputs), transitions(system, states, inputs)
+    )
+
+
+def identify_arx(
+    y: Any,
+    u: Any = None,
+    n_modes: int | str = 2,
+    *,
+    lags: LagList = 1,
+    input_lags: LagList | None = None,
+    tune: str = "one_step",
+    **options: Any,
+) -> Identified[ARXModel]:
+    """Fit y[t] to lags of y and u. With `split_on=["y_lag2"]` it is a threshold autoregression."""
+    first, driven = paired(y, u)[0]
+    chosen = Lags.of(lags, input_lags if driven.shape[1] else [])
+    names = column_names(y, first.shape[1], "y"), column_names(u, driven.shape[1], "u")
+    model, result = _fit(y, u, chosen, names, n_modes, tune, options, lagged=True)
+    return Identified(model, result, score(model, y, u), transitions(model, y, u))
+
+
+def score(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Scores:
+    """Errors one step ahead, and in a free run from the start of each trajectory."""
+    arx = as_arx(model)
+    y, u = arx.matched(y, u)
+    X, targets = arx.rows(y, u)
+    depth = arx.lags.depth
+    runs = [
+        arx.simulate(rows, driven, steps=len(rows))[depth:]
+        for rows, driven in paired(y, u)
+        if len(rows) > depth
+    ]
+    return Scores(_score(arx.function.predict(X), targets), _score(np.concatenate(runs), targets))
+
+
+def transitions(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Any:
+    """A networkx DiGraph of the modes: nodes have `steps`; edges, `count` and `probability`."""
+    arx = as_arx(model)
+    lengths = [max(len(rows) - arx.lags.depth, 0) for rows, _ in paired(y, u)]
+    return transition_graph(np.split(arx.modes(y, u), np.cumsum(lengths)[:-1]))
+
+
+def transition_graph(sequences: Sequence[Ints]) -> Any:
+    from collections import Counter
+
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    visits = Counter(mode for modes in sequences for mode in modes.tolist())
+    graph.add_nodes_from((mode, {"steps": steps}) for mode, steps in sorted(visits.items()))
+    moves = Counter(move for modes in sequences for move in pairwise(modes.tolist()))
+    for (source, target), count in sorted(moves.items()):
+        leaving = sum(number for (start, _), number in moves.items() if start == source)
+        graph.add_edge(source, target, count=count, probability=count / leaving)
+    return graph
+
+
+def as_arx(model: PWASystem | ARXModel) -> ARXModel:
+    if isinstance(model, ARXModel):
+        return model
+    names = column_names(None, model.n_states, "x"), column_names(None, model.n_inputs, "u")
+    return ARXModel(as_function(model), STATE_LAGS, *names)
+
+
+def _fit(
+    y: Any,
+    u: Any,
+    lags: Lags,
+    names: tuple[tuple[str, ...], tuple[str, ...]],
+    n_modes: int | str,
+    tune: str,
+    options: dict[str, Any],
+    *,
+    lagged: bool,
+) -> tuple[ARXModel, Result[PWAFunction]]:
+    """The regressors' names carry their lag only if `lagged`."""
+    check_tuning(tune, options)
+    X, Y = lags.table(y, u)
+    terms = pd.DataFrame(X, columns=lags.names(*names) if lagged else [*names[0], *names[1]])
+    if options.get("criterion") == "cv":
+        options["criterion"] = "blocked-cv"
+    fitted = fit(terms, Y[:, 0] if Y.shape[1] == 1 else Y, n_modes, **options)
+    model = ARXModel(fitted.model.function, lags, *names)
+    if tune == "free_run":
+        model = refined(model, fitted.problem, y, u, fitted.options.seed)
+    return model, fitted.result
+
+
+def _score(predictions: Floats, targets: Floats) -> Score:
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = float(((predictions.reshape(targets.shape) - targets) ** 2).sum())
+    if not math.isfinite(squares):
+        return Score(math.inf, -math.inf)
+    spread = float(((targets - targets.mean(axis=0)) ** 2).sum())
+    share = math.sqrt(squares / spread) if spread else math.nan
+    return Score(math.sqrt(squares / targets.size), 100 * (1 - share))

@@ -1,0 +1,121 @@
+"""A PWARX model or threshold autoregression: a function of lags."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pwaopt.core.arrays import as_table, by_name, check_count
+from pwaopt.core.errors import InputError
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.system import PWASystem
+from pwaopt.estimators.identification.lags import Lags, column_names, paired
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.online.dynamics import as_system, dense_guards, dense_pieces, function_of
+
+
+@dataclass(frozen=True, eq=False)
+class ARXModel:
+    """y[t] = function(lagged outputs, lagged inputs)."""
+
+    function: PWAFunction
+    lags: Lags
+    output_names: tuple[str, ...]
+    input_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        shape = (len(self.lags.names(self.output_names, self.input_names)), len(self.output_names))
+        if (found := (self.function.n_features, self.function.pieces.shape[1])) != shape:
+            raise InputError(f"the lags give (regressors, outputs) {shape}, the function {found}")
+
+    def predict(self, y: Any, u: Any = None) -> Floats:
+        """One step ahead, for each step after the first `lags.depth`."""
+        return self.function.predict(self.rows(y, u)[0])
+
+    def modes(self, y: Any, u: Any = None) -> Ints:
+        return self.function.modes(self.rows(y, u)[0])
+
+    def rows(self, y: Any, u: Any = None) -> tuple[Floats, Floats]:
+        y, u = self.matched(y, u)
+        self._check(*paired(y, u)[0])
+        return self.lags.table(y, u)
+
+    def state_space(self) -> PWASystem:
+        """The model in state space, for planning and control.
+
+        The state is y[t], then the earlier outputs and the earlier inputs that the lags reach,
+        latest first. If the inputs have lag 0, the input of step t is u[t + 1].
+        """
+        m, d, lags = len(self.output_names), len(self.input_names), self.lags
+        first = min(*lags.inputs, 1) if lags.inputs else 1
+        outputs = m * max(lags.outputs, default=1)
+        states = outputs + d * (max(lags.inputs, default=first) - first)
+        past_inputs = [states, *range(outputs, states, d or 1)]
+        columns = [m * (lag - 1) + i for lag in lags.outputs for i in range(m)]
+        columns += [past_inputs[lag - first] + i for lag in lags.inputs for i in range(d)]
+        lift = np.eye(states + d + 1)[[*columns, -1]]
+        kept = [*range(outputs - m), *(at + i for at in past_inputs[:-1] for i in range(d))]
+        pieces = np.zeros((self.function.n_modes, states, states + d + 1))
+        pieces[:, :m] = dense_pieces(self.function) @ lift
+        pieces[:, range(m, states), kept] = 1.0
+        return as_system(function_of(pieces, dense_guards(self.function) @ lift))
+
+    def simulate(
+        self, start: Any, u: Any = None, *, steps: int | None = None, noise: Floats | None = None
+    ) -> Floats:
+        """A free run from the first `lags.depth` outputs of `start`, which begin the answer.
+
+        `u` begins at the same step as `start`. By default the run is as long as `u`, or without
+        inputs as `start`. `noise` has a row for each predicted step.
+        """
+        start, u = self.matched(start, u)
+        first, depth = as_table(start, "start"), self.lags.depth
+        inputs = first[:, :0] if u is None else as_table(u, "u")
+        self._check(first, inputs)
+        if len(first) < depth:
+            raise InputError(f"a free run starts from {depth} outputs, not {len(first)}")
+        steps = len(inputs) if steps is None else check_count(steps, "steps", least=depth)
+        path = np.zeros((max(steps, depth), first.shape[1]))
+        path[:depth] = first[:depth]
+        rows = self.lags.regressors(path, inputs, np.arange(depth, len(path)))
+        shocks = np.zeros_like(path[depth:])
+        if noise is not None:
+            shocks[:] = noise[: len(shocks)].reshape(len(shocks), -1)
+        if len(rows):
+            self._run(path, rows, shocks)
+        return path[:, 0] if self.function.flat else path
+
+    def _run(self, path: Floats, rows: Floats, shocks: Floats) -> None:
+        """Fill the end of `path`. The lagged outputs in `rows` hold only its start."""
+        back, function, depth = np.array(self.lags.outputs, int), self.function, self.lags.depth
+        if function.partition.has_guards:
+            from pwaopt.estimators.identification.free_run import free_run
+
+            centre, limits = rows[0].copy(), np.outer([-np.inf, np.inf], np.ones(path.shape[1]))
+            maps = dense_pieces(function, centre), dense_guards(function, centre)
+            ages = np.arange(len(rows))
+            path[depth:] = free_run(*maps, rows, centre, back, ages, shocks, 0.0, limits)
+            return
+        with np.errstate(over="ignore", invalid="ignore"):
+            for step, (row, shock) in enumerate(zip(rows[:, None], shocks, strict=True), depth):
+                row[0, : back.size * path.shape[1]] = path[step - back].ravel()
+                path[step] = function.values(row, function.partition.modes(row))[0] + shock
+
+    def matched(self, y: Any, u: Any) -> tuple[Any, Any]:
+        """Data frames in the model's order of columns, unless it was fitted without names."""
+
+        def ordered(values: Any, names: tuple[str, ...], letter: str) -> Any:
+            if isinstance(values, list | tuple) and values and hasattr(values[0], "columns"):
+                return [ordered(each, names, letter) for each in values]
+            is_made_up = any(names == column_names(None, len(names), s) for s in (letter, "x"))
+            shared = {*map(str, getattr(values, "columns", ()))} & {*names}
+            if not hasattr(values, "columns") or (is_made_up and len(shared) < len(names)):
+                return values
+            return by_name(values, names, letter)
+
+        return ordered(y, self.output_names, "y"), ordered(u, self.input_names, "u")
+
+    def _check(self, y: Floats, u: Floats) -> None:
+        for name, rows, names in (("y", y, self.output_names), ("u", u, self.input_names)):
+            if rows.shape[1] != len(names):
+                raise InputError(f"{name} has {rows.shape[1]} columns, but the model {len(names)}")

@@ -1,0 +1,116 @@
+"""Standard errors of the pieces, given the regions."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import pinvh
+from scipy.signal import oaconvolve
+from scipy.stats import norm
+
+from pwaopt.core.arrays import with_ones
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.estimators.inference.dependence import memory
+from pwaopt.numerics.arrays import Floats
+
+RANK_TOLERANCE = 1e-12
+
+
+class Errors(NamedTuple):
+    """`errors` has the shape of the coefficients; it is NaN for one that the rows leave open."""
+
+    errors: Floats
+    freedom: int
+
+
+def standard_errors(
+    problem: ERMProblem, function: PWAFunction, origin: Floats, *, robust: bool
+) -> Errors:
+    """Least squares has the classical errors or HC3, with Newey and West's terms if the rows are
+    dependent; absolute loss, a kernel sandwich.
+
+    The intercept is the value at `origin`. Continuity is not imposed: a free knot takes up the
+    restriction that it would add.
+    """
+    used = problem.weights > 0
+    rows, weights = problem.X[used], problem.weights[used]
+    modes = function.partition.modes(rows)
+    residuals = problem.targets[used] - function.values(rows, modes)
+    regressors = rows[:, function.regress_on]
+    centre, spread = regressors.mean(axis=0), regressors.std(axis=0)
+    spread[spread == 0] = 1
+    scaled = with_ones((regressors - centre) / spread)
+    # coefficients = to_user @ (coefficients on the scaled columns)
+    to_user = np.diag(np.append(1 / spread, 1.0))
+    to_user[-1, :-1] = (origin - centre) / spread
+
+    unknown = np.arange(function.n_modes * len(to_user)).reshape(function.n_modes, -1)
+    unknown[:, problem.shared_slopes] = unknown[0, problem.shared_slopes]
+    blocks = [(np.ix_(own, own), modes == k) for k, own in enumerate(unknown)]
+
+    def gram(row_weights: Floats) -> Floats:
+        total = np.zeros((unknown.size, unknown.size))
+        for place, own in blocks:
+            total[place] += scaled[own].T @ (row_weights[own, None] * scaled[own])
+        return total
+
+    information = gram(weights)
+    bread, rank = pinvh(information, rtol=RANK_TOLERANCE, return_rank=True)
+    freedom = len(rows) - rank - (function.n_modes - 1) * (not problem.continuous)
+    leverage = np.zeros(len(rows))
+    for place, own in blocks:
+        leverage[own] = weights[own] * ((scaled[own] @ bread[place]) * scaled[own]).sum(axis=1)
+
+    errors = np.full(function.pieces.shape, np.nan)
+    for output, residual in enumerate(residuals.T if freedom > 0 else ()):
+        if problem.loss == "absolute":
+            local = density_weights(residual, rank)
+            slope = gram(weights * (local if robust else local.mean()))
+            outer = pinvh(2 * slope, rtol=RANK_TOLERANCE)
+            covariance = outer @ gram(weights**2) @ outer
+        elif robust:
+            inflated = weights * residual / np.maximum(1 - leverage, 1e-8)
+            # A row that the fit must pass through, such as a dummy's only one, shows no noise.
+            pooled = weights * (weights @ residual**2) / freedom
+            meat = gram(np.where(leverage > 1 - 1e-6, pooled, inflated**2))
+            if span := memory(residual):
+                scores = np.zeros((len(rows), unknown.size))
+                np.put_along_axis(scores, unknown[modes], inflated[:, None] * scaled, axis=1)
+                # Each coefficient takes a span's worth of noise out of the residuals.
+                meat = (meat + _neighbours(scores, span)) / max(1 - span * rank / len(rows), 0.25)
+            covariance = bread @ meat @ bread
+        else:
+            covariance = bread * (weights @ residual**2) / freedom
+        for k, (place, _) in enumerate(blocks):
+            variances = np.diag(to_user @ covariance[place] @ to_user.T)
+            errors[k, output] = np.sqrt(np.maximum(variances, 0))
+
+    undetermined = np.eye(unknown.size) - bread @ information
+    for k, own in enumerate(unknown):
+        doubt = np.linalg.norm(to_user @ undetermined[own], axis=1)
+        errors[k][:, doubt > 1e-3 * np.linalg.norm(to_user, axis=1)] = np.nan
+    return Errors(errors, freedom)
+
+
+def _neighbours(scores: Floats, span: float) -> Floats:
+    """What Newey and West add to the sum of the scores' squares."""
+    weights = 1 - np.arange(math.ceil(span)) / span
+    weights[0] = 0.0
+    earlier = oaconvolve(scores, weights[:, None], axes=0)[: len(scores)]
+    return np.asarray(scores.T @ earlier + earlier.T @ scores)
+
+
+def density_weights(residuals: Floats, fitted: int = 0) -> Floats:
+    """Kernel weights whose mean estimates the noise's density at zero.
+
+    The `fitted` smallest residuals are zero by construction, and get the others' mean.
+    """
+    sizes = np.abs(residuals)
+    free = np.argsort(sizes)[min(fitted, len(sizes) - 1) :]
+    spread = np.median(sizes[free]) / norm.ppf(0.75) or sizes.mean() or 1e-150
+    width = 1.4 * spread * len(sizes) ** -0.2
+    kernel = norm.pdf(residuals[free], scale=width)
+    weights = np.full(len(sizes), kernel.mean())
+    weights[free] = kernel
+    return weights

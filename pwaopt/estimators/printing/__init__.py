@@ -1,0 +1,1 @@
+"""A model in words, with the digits that reproduce it."""

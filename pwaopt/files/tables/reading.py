@@ -1,0 +1,95 @@
+"""What a user can say about a table, where the file itself leaves doubt."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pwaopt.core.arrays import check_choice
+from pwaopt.core.errors import InputError
+from pwaopt.files.tables.dates import DATE_ORDERS
+from pwaopt.numerics.arrays import Bools
+
+DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+
+Listed = str | float | Sequence[str | float]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of `read_table`. A list can also be text with commas, as on a command line.
+
+    Parameters
+    ----------
+    sheet : str, optional
+        The sheet of a workbook.
+    header : int, optional
+        The row that names the columns, counted from 1; 0 if none does.
+    names : list of str, optional
+        Names for the columns, in place of the file's.
+    skip_rows : list, optional
+        The numbers of rows to leave out, or ranges such as "3-5" and "90-".
+    missing : list, optional
+        Marks and codes that stand for a missing value, such as "M" and -9999.
+    keep : list of float, optional
+        Numbers that look like such codes, but are measured values.
+    flags : list of str, optional
+        Marks beside numbers to ignore, such as the "*" of an estimate.
+    decimal : {"point", "comma"}, optional
+    date_order : {"dmy", "mdy"}, optional
+    encoding : str, optional
+    """
+
+    sheet: str | None = None
+    header: int | None = None
+    names: Listed | None = None
+    skip_rows: Listed | None = None
+    missing: Listed | None = None
+    keep: Listed | None = None
+    flags: Listed | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice(self.decimal, "decimal mark", DECIMALS)
+        if self.date_order is not None:
+            check_choice(self.date_order, "date order", DATE_ORDERS)
+        if self.header is not None and not (isinstance(self.header, int) and self.header >= 0):
+            raise InputError(f"--header must be a row's number or 0, not {self.header!r}")
+        if len(numbers_in(self.keep)) < len(entries(self.keep)):
+            raise InputError(f"--keep must be numbers, not {self.keep!r}")
+        if self.skips(pd.Index([self.header or 0]))[0]:
+            raise InputError(f"row {self.header} is in both --header and --skip-rows")
+
+    def skips(self, rows: pd.Index) -> Bools:
+        """Which of the row numbers are to be left out."""
+        skipped = np.zeros(len(rows), dtype=bool)
+        for entry in entries(self.skip_rows):
+            if span := re.fullmatch(r"([1-9]\d*)(?:-(\d*))?", entry):
+                first = float(span[1])
+                last = first if span[2] is None else float(span[2] or "inf")
+            if not span or last < first:
+                raise InputError(f"--skip-rows must be like 3 or 1-4,90-, not {entry!r}")
+            skipped |= (rows >= first) & (rows <= last)
+        return skipped
+
+
+def or_skipping(rows: Sequence[int]) -> str:
+    """The end of a message, which offers to leave out the rows at fault if they are few."""
+    return f", or give --skip-rows {','.join(map(str, rows))}" if len(rows) <= 20 else ""
+
+
+def entries(listed: Listed | None) -> list[str]:
+    if listed is None:
+        return []
+    parts = listed.split(",") if isinstance(listed, str) else np.ravel(np.array(listed, object))
+    return [text for part in parts if (text := str(part).strip())]
+
+
+def numbers_in(listed: Listed | None) -> list[float]:
+    """The entries that are numbers."""
+    return [float(e) for e in entries(listed) if re.fullmatch(r"(?i)[-+]?\d*\.?\d+(e[-+]?\d+)?", e)]

@@ -1,0 +1,1 @@
+"""Compilation, factorisations and small solvers. Nothing here knows of piecewise-affine models."""

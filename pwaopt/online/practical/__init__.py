@@ -1,0 +1,1 @@
+"""The practical predictor: a posterior over models, updated in every round."""

@@ -1,0 +1,186 @@
+"""From a PWA function and the history to a posterior, and back."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.arrays import with_ones
+from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.online.practical.belief import Beliefs, revisit
+
+SLOTS = 384  # rows that one model remembers
+SWEEPS = 4
+PRIOR_ROWS = 3.0  # the weight of the pooled noise estimate in each mode's own
+PRIOR_VARIANCE = 0.6  # of a whitened coefficient
+BLUR = 3.0  # after n rows, the noise on a score difference has deviation BLUR / n
+
+
+class Columns(NamedTuple):
+    split_on: tuple[int, ...]
+    regress_on: tuple[int, ...]
+
+
+def empty_beliefs(seats: int, modes: int, d: int, m: int, columns: Columns) -> Beliefs:
+    p, g = len(columns.regress_on) + 1, len(columns.split_on) + 1
+    return Beliefs(
+        counters=np.tile([0, 0, 0, *range(modes)], (seats, 1)),
+        frame=np.zeros((seats, p + g + m, d + m + 1)),
+        centre=np.zeros((seats, d)),
+        pieces=np.zeros((seats, modes, m + p, p)),
+        noise=np.zeros((seats, modes, m + 1)),
+        gate=np.zeros((seats, modes * g + 2, modes * g)),
+        rows=np.zeros((seats, SLOTS + 1, p + g + m)),
+        marks=np.zeros((seats, SLOTS + 1, 3 * modes + 1)),
+    )
+
+
+def seat(
+    b: Beliefs,
+    j: int,
+    columns: Columns,
+    X: Floats,
+    Y: Floats,
+    regions: Partition | None,
+    work: Floats,
+) -> None:
+    """Start model j from `regions`, or without them as one affine model.
+
+    The pieces' prior is centred on the affine fit, and an affine model's on the mean or, for a
+    target that a regressor carries over, on that regressor.
+    """
+    n, d = X.shape
+    scores = np.zeros((n, 1)) if regions is None else regions.scores(X)
+    labels, modes = scores.argmax(axis=1), scores.shape[1]
+    carried = _carried(X, Y, columns.regress_on)
+    Y = Y - X @ carried.T
+    b.centre[j] = centre = _mean(X)
+    X = X - centre
+    to_regressors, to_terms = (_whitening(X, centre, chosen) for chosen in reversed(columns))
+    Z, p, g = with_ones(X @ to_regressors.T), len(to_regressors) + 1, len(to_terms) + 1
+    trend = np.zeros((Y.shape[1], p))
+    trend[:, -1] = _mean(Y)
+    if modes > 1:
+        trend += np.linalg.solve(Z.T @ Z + 1e-9 * np.eye(p), Z.T @ (Y - trend[:, -1])).T
+    targets = Y - Z @ trend.T
+    scale = _spread(targets, Y[0] + carried @ centre)
+    targets /= scale
+
+    frame = b.frame[j]
+    frame[:] = 0
+    frame[: p - 1, :d], frame[p : p + g - 1, :d] = to_regressors, to_terms
+    frame[[p - 1, p + g - 1], -1] = 1
+    frame[p + g :] = -trend @ frame[:p] / scale[:, None]
+    frame[p + g :, [*range(d), -1]] -= np.column_stack([carried, carried @ centre]) / scale[:, None]
+    frame[p + g :, d:-1] = np.diag(1 / scale)
+    _fit_pieces(b.pieces[j, :modes], b.noise[j, :modes], Z, targets, labels)
+    b.counters[j, :3] = modes, 0, 0
+    b.gate[j] = np.eye(*b.gate[j].shape)
+    # Some noise on the scores keeps the posterior from collapsing where no gate fits the data.
+    b.gate[j, -2, 0] = (BLUR / n) ** 2 + 1e-10
+    if modes == 1:
+        return
+
+    sample = slice(None, None, 1 + n // 200)
+    weights = np.linalg.lstsq(with_ones(X[sample] @ to_terms.T), scores[sample])[0].T
+    weights -= weights.mean(axis=0)
+    b.gate[j, -1, : modes * g] = weights.ravel() / (2 * math.sqrt(np.mean(weights**2)) or 1.0)
+    near = _nearest_rows(scores, labels, SLOTS * 3 // 4)
+    b.rows[j, : len(near)] = np.hstack([Z[near], with_ones(X[near] @ to_terms.T), targets[near]])
+    b.marks[j] = 0
+    b.marks[j, np.arange(len(near)), labels[near]] = 1
+    b.marks[j, : len(near), -1] = labels[near]
+    b.counters[j, 1] = len(near)
+    for forced in (True, False):
+        revisit(b, j, SWEEPS * len(near), forced, work)
+
+
+def function_at(b: Beliefs, j: int, columns: Columns) -> PWAFunction:
+    """Model j's posterior mean, with hard boundaries and its modes in the order of their labels."""
+    (split_on, regress_on), frame, centre = columns, b.frame[j], b.centre[j]
+    d, p, g, m = len(centre), len(regress_on) + 1, len(split_on) + 1, b.noise.shape[2] - 1
+    order = mode_labels(b, j).argsort()
+    pieces = (b.pieces[j, order, :m] @ frame[:p] - frame[-m:]) / frame[-m:, d:-1].diagonal()[
+        :, None
+    ]
+    weights = b.gate[j, -1].reshape(-1, g)[order] @ frame[p : p + g]
+    regions = Partition(weights[:, [*split_on, -1]], split_on, centre[list(split_on)])
+    origin = centre[list(regress_on)]
+    return PWAFunction(regions, pieces[..., [*regress_on, -1]], regress_on, origin, d, m == 1)
+
+
+def mode_labels(b: Beliefs, j: int) -> Ints:
+    return b.counters[j, 3 : 3 + b.counters[j, 0]]
+
+
+def _carried(X: Floats, Y: Floats, regress_on: tuple[int, ...]) -> Floats:
+    """For each target, a 1 at the regressor that nearly equals it, such as its own last value."""
+    X, Y = X[:: 1 + len(X) // 200], Y[:: 1 + len(X) // 200]
+    carried = np.zeros((Y.shape[1], X.shape[1]))
+    for output, target in enumerate(Y.T if regress_on else ()):
+        distances = np.mean((X[:, regress_on] - target[:, None]) ** 2, axis=0)
+        if distances.min() <= target.var() / 4:
+            carried[output, regress_on[distances.argmin()]] = 1
+    return carried
+
+
+def _mean(rows: Floats) -> Floats:
+    """Exact for a constant column."""
+    return np.asarray(rows[0] + (rows - rows[0]).mean(axis=0))
+
+
+def _spread(deviations: Floats, level: Floats) -> Floats:
+    """The root mean square of each column; for a constant column, its size or else 1."""
+    spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(deviations))
+    size = np.abs(level)
+    return np.where(spread > 1e-14 * size, spread, np.where(size > 1e-100, size, 1.0))
+
+
+def _whitening(X: Floats, centre: Floats, columns: tuple[int, ...]) -> Floats:
+    """The map from centred rows to uncorrelated coordinates of the chosen columns."""
+    chosen = X[:, columns]
+    scale = _spread(chosen, centre[list(columns)])
+    chosen /= scale
+    sizes, axes = np.linalg.eigh(chosen.T @ chosen / len(X))
+    # A few rows say little about correlations, and a direction that never moved says nothing.
+    sizes = np.where(sizes > 1e-13, sizes, 1.0) + math.exp(-1.5 * len(X) / (len(columns) + 1))
+    whitening = np.zeros((len(columns), X.shape[1]))
+    whitening[:, columns] = (axes / np.sqrt(sizes)).T / scale
+    return whitening
+
+
+def _fit_pieces(pieces: Floats, noise: Floats, Z: Floats, targets: Floats, labels: Ints) -> None:
+    """Each mode's posterior. The ridge and the noise variance depend on each other, so iterate."""
+    (n, p), m, modes = Z.shape, targets.shape[1], len(pieces)
+    joined = np.hstack([Z, targets])
+    grams = np.array([(rows := joined[labels == k]).T @ rows for k in range(modes)])
+    cross, squares = grams[:, :p, p:], grams[:, p:, p:].diagonal(axis1=1, axis2=2)
+    # Few rows can be fitted exactly, which says nothing about the noise. Both guards fade fast.
+    least_errors = (modes * p / n) ** 2 * math.exp(-n / (10 * modes * p)) + 1e-12 * n
+    caution = 25 * p / n * math.exp(-n / (4 * p)) if modes == 1 else 0.0
+    variance = np.ones(m)
+    for _ in range(6):
+        ridge = max(variance.mean(), 1e-8) / PRIOR_VARIANCE + caution
+        inverse = np.linalg.inv(grams[:, :p, :p] + ridge * np.eye(p))
+        coefficients = inverse @ cross
+        errors = np.maximum(squares - (coefficients * cross).sum(axis=1), 0)
+        variance = (errors.sum(axis=0) + least_errors) / n
+    pieces[:, :m], pieces[:, m:] = coefficients.transpose(0, 2, 1), inverse
+    noise[:, :m] = errors + PRIOR_ROWS * variance
+    noise[:, m] = grams[:, p - 1, p - 1] + PRIOR_ROWS
+
+
+def _nearest_rows(scores: Floats, labels: Ints, count: int) -> Ints:
+    """The rows nearest to a boundary, and a few of the rest."""
+    n = len(scores)
+    if n <= count:
+        return np.arange(n)
+    sample = scores[:: 1 + n // 200]
+    units = (sample[:, :, None] - sample[:, None]).std(axis=0) + 1e-200
+    gaps = (scores.max(axis=1, keepdims=True) - scores) / units[labels]
+    gaps[np.arange(n), labels] = np.inf
+    nearness = gaps.min(axis=1)
+    nearness[:: 1 + 8 * n // count] = 0
+    return np.sort(np.argpartition(nearness, count)[:count])

@@ -1,0 +1,229 @@
+"""A lower bound on the objective over a box of plans, for many scenarios.
+
+Along each path of modes that the box can reach, the state is affine in the plan, and each cost
+lies above its tangent at the centre. So a scenario costs at least the least of a few affine
+functions. Their mean slope is pooled with those of the other scenarios, where most of it cancels;
+each scenario then adds the least that any of its paths can differ from that slope.
+
+An affine form is its value at the centre, then its slopes times the box's half-widths. The paths
+lie along the last axis of every array, so that the loops vectorise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.planning.tables import Tables
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.compilation import helper
+from pwaopt.numerics.deadline import until_deadline
+from pwaopt.numerics.stoppable import call, stoppable
+from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, fork
+
+# Scenarios that are followed together, and the most paths that they may take between them.
+_GROUP = 64
+_PATHS = 4104
+_ROUNDING = 1e-14
+
+
+class Bounded(NamedTuple):
+    """By box: its bound, its count of extra paths, and what each coordinate costs the bound.
+
+    `losses` is (boxes, 2, coordinates): what is lost to slopes, and what to jumps.
+    """
+
+    bounds: Floats
+    forks: Ints
+    losses: Floats
+    work: float
+
+
+class BoxBounds:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
+        # Entries that are the same in every row need no look-up; the others are marked NaN.
+        self._shared = tuple(
+            np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
+        )
+        entries = sum(np.count_nonzero(t) + len(t) for t in self._shared) + tables.shape[2] ** 2
+        self._step_work = 9e-11 * float(entries) * (8 + tables.low.size)
+
+    def __call__(self, centres: Floats, halves: Floats) -> Bounded:
+        tables, (count, n) = self._tables, centres.shape
+        out = np.empty(count), np.empty(count, np.int64), np.empty((count, 2, n))
+        given = tables.starts, tables.spare, tables.tilt.ravel(), tables.power
+        # One box takes at most this; the caller keeps a batch of them short.
+        most = math.ceil(len(tables.starts) / _GROUP) * _PATHS * len(tables.low) * self._step_work
+        arguments = self._flat, self._shared, *given, centres, halves, *out
+        steps = call(_bound_boxes, *arguments, work=most / 10)
+        return Bounded(*out, steps * self._step_work + count * 1e-6)
+
+
+@helper
+def _charge(
+    forms: Floats, rows: int, width: int, count: int, power: int, slope: Floats, total: Floats
+) -> None:
+    """Add each cost's tangent at the centre to the paths' totals."""
+    for r in range(rows):
+        for p in range(count):
+            value = forms[r, 0, p]
+            slope[p] = 2 * value if power == 2 else (value > 0) - 1.0 * (value < 0)
+            total[0, p] += value * value if power == 2 else abs(value)
+        for j in range(1, width):
+            for p in range(count):
+                total[j, p] += slope[p] * forms[r, j, p]
+
+
+@helper
+def _pool(
+    total: Floats,
+    fence: Floats,
+    share: Floats,
+    owner: Ints,
+    width: int,
+    count: int,
+    members: int,
+    mean: Floats,
+    lowest: Ints,
+    pooled: Floats,
+    losses: Floats,
+) -> float:
+    """Add the scenarios' mean slopes to `pooled`, and return the sum of what is left of them."""
+    weight, least = len(mean) - 2, len(mean) - 1
+    for j in range(len(mean)):
+        for s in range(members):
+            mean[j, s] = math.inf if j == least else 0.0
+    for p in range(count):
+        if share[p] > 0:
+            mean[weight, owner[p]] += share[p]
+            for j in range(width):
+                mean[j, owner[p]] += share[p] * total[j, p]
+    for j in range(width):
+        for s in range(members):
+            mean[j, s] /= mean[weight, s]
+    for p in range(count):
+        s = owner[p]
+        if share[p] == 0:
+            continue
+        # A path holds only where its fence is at least 0, so any multiple may be taken off.
+        fall = along = length = size = 0.0
+        for j in range(1, width):
+            size += abs(total[j, p])
+            total[j, p] -= mean[j, s]
+            fall += abs(total[j, p])
+            along += total[j, p] * fence[j, p]
+            length += fence[j, p] ** 2
+        if along > 0:
+            fenced = along / length * fence[0, p]
+            for j in range(1, width):
+                fenced += abs(total[j, p] - along / length * fence[j, p])
+            fall = min(fall, fenced)
+        value = total[0, p] - fall - _ROUNDING * size
+        value = value if abs(value) < math.inf else -1e300  # overflow proves nothing
+        if value < mean[least, s]:
+            mean[least, s], lowest[s] = value, p
+    bound = 0.0
+    for s in range(members):
+        if mean[least, s] == math.inf:
+            return math.inf
+        p, bound = lowest[s], bound + mean[least, s]
+        jump = max(mean[0, s] - total[0, p], 0.0)
+        for j in range(1, width):
+            pooled[j - 1] += mean[j, s]
+            losses[0, j - 1] += abs(total[j, p])
+            losses[1, j - 1] += jump * abs(fence[j, p])
+    return bound
+
+
+@stoppable
+def _bound_boxes(
+    tables: tuple[Floats, ...],
+    shared: tuple[Floats, ...],
+    starts: Floats,
+    spare: Floats,
+    tilt: Floats,
+    power: int,
+    centres: Floats,
+    halves: Floats,
+    bounds: Floats,
+    forks: Ints,
+    losses: Floats,
+    stop: Floats,
+) -> int:
+    """Returns the steps taken over all paths. The tables have their leading axes flattened."""
+    guards, dynamics, costs, limits = tables
+    (N, m), H, K, n = starts.shape, len(limits), guards.shape[1], len(tilt)
+    x, after = np.empty((m, n + 1, _PATHS)), np.empty((m, n + 1, _PATHS))
+    forms = np.empty((max(K, costs.shape[1], limits.shape[1]), n + 1, _PATHS))
+    total, fence = np.empty((n + 1, _PATHS)), np.empty((n + 1, _PATHS))
+    share, scratch = np.empty(_PATHS), np.empty(_PATHS)
+    lead, rival = np.empty((K, _PATHS)), np.empty((K, _PATHS), dtype=np.int64)
+    owner, rows = np.empty(_PATHS, dtype=np.int64), np.empty(_PATHS, dtype=np.int64)
+    mean, lowest, pooled = np.empty((n + 3, _GROUP)), np.empty(_GROUP, dtype=np.int64), np.empty(n)
+    steps = 0
+    for box in range(len(centres)):
+        centre, half = centres[box], halves[box]
+        bound, forks[box] = 0.0, -N
+        for j in range(n):
+            bound += tilt[j] * centre[j]
+            pooled[j], losses[box, 0, j], losses[box, 1, j] = tilt[j] * half[j], 0.0, 0.0
+        for first in range(0, N, _GROUP):
+            count = members = min(_GROUP, N - first)
+            for p in range(count):
+                owner[p], share[p], total[0, p], fence[0, p] = p, 1.0, 0.0, 1.0
+                for i in range(m):
+                    x[i, 0, p] = starts[first + p, i]
+            width = 1
+            for h in range(H):
+                if stop[0]:
+                    return steps
+                width += n // H
+                for j in range(width - n // H, width):
+                    for p in range(count):
+                        total[j, p] = fence[j, p] = 0.0
+                    for i in range(m):
+                        for p in range(count):
+                            x[i, j, p] = 0.0
+                for p in range(count):
+                    rows[p] = (first + owner[p]) * H + h
+                combine(guards, shared[0], rows, count, x, width, centre, half, scratch, forms)
+                find_leads(forms, width, count, scratch, lead, rival)
+                wanted = 0
+                for k in range(K):
+                    for p in range(count):
+                        wanted += lead[k, p] >= POSSIBLE
+                if wanted > _PATHS:
+                    forks[box] += _PATHS  # the steps left out cost at least nothing
+                    break
+                count = fork(forms, lead, rival, width, count, rows, owner, share, x, total, fence)
+                steps += count
+                combine(dynamics, shared[1], rows, count, x, width, centre, half, scratch, after)
+                x, after = after, x
+                for p in range(count):
+                    rows[p] = (first + owner[p]) * H + h
+                combine(costs, shared[2], rows, count, x, width, centre, half, scratch, forms)
+                _charge(forms, costs.shape[1], width, count, power, scratch, total)
+                if limits.shape[1]:
+                    for p in range(count):
+                        rows[p] = h
+                    combine(limits, shared[3], rows, count, x, width, centre, half, scratch, forms)
+                for r in range(limits.shape[1]):
+                    for j in range(1, width):
+                        for p in range(count):
+                            forms[r, 0, p] -= abs(forms[r, j, p]) * (1 + _ROUNDING)
+                    for p in range(count):
+                        share[p] = 0.0 if forms[r, 0, p] > spare[h, r] else share[p]
+            for p in range(count):
+                forks[box] += share[p] > 0
+            bound += _pool(
+                total, fence, share, owner, width, count, members, mean, lowest, pooled, losses[box]
+            )
+            if bound == math.inf:
+                break
+        for j in range(n):
+            losses[box, 0, j] += abs(pooled[j])
+            bound -= abs(pooled[j]) if bound < math.inf else 0.0
+        bounds[box] = bound if bound == bound else -math.inf
+    return steps

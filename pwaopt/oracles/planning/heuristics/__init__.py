@@ -1,0 +1,1 @@
+"""Good plans from their scores alone, with no proof."""

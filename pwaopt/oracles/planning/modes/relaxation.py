@@ -1,0 +1,170 @@
+"""The convex program of the modes decided so far, over a box of plans."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwaopt.core.planning.tables import Tables
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.interior_point import COST, GUARD, STRICT_GUARD, minimise
+from pwaopt.numerics.stoppable import call
+from pwaopt.oracles.planning.modes.condense import UNDECIDED, condense
+
+# Above this many matrix entries, or rows, a dense program is too slow to be of use.
+MAX_ENTRIES, MAX_ROWS = 20_000_000, 1_000_000
+# A region that is thinner than this share of the box is a boundary, and has no inside.
+_THINNEST = 1e-13
+
+
+class Program(NamedTuple):
+    """Rows in t. `fork` is the earliest open (scenario, step), with `choices` for its mode.
+
+    `priced` is a further linear term: its rounding, its offset, then its slopes.
+    """
+
+    slopes: Floats
+    offsets: Floats
+    rounding: Floats
+    kinds: Ints
+    modes: Ints
+    fork: tuple[int, int] | None
+    choices: Ints
+    priced: Floats | None = None
+
+
+class Optimum(NamedTuple):
+    bound: float
+    plan: Floats
+    breach: float
+    multipliers: Floats
+
+
+def fits(tables: Tables) -> bool:
+    return _row_count(tables) <= min(MAX_ENTRIES / tables.low.size, MAX_ROWS)
+
+
+def _row_count(tables: Tables) -> int:
+    N, H, K, _, _ = tables.shape
+    return int(N * H * (K + tables.costs.shape[2] + tables.limits.shape[1]))
+
+
+class Relaxation:
+    """Builds and solves such programs, and reports the work to `spend`.
+
+    With `prices`, (steps + 1, states), a program also pays for the last state that it decides.
+    """
+
+    def __init__(
+        self, tables: Tables, spend: Callable[[float], None], prices: Floats | None = None
+    ) -> None:
+        self._prices = np.empty((0, 0)) if prices is None else prices
+        self.tables, self._spend = tables, spend
+        low, high = tables.low.ravel(), tables.high.ravel()
+        # Measuring from the plan nearest zero, not from the centre, keeps a loose box accurate.
+        self._origin, self._unit = np.clip(0.0, low, high), (high - low) / 2
+        self._low = np.divide(
+            low - self._origin, self._unit, out=np.full(len(low), -1.0), where=self._unit > 0
+        )
+        self._high = self._low + 2
+        self._tilt = tables.tilt.ravel() * self._unit
+        self._constant = float(tables.tilt.ravel() @ self._origin)
+        self._resting = np.where(self._tilt > 0, self._low, np.where(self._tilt < 0, self._high, 0))
+        self._rows = np.empty((len(low) + 2, _row_count(tables)))
+        self._kinds = np.empty(_row_count(tables), dtype=np.int64)
+        self._choices = np.empty(tables.shape[2], dtype=bool)
+
+    def undecided(self) -> Ints:
+        return np.full(self.tables.shape[:2], UNDECIDED)
+
+    def program(self, modes: Ints) -> Program | None:
+        """None if no plan has these modes."""
+        modes, rows = modes.copy(), self._rows
+        box = self._origin, self._unit, self._low, self._high
+        priced = np.zeros(len(rows))
+        count, used, scenario, step = condense(
+            *self.tables[:6], *box, modes, self._choices, rows, self._kinds, self._prices, priced
+        )
+        self._spend(1.5e-5 + 2e-9 * rows.size + 3e-8 * len(self._kinds))
+        if count < 0:
+            return None
+        kept = rows[: used + 2, :count].copy()
+        fork = None if scenario < 0 else (scenario, step)
+        kinds, choices = self._kinds[:count].copy(), self._choices.nonzero()[0]
+        return Program(
+            kept[2:],
+            kept[1],
+            kept[0],
+            kinds,
+            modes,
+            fork,
+            choices,
+            priced if len(self._prices) else None,
+        )
+
+    def solve(
+        self, program: Program, precision: float, cutoff: float = math.inf, *, finish: bool = False
+    ) -> Optimum:
+        """Minimise the decided steps' costs, and the whole linear term."""
+        used, t = len(program.slopes), self._resting.copy()
+        constant = self._constant + float(self._tilt[used:] @ t[used:])
+        y, box = np.empty(len(program.kinds)), (self._low[:used], self._high[:used])
+        objective = self.tables.power, self._tilt[:used]
+        if (priced := program.priced) is not None:
+            constant += priced[1] - priced[0]
+            objective = self.tables.power, self._tilt[:used] + priced[2 : used + 2]
+        bound, breach = self._minimise(
+            program, *objective, *box, cutoff - constant, precision, finish, t[:used], y
+        )
+        plan = (self._origin + self._unit * t).reshape(self.tables.low.shape)
+        plan = np.minimum(np.maximum(plan, self.tables.low), self.tables.high)
+        return Optimum(bound + constant, plan, breach, y)
+
+    def slope(self, program: Program, multipliers: Floats) -> Floats:
+        """The slope, in the plan, of the rows weighted by their multipliers."""
+        slope, used = np.zeros(len(self._unit)), len(program.slopes)
+        slope[:used] = program.slopes @ multipliers
+        return self._per_unit(slope).reshape(self.tables.low.shape)
+
+    def margins(self, program: Program, room: Floats) -> Floats:
+        """How far each guard moves when each input moves by its `room`. Zero for other rows."""
+        steps = self._per_unit(room.ravel())
+        moves = steps[: len(program.slopes)] @ np.abs(program.slopes) + 4 * program.rounding
+        return np.asarray(moves * (program.kinds >= GUARD))
+
+    def has_room(self, program: Program, plan: Floats, room: Floats) -> bool:
+        t = self._per_unit(plan.ravel() - self._origin)
+        values = t[: len(program.slopes)] @ program.slopes + program.offsets
+        return bool((values + self.margins(program, room) < 0)[program.kinds >= GUARD].all())
+
+    def is_hollow(self, program: Program) -> bool:
+        """Whether these modes provably occur only on boundaries where they lose the tie."""
+        rows = program.kinds != COST
+        strict = program.kinds[rows] == STRICT_GUARD
+        if self.tables.loose or not strict.any():
+            return False
+        slopes, offsets = np.ascontiguousarray(program.slopes[:, rows]), program.offsets[rows]
+        # Maximise a depth, one more coordinate, by which all strict rows hold.
+        deep = program._replace(
+            slopes=np.vstack([slopes, strict]),
+            offsets=offsets,
+            rounding=np.zeros(len(offsets)),
+            kinds=program.kinds[rows],
+        )
+        used = len(slopes)
+        box = np.append(self._low[:used], -1.0), np.append(self._high[:used], 1.0)
+        tilt, t, y = np.append(np.zeros(used), -1.0), np.empty(used + 1), np.empty(len(offsets))
+        thinnest = _THINNEST + program.rounding[rows].max()
+        bound, _ = self._minimise(deep, 1, tilt, *box, -thinnest, 1e-15, True, t, y)
+        return -thinnest <= bound < math.inf
+
+    def _per_unit(self, values: Floats) -> Floats:
+        return np.divide(values, self._unit, out=np.zeros(len(values)), where=self._unit > 0)
+
+    def _minimise(self, program: Program, *arguments: Any) -> tuple[float, float]:
+        n, rows = program.slopes.shape
+        each = 1e-6 + (rows + n) * (4e-8 + 8e-11 * n * n)
+        bound, breach, iterations = call(minimise, *program[:4], *arguments, work=20 * each)
+        self._spend(1.5e-5 + (iterations + 1) * each)
+        return bound, breach

@@ -1,0 +1,1 @@
+"""Fits whose pieces meet."""

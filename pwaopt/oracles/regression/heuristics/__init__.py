@@ -1,0 +1,1 @@
+"""The local search: good regions, with no proof."""

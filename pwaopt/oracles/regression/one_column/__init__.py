@@ -1,0 +1,1 @@
+"""Exact fits by dynamic programming, when one column decides the regions."""

@@ -1,0 +1,202 @@
+"""The best pieces for given modes, and so a lower bound while some rows have no mode yet."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pwaopt.core.regression.design import Design
+from pwaopt.core.regression.spaces import PieceSpace
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.constrained_fits import Fitting, fit_absolute, fit_squared, shortest_solution
+from pwaopt.numerics.givens import equivalent_rows, factors_of
+from pwaopt.oracles.regression.subproblems.active_sets import Layout, constrained_bound
+
+
+class Joins(NamedTuple):
+    """At each of the design's `rows`, piece `above` exceeds piece `below` by `clearance`."""
+
+    rows: Ints
+    above: Ints
+    below: Ints
+    clearance: float = 0.0
+
+
+_NO_ROWS = np.empty(0, dtype=np.int64)
+_NO_JOINS = Joins(_NO_ROWS, _NO_ROWS, _NO_ROWS)
+# The quick bound's work grows with the fifth power of the number of coefficients.
+_MOST_QUICK = 30
+# Beside a regressor this far out, the quick bound would take its constraints for rounding.
+_FAR = 1e5
+
+
+class Pieces:
+    """For the named losses. Only a solver can fit pieces to a user's own."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.problem = design, design.problem
+        self.space = space = PieceSpace(design)
+        self.free = self.problem.has_free_pieces
+        # The fits charge every mode its ridge. One without rows gets this least charge back.
+        charges = space.ridge * np.clip(0.0, space.lower, space.upper) ** 2
+        charges[list(self.problem.shared_slopes)] = 0.0
+        self._refund = design.targets.shape[1] * float(charges.sum())
+        self._refund *= not self.problem.counts_every_mode
+        self.is_quick = (
+            self.problem.loss == "squared"
+            and space.unknown.size <= _MOST_QUICK
+            and max(design.regressors.max(initial=0), -design.regressors.min(initial=0)) < _FAR
+        )
+        self._layout = Layout(space.unknown, space.shift, space.lower, space.upper, space.ridge)
+        self._least_anchors = np.array([space.least(anchor) for anchor in space.anchors])
+
+    @property
+    def floor(self) -> float:
+        """The least that the perturbation's term on the pieces can be."""
+        space = self.space
+        return self.design.unit * (space.least(space.linear) + space.least(space.anchors))
+
+    def fit(
+        self, labels: Ints, factors: Floats | None = None, joins: Joins | None = None
+    ) -> tuple[float, Floats]:
+        """A lower bound in the user's units, and pieces on the design's table that attain it.
+
+        A label of -1 leaves the row out. `factors` saves a pass over the rows, if known.
+        """
+        design = self.design
+        linear, unsettled = self._linear(labels[design.n_rows :])
+        if self.problem.loss == "zero_one":
+            bound, pieces = self._signs(labels, linear)
+        elif self.problem.loss == "squared":
+            if factors is None:
+                factors = factors_of(
+                    design.table, design.weights, labels, len(linear), design.width
+                )
+            rows, floors = equivalent_rows(factors)
+            ones = np.ones(design.width)
+            if self.free and joins is None:
+                bound, pieces = _free_squares(rows)
+            else:
+                bound, pieces = self._fit_blocks([(block, ones) for block in rows], linear, joins)
+            bound += floors.sum()
+        else:
+            members = [np.flatnonzero(labels == k) for k in range(len(linear))]
+            blocks = [(design.table.take(own, axis=0), design.weights[own]) for own in members]
+            bound, pieces = self._fit_blocks(blocks, linear, joins)
+        if self._refund:
+            bound -= self._refund * (len(linear) - np.isin(range(len(linear)), labels).sum())
+        return design.unit * (bound + unsettled), pieces
+
+    def quick_bound(
+        self, factors: Floats, anchored: Ints, joins: Joins | None, enough: float
+    ) -> tuple[float, Floats]:
+        """As `fit`, where `is_quick`, but perhaps lower, and with pieces that are only a guide.
+
+        `anchored` holds the anchors' labels. It stops once the bound is `enough`.
+        """
+        design, (linear, unsettled) = self.design, self._linear(anchored)
+        if self._refund:
+            is_empty = factors[:, 0, 0] == 0
+            is_empty[anchored[anchored >= 0]] = False
+            unsettled -= self._refund * is_empty.sum()
+        pieces, goal = np.empty_like(linear), enough / design.unit - unsettled
+        given = self._layout, factors, linear, design.table, *(joins or _NO_JOINS)[:3]
+        return design.unit * (constrained_bound(*given, goal, pieces) + unsettled), pieces
+
+    def _linear(self, anchored: Ints) -> tuple[Floats, float]:
+        """The linear term on the pieces, and the least that anchors with no mode yet can add."""
+        linear = self.space.linear
+        if not len(anchored):
+            return linear, 0.0
+        members = anchored == np.arange(len(linear))[:, None]
+        added = members @ self.space.anchors.reshape(len(anchored), -1)
+        return linear + added.reshape(linear.shape), float(self._least_anchors @ (anchored < 0))
+
+    def costs(self, pieces: Floats, rows: Ints) -> Floats:
+        """What each of these rows would cost in each mode, in the design's units."""
+        design, problem = self.design, self.problem
+        values = np.einsum("ij,koj->kio", design.regressors[rows], pieces)
+        targets = design.targets[rows]
+        losses = [
+            problem.piece_loss(k)(value, targets)
+            if isinstance(problem.loss, str)
+            else np.vectorize(problem.piece_loss(k), otypes=[float])(value, targets)
+            for k, value in enumerate(values)
+        ]
+        costs = np.sum(losses, axis=2).T * design.weights[rows, None]
+        anchors = self.space.anchors[rows[rows >= design.n_rows] - design.n_rows]
+        costs[rows >= design.n_rows] = np.einsum(
+            "ioj,koj->ik", anchors, self.space.from_design(pieces)
+        )
+        return np.asarray(costs)
+
+    def _signs(self, labels: Ints, linear: Floats) -> tuple[float, Floats]:
+        """Under 0-1 loss a mode that predicts s costs Σ w(1 − sy)/2 + linear·s."""
+        design, settled = self.design, labels >= 0
+        weights = design.weights[settled]
+        slopes = linear[:, :, 0].copy()
+        np.add.at(slopes, labels[settled], -weights[:, None] * design.targets[settled] / 2)
+        bound = slopes.shape[1] * weights.sum() / 2 - abs(slopes).sum()
+        return float(bound), np.where(slopes > 0, -1.0, 1.0)[:, :, None]
+
+    def _fit_blocks(
+        self, blocks: list[tuple[Floats, Floats]], linear: Floats, joins: Joins | None
+    ) -> tuple[float, Floats]:
+        """Fit the modes one by one or, where that is cheap or needed, all together."""
+        space, squared = self.space, self.problem.loss == "squared"
+        modes = np.arange(len(blocks))
+        together = joins or self.problem.shared_slopes or (squared and space.unknown.size <= 24)
+        bound, pieces = 0.0, np.empty_like(linear)
+        for batch in [modes] if together else modes[:, None]:
+            for output in range(linear.shape[1]):
+                own = [blocks[k] for k in batch]
+                fitting = self._fitting(own, output, linear[batch, output], joins)
+                least, theta = (fit_squared if squared else fit_absolute)(fitting)
+                bound, pieces[batch, output] = bound + least, theta[space.unknown[: len(batch)]]
+        return bound, space.to_design(pieces.clip(space.lower, space.upper))
+
+    def _fitting(
+        self, blocks: list[tuple[Floats, Floats]], output: int, linear: Floats, joins: Joins | None
+    ) -> Fitting:
+        space, width = self.space, self.design.width
+        unknown = space.unknown[: len(blocks)]
+        identity = np.eye(unknown.max() + 1)
+        places = identity[unknown]
+        kind = np.empty(len(identity), dtype=np.int64)
+        kind[unknown] = np.arange(width)
+        lower, upper = space.lower[kind], space.upper[kind]
+        normals, floors = np.vstack([identity, -identity]), np.append(lower, -upper)
+        normals, floors = normals[np.isfinite(floors)], floors[np.isfinite(floors)]
+        if joins is not None:
+            points = space.table(self.design.table[joins.rows])[:, :width]
+            rises = np.einsum("ij,iju->iu", points, places[joins.above] - places[joins.below])
+            normals = np.vstack([normals, rises])
+            floors = np.append(floors, np.full(len(rises), joins.clearance))
+        tables = [space.table(table) for table, _ in blocks]
+        return Fitting(
+            rows=np.vstack([t[:, :width] @ own for t, own in zip(tables, places, strict=True)]),
+            targets=np.concatenate([table[:, width + output] for table in tables]),
+            weights=np.concatenate([weights for _, weights in blocks]),
+            ridge=space.ridge[kind],
+            linear=np.einsum("kj,kju->u", linear, places),
+            normals=normals,
+            floors=floors,
+            sizes=np.maximum(-lower, upper),
+        )
+
+
+def _free_squares(blocks: Floats) -> tuple[float, Floats]:
+    """A block's first row holds its means, and the others its centred system.
+
+    Slopes that the rows do not determine come out as small as they can be.
+    """
+    width = blocks.shape[1]
+    pieces = np.zeros((len(blocks), blocks.shape[2] - width, width))
+    left = 0.0
+    for piece, block in zip(pieces, blocks, strict=True):
+        if root := block[0, width - 1]:
+            rows, targets = block[1:, : width - 1], block[1:, width:]
+            slopes = shortest_solution(rows, targets, root)
+            piece[:, :-1] = slopes.T
+            piece[:, -1] = (block[0, width:] - block[0, : width - 1] @ slopes) / root
+            left += np.square(targets - rows @ slopes).sum()
+    return left, pieces
