@@ -11,6 +11,7 @@ from pwaopt.core.planning.reach import Reach, reach, row_range
 from pwaopt.core.planning.tables import Tables
 from pwaopt.models.planning.affine import PlanningModel
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.condense import UNDECIDED
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import Relaxation
@@ -168,7 +169,7 @@ def call_solver(
 ) -> Answer:
     """Solve a model whose objective is in units of `scale`, within the run's gap and budget."""
     rows, gap = model.nconstraints(), run.options.gap
-    node_work = 2e-4 + 4e-6 * rows
+    node_work = work_prices.PLANNING_SOLVER_NODE(rows)
     floor = problem.gap_scale(problem.idle, float((problem.tilt * problem.idle).sum()))
     limits = Limits(
         gap=0.7 * gap,
@@ -179,7 +180,7 @@ def call_solver(
         prove=warm,
     )
     answer = run.call(open_session(run.options.solver, model), limits, warm=warm)
-    run.spend(0.02 + 1e-4 * rows + answer.nodes * node_work)
+    run.spend(work_prices.PLANNING_SOLVER_SETUP(rows) + answer.nodes * node_work)
     record_stop(run, answer)
     return answer
 

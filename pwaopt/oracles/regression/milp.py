@@ -14,6 +14,7 @@ from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression import frames
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import function_from_pieces, offer_joined
@@ -22,9 +23,6 @@ from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop, within_time_limit
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Answer, Limits, Session
-
-# A solver's node takes about this long for each constraint.
-_NODE_SECONDS = 5e-7
 
 
 def solve_whole(context: Context) -> None:
@@ -147,7 +145,9 @@ def _search(
 
     nodes = None
     if run.options.time_limit is None:
-        nodes = math.ceil(WORK_LIMIT / _NODE_SECONDS / (frames.constraint_count(design) + 200))
+        nodes = math.ceil(
+            WORK_LIMIT / work_prices.REGRESSION_SOLVER_NODE(frames.constraint_count(design))
+        )
     # The run's gap is not always relative to the objective, so an absolute one is passed on.
     relative = 0.0 if design.problem.perturbation and warm else 0.9 * run.options.gap
     absolute = 0.0 if not warm else 0.5 * run.tolerance / frame.unit

@@ -19,6 +19,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import helper
 from pwaopt.numerics.deadline import until_deadline
 from pwaopt.numerics.stoppable import call, stoppable
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, fork
 
 # Scenarios that are followed together, and the most paths that they may take between them.
@@ -48,7 +49,7 @@ class BoxBounds:
             np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
         )
         entries = sum(np.count_nonzero(t) + len(t) for t in self._shared) + tables.shape[2] ** 2
-        self._step_work = 9e-11 * float(entries) * (8 + tables.low.size)
+        self._step_work = work_prices.BOX_PATH_STEP(float(entries) * (8 + tables.low.size))
 
     def __call__(self, centres: Floats, halves: Floats) -> Bounded:
         tables, (count, n) = self._tables, centres.shape
@@ -58,7 +59,7 @@ class BoxBounds:
         most = math.ceil(len(tables.starts) / _GROUP) * _PATHS * len(tables.low) * self._step_work
         arguments = self._flat, self._shared, *given, centres, halves, *out
         steps = call(_bound_boxes, *arguments, work=most / 10)
-        return Bounded(*out, steps * self._step_work + count * 1e-6)
+        return Bounded(*out, steps * self._step_work + work_prices.BOX_BOUNDS(count))
 
 
 @helper

@@ -8,6 +8,7 @@ import numpy as np
 from pwaopt.core.planning.reach import Reach, row_range
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.boxes.bound import BoxBounds
 from pwaopt.oracles.planning.heuristics.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.modes.polish import Polisher
@@ -64,7 +65,7 @@ class BoxSearch:
             crowded = 2 * boxes.centres.nbytes > _MEMORY
             count = min(len(boxes.bounds), 16 + len(boxes.bounds) // 4)
             order = np.argpartition(-boxes.bounds if crowded else boxes.bounds, count - 1)
-            run.spend(1e-8 * boxes.centres.size + 2e-4)
+            run.spend(work_prices.BOX_ROUND(boxes.centres.size))
             parts, done = [], 0
             while done < count and not run.exhausted():
                 size = min(count - done, math.ceil(_SLICE / self._box_work))
@@ -101,7 +102,7 @@ class BoxSearch:
         boxes.cuts[index] = -1 - boxes.cuts[index]
         if boxes.bounds[index] >= run.cutoff or run.exhausted():
             return
-        run.spend(1e-4)
+        run.spend(work_prices.BOX_SETUP())
         relaxation = Relaxation(tables._replace(**box), run.spend)
         bound, ended = search_paths(relaxation, self._goal, run, 0.01 + 500 * self._box_work)
         boxes.bounds[index] = max(boxes.bounds[index], bound)

@@ -5,6 +5,7 @@ import numpy as np
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.compilation import kernel
+from pwaopt.oracles import work_prices
 
 # Plans scored in one pass: enough to fill the vector units, few enough to stay in cache.
 _LANES = 64
@@ -22,7 +23,9 @@ def score_plans(tables: Tables, plans: Floats) -> tuple[Floats, Floats]:
 
 def scoring_work(tables: Tables) -> float:
     """The work of scoring one plan."""
-    return 9e-11 * (tables.dynamics.size + tables.guards.size + tables.costs.size) + 2e-7
+    return work_prices.COMPILED_ROLLOUT(
+        tables.dynamics.size + tables.guards.size + tables.costs.size
+    )
 
 
 @kernel

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.run import Run
 
 # The objectives and the breaches of a stack of plans.
@@ -134,6 +135,6 @@ class Sampler:
                 break
             part = slice(first, first + size)
             cost[part], breach[part] = self._score(plans[part])
-        self._run.spend(1e-4 + self.work * len(plans))
+        self._run.spend(work_prices.SAMPLING_ROUND() + self.work * len(plans))
         broken = ~np.isfinite(cost + breach)
         return plans, np.where(broken, np.inf, cost), np.where(broken, np.inf, breach)

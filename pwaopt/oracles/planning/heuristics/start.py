@@ -9,6 +9,7 @@ import numpy as np
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.heuristics.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.heuristics.sampling import Sampler, Score
 from pwaopt.oracles.planning.nested import Box, nested_boxes
@@ -81,7 +82,7 @@ def compiled_scorer(tables: Tables) -> Scorer:
 def replaying_scorer(problem: PlanProblem) -> Scorer:
     def scorer(stride: int) -> tuple[Score, float]:
         fewer = problem.scenarios(slice(None, None, stride))
-        return partial(_score, fewer), 4e-7 * fewer.n_scenarios * fewer.horizon
+        return partial(_score, fewer), work_prices.PYTHON_ROLLOUT(fewer.n_scenarios * fewer.horizon)
 
     return scorer
 

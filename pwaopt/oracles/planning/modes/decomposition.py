@@ -12,6 +12,7 @@ import numpy as np
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits
 from pwaopt.oracles.planning.modes.search import BestBound, search_paths
 from pwaopt.oracles.run import Run
@@ -55,7 +56,7 @@ def _bound(
     for scenario, tilt, known in zip(alone, tilts, modes, strict=True):
         if run.exhausted():
             return failed
-        run.spend(2e-4)
+        run.spend(work_prices.SCENARIO_SETUP())
         relaxation = Relaxation(scenario._replace(tilt=tilt), run.spend)
         goal = BestBound(math.inf, precision, slack=0.0)
         if (own := relaxation.program(known[None])) is not None:

@@ -15,6 +15,7 @@ from pwaopt.core.planning.tolerances import ROOM
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import OutOfTime
 from pwaopt.numerics.interior_point import STRICT_GUARD
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits
 from pwaopt.oracles.run import Run
 
@@ -40,7 +41,7 @@ class Polisher:
             raise
 
     def _improve(self, plan: Floats) -> None:
-        self.run.spend(self.problem.horizon * (1e-4 + 5e-7 * self.problem.n_scenarios))
+        self.run.spend(self.problem.horizon * work_prices.REPLAY_STEP(self.problem.n_scenarios))
         relaxation = self._relaxation
         program = (
             None if relaxation is None else relaxation.program(self.problem.replay(plan).modes)

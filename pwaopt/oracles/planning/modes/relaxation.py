@@ -10,6 +10,7 @@ from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.interior_point import COST, GUARD, STRICT_GUARD, minimise
 from pwaopt.numerics.stoppable import call
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.condense import UNDECIDED, condense
 
 # Above this many matrix entries, or rows, a dense program is too slow to be of use.
@@ -86,7 +87,7 @@ class Relaxation:
         count, used, scenario, step = condense(
             *self.tables[:6], *box, modes, self._choices, rows, self._kinds, self._prices, priced
         )
-        self._spend(1.5e-5 + 2e-9 * rows.size + 3e-8 * len(self._kinds))
+        self._spend(work_prices.CONDENSING(rows.size + 15 * len(self._kinds)))
         if count < 0:
             return None
         kept = rows[: used + 2, :count].copy()
@@ -164,7 +165,9 @@ class Relaxation:
 
     def _minimise(self, program: Program, *arguments: Any) -> tuple[float, float]:
         n, rows = program.slopes.shape
-        each = 1e-6 + (rows + n) * (4e-8 + 8e-11 * n * n)
+        each = work_prices.INTERIOR_POINT_ITERATION() + (rows + n) * work_prices.INTERIOR_POINT_ROW(
+            n * n
+        )
         bound, breach, iterations = call(minimise, *program[:4], *arguments, work=20 * each)
-        self._spend(1.5e-5 + (iterations + 1) * each)
+        self._spend(work_prices.INTERIOR_POINT_SETUP() + (iterations + 1) * each)
         return bound, breach

@@ -9,6 +9,7 @@ import numpy as np
 from pwaopt.core.continuity import bend_of
 from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.givens import factors_of
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import knot_joins, offer_joined
 from pwaopt.oracles.regression.continuous.knot_bounds import (
@@ -132,7 +133,7 @@ class Knots:
             if bounds[i] < run.cutoff and not run.exhausted():
                 bounds[i] = max(bounds[i], self._fit(boxes[i], is_leaf=widest[i] < 0))
         run.nodes += len(boxes)
-        run.spend(1e-4 + 6e-7 * boxes.size * boxes.shape[1] * (1 + len(self.priced)))
+        run.spend(work_prices.KNOT_BOXES(boxes.size * boxes.shape[1] * (1 + len(self.priced))))
         return bounds, widest
 
     def _bounds(self, line: Line, boxes: Ints, cutoff: float) -> Floats:
@@ -154,14 +155,17 @@ class Knots:
         factors = factors_of(
             design.table, design.weights, labels, design.problem.n_modes, design.width
         )
-        self.run.spend(5e-5 + 3e-8 * len(labels))
+        self.run.spend(work_prices.KNOT_LABELS(len(labels)))
         before, after = self.leaders[low], self.leaders[high]
 
         fitter, ends = self.context.pieces, design.regressors[[before, after]]
 
         def exactly(joins: Joins) -> tuple[float, Floats]:
+            squared = design.problem.loss == "squared"
             self.run.spend(
-                4e-4 + (2e-8 if design.problem.loss == "squared" else 2e-7) * len(labels)
+                (work_prices.FIT_FROM_FACTORS if squared else work_prices.FIT_FROM_ROWS)(
+                    len(labels)
+                )
             )
             return fitter.fit(labels, factors, joins)
 
@@ -178,7 +182,7 @@ class Knots:
             if fitter.is_quick:
                 bound, guide = fitter.quick_bound(factors, labels[:0], joins, self.run.cutoff)
                 pieces = fitter.space.to_design(guide)
-                self.run.spend(5e-5 + 2e-8 * pieces.size**3)
+                self.run.spend(work_prices.ACTIVE_SET_BOUND(pieces.size**3))
             else:
                 bound, pieces = exactly(joins)
             if bound >= self.run.cutoff:

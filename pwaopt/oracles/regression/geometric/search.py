@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pwaopt.numerics.arrays import Ints
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import envelope_joins, offer_joined
 from pwaopt.oracles.regression.geometric import tree
@@ -121,14 +122,14 @@ class Search:
 
     def _offer(self, labels: Ints) -> None:
         context, best = self.context, self.run.objective
-        self.walk.charge(5e-4 + 1e-7 * len(labels))
+        self.walk.charge(work_prices.LEAF(len(labels)))
         if self.convex is not None:
             offer_joined(context, labels, np.array([self.convex]))
             return
         partition = context.boundaries.partition(*self._decided())
         if context.offer(partition) < best and partition and context.has_plain_boundaries:
             self.local.improve(self.design.gate_weights(partition), rounds=3)
-            self.walk.charge(2e-3 + 3e-7 * len(labels))
+            self.walk.charge(work_prices.POLISH(len(labels)))
 
     def _bound(self, labels: Ints | None, effort: int) -> float:
         """The settled rows' bound, with all that the compiled search leaves out.
@@ -145,11 +146,14 @@ class Search:
             enough = self.run.cutoff - merged if context.has_plain_boundaries else math.inf
             anchored = walk.labels_from(self.design.n_rows)
             bound = merged + context.pieces.quick_bound(walk.factors, anchored, joins, enough)[0]
-            walk.charge(4e-5 + 2e-8 * context.pieces.space.unknown.size**3)
+            walk.charge(work_prices.ACTIVE_SET_BOUND(context.pieces.space.unknown.size**3))
         else:
             labels = walk.labels_from(0) if labels is None else labels
             bound = merged + context.pieces.fit(labels, walk.factors, joins)[0]
-            walk.charge(3e-4 + (1e-8 if walk.rules.squared else 1.5e-7) * len(labels))
+            price = (
+                work_prices.FIT_FROM_FACTORS if walk.rules.squared else work_prices.FIT_FROM_ROWS
+            )
+            walk.charge(price(len(labels)))
         if context.has_plain_boundaries:
             return bound
         boundaries = context.boundaries
@@ -157,7 +161,7 @@ class Search:
             return float(least)
         before = boundaries.sphere.programs
         bound += boundaries.bound(*self._decided(), effort)
-        walk.charge(5e-5 + 3e-5 * (boundaries.sphere.programs - before))
+        walk.charge(work_prices.BOUNDARY_PROGRAMS(boundaries.sphere.programs - before))
         return bound
 
     def _decided(self) -> tuple[Ints, Ints]:

@@ -5,6 +5,7 @@ import numpy as np
 from pwaopt.core.regression.design import Design
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.simplex import first_tableau
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.geometric import cones, node, tree
 from pwaopt.oracles.regression.geometric.choices import MAX_SEARCHED_TOURNAMENT, choices_of
 from pwaopt.oracles.regression.subproblems.groups import group_rows
@@ -14,7 +15,6 @@ _MAX_DEPTH = 600
 _MAX_WEIGHTS = 160
 _TREE_NODES = 4_000_000
 _POOL_RAYS = 400_000
-_EFFORT_PER_SECOND = 6e9
 
 
 def can_walk(design: Design) -> bool:
@@ -84,21 +84,23 @@ class Walk:
     def advance(self, threshold: float, cutoff: float, work: float) -> int:
         """Search until the total work reaches `work`, at the latest."""
         state = (self.tree, self.path, self.program, self.groups, self.choices, self.scratch)
-        return tree.advance(*state, self.rules, threshold, cutoff, int(work * _EFFORT_PER_SECOND))
+        return tree.advance(
+            *state, self.rules, threshold, cutoff, int(work / work_prices.TREE_STEPS.each)
+        )
 
     def absolute_loss(self) -> float:
         """A lower bound on the settled rows' absolute loss, with free pieces."""
         design, owners = self.design, self.groups.of_row
-        self.charge(5e-5 + 6e-9 * design.table.size)
+        self.charge(work_prices.DEVIATIONS_BOUND(design.table.size))
         state = (owners, self.path.states, self.choices.modes, self._pieces)
         return settled_deviations(design.table, design.weights, *state)
 
     def charge(self, work: float) -> None:
-        self.path.trail[-1, 1] += int(work * _EFFORT_PER_SECOND)
+        self.path.trail[-1, 1] += int(work / work_prices.TREE_STEPS.each)
 
     @property
     def work(self) -> float:
-        return float(self.path.trail[-1, 1] / _EFFORT_PER_SECOND)
+        return work_prices.TREE_STEPS(int(self.path.trail[-1, 1]))
 
     @property
     def nodes(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.run import Run
 
@@ -59,7 +60,7 @@ def _fewest_rows(problem: ERMProblem) -> int:
 
 def _evaluation_seconds(problem: ERMProblem) -> float:
     columns = problem.n_terms + len(problem.regress_columns) + problem.n_modes
-    return 8e-9 * len(problem.X) * columns
+    return work_prices.EVALUATION(len(problem.X) * columns)
 
 
 def _seconds_per_row(problem: ERMProblem) -> float:

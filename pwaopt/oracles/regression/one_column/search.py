@@ -5,6 +5,7 @@ import numpy as np
 from pwaopt.core.partition import Partition
 from pwaopt.core.regression.design import Design
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.one_column import segments
 from pwaopt.oracles.regression.subproblems.groups import Groups, group_rows
@@ -115,7 +116,7 @@ class OneColumn:
                 part = slice(start, start + _SLICE)
                 bounds = (ends[part], latest[ends[part]], ceilings[part])
                 steps = segments.extend(self.ladder, before, lows, *bounds, after, cuts)
-                self.run.spend(4e-9 * steps * self.ladder.factors[0].size)
+                self.run.spend(work_prices.SEGMENT_STEPS(steps * self.ladder.factors[0].size))
                 if len(ends) > _SLICE and self.run.exhausted():
                     return None
             before = after

@@ -1,0 +1,51 @@
+"""The price of each step of a search, in units of work.
+
+Without a time limit a search stops on a count of work rather than on the clock, so that the same
+input gives the same answer on every machine. A unit is about a second on one core;
+`python -m bench.work_prices` measures how near each route comes to that.
+"""
+
+from typing import NamedTuple
+
+
+class Price(NamedTuple):
+    """Calling a price with a step's size gives `fixed + each · size`."""
+
+    fixed: float
+    each: float = 0.0
+
+    def __call__(self, size: float = 0) -> float:
+        return self.fixed + self.each * size
+
+
+# Regression. Each comment says what the size is.
+EVALUATION = Price(0, 8e-9)  # rows × (terms + regressors + modes)
+TREE_STEPS = Price(0, 1 / 6e9)  # the compiled search's own count of operations
+LEAF = Price(5e-4, 1e-7)  # rows
+POLISH = Price(2e-3, 3e-7)  # rows
+FIT_FROM_FACTORS = Price(3e-4, 1e-8)  # rows
+FIT_FROM_ROWS = Price(3e-4, 1.5e-7)  # rows
+ACTIVE_SET_BOUND = Price(4e-5, 2e-8)  # coefficients, cubed
+DEVIATIONS_BOUND = Price(5e-5, 6e-9)  # entries of the table
+BOUNDARY_PROGRAMS = Price(5e-5, 3e-5)  # linear programs
+SEGMENT_STEPS = Price(0, 4e-9)  # merges × entries of a factor
+KNOT_BOXES = Price(1e-4, 6e-7)  # boxes × knots × ends of their blocks × lines
+KNOT_LABELS = Price(5e-5, 3e-8)  # rows
+REGRESSION_SOLVER_NODE = Price(1e-4, 5e-7)  # constraints
+
+# Planning.
+SAMPLING_ROUND = Price(1e-4)
+COMPILED_ROLLOUT = Price(2e-7, 9e-11)  # entries of the tables
+PYTHON_ROLLOUT = Price(0, 4e-7)  # scenarios × steps
+REPLAY_STEP = Price(1e-4, 5e-7)  # scenarios
+CONDENSING = Price(1.5e-5, 2e-9)  # entries of the program, and 15 more for each row
+INTERIOR_POINT_SETUP = Price(1.5e-5)
+INTERIOR_POINT_ROW = Price(4e-8, 8e-11)  # unknowns, squared; for each row in each iteration
+INTERIOR_POINT_ITERATION = Price(1e-6)
+SCENARIO_SETUP = Price(2e-4)
+BOX_ROUND = Price(2e-4, 1e-8)  # coordinates of the open boxes
+BOX_SETUP = Price(1e-4)
+BOX_BOUNDS = Price(0, 1e-6)  # boxes
+BOX_PATH_STEP = Price(0, 9e-11)  # entries of a step's tables × (8 + coordinates of the plan)
+PLANNING_SOLVER_SETUP = Price(0.02, 1e-4)  # constraints
+PLANNING_SOLVER_NODE = Price(2e-4, 4e-6)  # constraints
