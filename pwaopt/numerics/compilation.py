@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
+from numba.core.dispatcher import Dispatcher
 
 from pwaopt.numerics.clock import CLOCK
 from pwaopt.numerics.kernel_cache import enable_cache
@@ -25,33 +26,52 @@ _OPTIONS = {
 _STRICT = _OPTIONS | {"fastmath": False, "forceinline": False}
 
 
+def _compiled(function: Function, **options: Any) -> Any:
+    """`numba.njit`, without specialising on literals.
+
+    Numba gives the constants in a call such as ``rotate(factor, row, 0, True)`` types of their
+    own, and compiles the callee again for each value. Here they have their plain types, so a
+    function compiles once and kernels may pass constants freely.
+    """
+    compiled: Any = numba.njit(**options)(function)
+    if isinstance(compiled, Dispatcher):  # it is a plain function under NUMBA_DISABLE_JIT
+        resolve = compiled.get_call_template
+
+        def resolve_plain(args: Any, kws: dict[str, Any]) -> Any:
+            keywords = {name: types.unliteral(value) for name, value in kws.items()}
+            return resolve(tuple(map(types.unliteral, args)), keywords)
+
+        vars(compiled)["get_call_template"] = resolve_plain
+    return compiled
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk.
 
     Sums may be reordered, so that loops vectorise; infinities keep their meaning. Other threads
     run meanwhile, so that one can watch the clock.
     """
-    return cast(Function, enable_cache(numba.njit(nogil=True, **_OPTIONS)(function)))
+    return cast(Function, enable_cache(_compiled(function, nogil=True, **_OPTIONS)))
 
 
 def helper(function: Function) -> Function:
     """As `kernel`, for code that only other kernels call: it compiles faster."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _compiled(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
 def inner(function: Function) -> Function:
     """As `helper`, for hot code that allocates nothing: arrays are not reference-counted."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, _compiled(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
 
 
 def strict(function: Function) -> Function:
     """As `kernel`, with arithmetic as written. Every copy then rounds alike, so nothing need be
     inlined, and deep calls compile in half the time."""
-    return cast(Function, enable_cache(numba.njit(**_STRICT)(function)))
+    return cast(Function, enable_cache(_compiled(function, **_STRICT)))
 
 
 def strict_helper(function: Function) -> Function:
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_STRICT)(function))
+    return cast(Function, _compiled(function, no_cpython_wrapper=True, **_STRICT))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
