@@ -38,10 +38,11 @@ class Result(Generic[Solution]):
     limits: Mapping[str, float] = field(default_factory=dict)
     message: str = ""
     method: str = ""
-    solver: str = ""
+    solver: str | None = None
     seconds: float = 0.0
     nodes: int = 0
     warm_started: bool = False
+    route: str = ""
 
     def figures(self) -> dict[str, Any]:
         """Everything but the solution."""

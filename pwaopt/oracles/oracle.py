@@ -92,7 +92,7 @@ class Oracle:
             run.offer(solution)
         if (bound := getattr(answer, "bound", None)) is not None:
             run.prove(bound)
-        run.warm_started = warm
+        run.warm_started, run.route = warm, "external"
         checked = run.result()
         if not isinstance(answer, Result):
             return checked

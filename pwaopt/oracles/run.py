@@ -31,6 +31,8 @@ class Run(Generic[Solution]):
         self.limits: Mapping[str, float] = {}
         self.stop: Stop = "finished"
         self.message = ""
+        self.route = ""
+        self.solver: str | None = None
         self.nodes = 0
         self.work = 0.0
         self.warm_started = False
@@ -90,6 +92,7 @@ class Run(Generic[Solution]):
 
     def call(self, session: Session, limits: Limits, *, warm: bool = False) -> Answer:
         """Run a solver in the time that is left. Ctrl-C stops this run too."""
+        self.solver = self.options.solver
         answer = session.solve(limits._replace(seconds=self.seconds_left), warm=warm)
         self.nodes += answer.nodes
         if answer.termination == "interrupted":
@@ -130,10 +133,11 @@ class Run(Generic[Solution]):
             limits=self.limits,
             message=message,
             method=self.options.method,
-            solver=self.options.solver,
+            solver=self.solver,
             seconds=self.seconds,
             nodes=self.nodes,
             warm_started=self.warm_started,
+            route=self.route,
         )
 
     def _gap(self, objective: float, bound: float) -> float:

@@ -62,6 +62,7 @@ def solve_model(model: Any, **options: Any) -> Result[Any]:
     if not hasattr(model, "stated"):
         raise InputError("solve_model needs the model that pyomo_model gives for an ERMProblem")
     run: Run[Any] = Run(model.stated[0], Options(method="milp", **options))
+    run.route = "milp"
     solve_stated(model, run)
     return run.result()
 
