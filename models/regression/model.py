@@ -34,7 +34,7 @@ class Frame(NamedTuple):
     @property
     def unit(self) -> float:
         """The user's objective is the model's times this."""
-        return self.design.unit * self.noise ** (2 if self.design.problem.loss == "squared" else 1)
+        return self.design.unit * self.noise**self.design.problem.loss_function.power
 
 
 def regression_model(frame: Frame, *, regions: bool = True) -> Any:

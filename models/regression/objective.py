@@ -20,9 +20,12 @@ _HEAVIEST = 1e6
 def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: float) -> None:
     problem = design.problem
     reach = abs(design.regressors) @ box
-    named = isinstance(problem.loss, str)
-    _add_shares(model, design, reach, range(design.n_rows if named else 0, len(design.X)))
-    loss = _named_loss(model, design, reach, noise) if named else _own_loss(model, design)
+    slopes = problem.loss_function.slopes
+    _add_shares(model, design, reach, range(design.n_rows if slopes else 0, len(design.X)))
+    if slopes:
+        loss = _loss_of_errors(model, design, reach, noise, slopes)
+    else:
+        loss = _loss_of_shares(model, design)
     ridge = _ridge(model, design, box) if problem.ridge else 0
     model.objective = pyo.Objective(expr=loss + (ridge + _perturbation(model, design)) / unit)
 
@@ -44,8 +47,14 @@ def _ridge(model: Any, design: Design, box: Floats) -> Any:
     )
 
 
-def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
-    """z[i, k] = 1  ⇒  noise · error[i, o] ≥ |y[i, o] − θ[k, o] · x̄[i]|."""
+def _loss_of_errors(
+    model: Any, design: Design, reach: Floats, noise: float, slopes: tuple[float, float]
+) -> Any:
+    """Σ w[i] · error[i, o] ** power, for the loss's slopes (a, b) and r = y[i, o] − θ[k, o] · x̄[i]:
+
+    z[i, k] = 1  ⇒  noise · error[i, o] ≥ max(a·r, −b·r).
+    """
+    slope = dict(zip((1, -1), slopes, strict=True))
     y, big_m = design.targets.tolist(), (abs(design.targets) + reach[:, None]).tolist()
     rows = range(design.n_rows)
     model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
@@ -53,13 +62,9 @@ def _named_loss(model: Any, design: Design, reach: Floats, noise: float) -> Any:
     @constraint(model, rows, model.modes, model.outputs, SIGNS)
     def residual(m: Any, i: int, k: int, o: int, sign: int) -> Any:
         miss = y[i][o] - dot(design.regressors[i], m.theta, k, o)
-        return noise * m.error[i, o] >= sign * miss - big_m[i][o] * (1 - m.z[i, k])
+        return noise * m.error[i, o] >= slope[sign] * (sign * miss - big_m[i][o] * (1 - m.z[i, k]))
 
-    # With targets and pieces in [−1, 1], half the absolute loss is the 0-1 loss at its optimum.
-    weights = (
-        design.capped_weights(_HEAVIEST) / (2 if design.problem.loss == "zero_one" else 1)
-    ).tolist()
-    power = 2 if design.problem.loss == "squared" else 1
+    weights, power = design.capped_weights(_HEAVIEST).tolist(), design.problem.loss_function.power
     return sum(weights[i] * model.error[i, o] ** power for i, o in until_deadline(model.error))
 
 
@@ -79,14 +84,14 @@ def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:
         return sign * m.share[i, k, o] <= big_m[i] * m.z[i, k]
 
 
-def _own_loss(model: Any, design: Design) -> Any:
+def _loss_of_shares(model: Any, design: Design) -> Any:
     """Σ g_k(share, y) − (1 − z) g_k(0, y): each row pays its own mode's loss alone."""
     y, weights, total = design.targets.tolist(), design.weights.tolist(), 0
+    g = design.problem.loss_function.term
     for i, k, o in until_deadline(model.share):
         if i < design.n_rows:
-            g = design.problem.piece_loss(k)
             total += weights[i] * (
-                g(model.share[i, k, o], y[i][o]) - (1 - model.z[i, k]) * g(0.0, y[i][o])
+                g(model.share[i, k, o], y[i][o], k) - (1 - model.z[i, k]) * g(0.0, y[i][o], k)
             )
     return without_absolutes(model, total)
 

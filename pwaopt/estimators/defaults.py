@@ -12,6 +12,7 @@ import numpy as np
 
 from pwaopt.core.arrays import as_floats, as_table
 from pwaopt.core.errors import InputError
+from pwaopt.core.losses import loss_of
 from pwaopt.core.regression.checks import MAX_TERMS
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.encoding import Column, term_names, term_positions
@@ -48,8 +49,9 @@ def stated_problem(
     if weights.shape == y.shape[:1] == rows.shape[:1] and weights.any():
         # A row without weight must not help a mode to its least size.
         rows, y, stated["sample_weight"] = (part[weights != 0] for part in (rows, y, weights))
+    is_constant = loss_of(stated).predicts_signs
     matched = y.shape[:1] == rows.shape[:1]
-    if "regress_on" not in stated and stated.get("loss") != "zero_one" and matched:
+    if "regress_on" not in stated and not is_constant and matched:
         named = {j for name in ("shared", *_COLUMN_MAPS) for j in stated.get(name, ())}
         if stated.get("continuous"):
             named |= set(stated.get("split_on", range(len(names))))
@@ -58,7 +60,7 @@ def stated_problem(
             listed = ", ".join(names[j] for j in copies)
             notes.append(f"Rank loss: the pieces leave out {listed} (constant or collinear).")
     if "min_size" not in stated:
-        width = len(stated.get("regress_on", () if stated.get("loss") == "zero_one" else names))
+        width = len(stated.get("regress_on", () if is_constant else names))
         pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
         stated["min_size"] = 1 if pinned else least_rows(len(rows), width + 1, n_modes)
     return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
@@ -119,7 +121,7 @@ def settings_of(problem: ERMProblem) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "rows": len(problem.X),
         "n_modes": int(problem.n_modes),
-        "loss": problem.loss if isinstance(problem.loss, str) else "custom",
+        "loss": problem.loss_function.name,
         "min_size": problem.min_rows,
         "split_on": [names[j] for j in problem.split_columns],
         "regress_on": [names[j] for j in problem.regress_columns],

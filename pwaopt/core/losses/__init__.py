@@ -1,14 +1,36 @@
-"""Losses of a prediction against a target, entry by entry."""
+"""The losses of a regression problem, one to a file, and the table of their names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
-# A user's loss must work on floats and on Pyomo expressions alike.
-PieceLoss = Callable[[Any, Any], Any]
+from pwaopt.core.arrays import check_choice
+from pwaopt.core.errors import InputError
+from pwaopt.core.losses.absolute import AbsoluteLoss
+from pwaopt.core.losses.base import LossFunction
+from pwaopt.core.losses.custom import CustomLoss, PieceLoss
+from pwaopt.core.losses.squared import SquaredLoss
+from pwaopt.core.losses.zero_one import ZeroOneLoss
+
+# What a user may give as `loss`.
 Loss = str | PieceLoss | Sequence[PieceLoss]
 
-LOSSES: dict[str, PieceLoss] = {
-    "squared": lambda prediction, target: (prediction - target) ** 2,
-    "absolute": lambda prediction, target: abs(prediction - target),
-    "zero_one": lambda prediction, target: (1 - prediction * target) / 2,  # both are ±1
+LOSSES: dict[str, LossFunction] = {
+    loss.name: loss for loss in (SquaredLoss(), AbsoluteLoss(), ZeroOneLoss())
 }
+# The options of a problem that are parameters of one loss, and that loss's name.
+_PARAMETERS = {field.name: name for name, loss in LOSSES.items() for field in fields(loss)}
+
+
+def loss_of(options: Mapping[str, Any]) -> LossFunction:
+    """The loss that these options of `ERMProblem` state."""
+    loss = options.get("loss", "squared")
+    parameters = {name: options[name] for name in _PARAMETERS if options.get(name) is not None}
+    if isinstance(loss, str):
+        check_choice(loss, "loss", LOSSES)
+    for name in parameters:
+        if loss != _PARAMETERS[name]:
+            raise InputError(f"{name} needs loss={_PARAMETERS[name]!r}")
+    if isinstance(loss, str):
+        return replace(LOSSES[loss], **parameters)
+    return CustomLoss.of(loss, options.get("n_modes"))

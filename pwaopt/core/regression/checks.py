@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sized
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
-from pwaopt.core.losses import LOSSES
 from pwaopt.core.partition import KINDS
 from pwaopt.core.perturbations import Anchors, Linear
 
@@ -38,7 +37,6 @@ def check_options(problem: ERMProblem) -> None:
         if getattr(problem, name) is not None:
             check_amount(getattr(problem, name), name, positive=True)
     check_amount(problem.ridge, "ridge")
-    _check_loss(problem)
     _check_slope_options(problem)
     if problem.feature_names is not None and len(problem.feature_names) != problem.X.shape[1]:
         raise InputError(f"feature_names must name the {problem.X.shape[1]} columns of X")
@@ -70,7 +68,8 @@ def check_size(problem: ERMProblem) -> None:
 
 def check_rules(problem: ERMProblem) -> None:
     """Options that need, or exclude, one another."""
-    own_loss = not isinstance(problem.loss, str)
+    loss = problem.loss_function
+    own_loss = not loss.has_fit
     plain_regions = problem.partition == "argmax" and problem.degree == 1
     split = set(problem.split_columns)
     ordered = any(problem.regress_columns[j] in split for j in problem.directions)
@@ -90,20 +89,14 @@ def check_rules(problem: ERMProblem) -> None:
         "separation cannot exceed 2, since boundaries have max-norm 1": (
             (problem.separation or 0) > 2
         ),
-        "loss 'zero_one' needs constant pieces, and targets that are -1 or 1": (
-            problem.loss == "zero_one" and (problem.regress_columns or (abs(problem.y) != 1).any())
-        ),
+        f"loss {loss.name!r} needs constant pieces": loss.predicts_signs
+        and problem.regress_columns,
         "continuous needs affine argmax regions, on columns that the pieces regress on": (
             problem.continuous and not (plain_regions and split <= set(problem.regress_columns))
         ),
-        "continuous needs squared or absolute loss, and no margin, separation or perturbation": (
-            problem.continuous
-            and (
-                problem.loss not in ("squared", "absolute")
-                or problem.margin
-                or problem.separation
-                or problem.perturbation
-            )
+        f"continuous excludes {loss.name} loss": problem.continuous and not loss.is_residual,
+        "continuous excludes a margin, separation or perturbation": (
+            problem.continuous and (problem.margin or problem.separation or problem.perturbation)
         ),
         "continuous needs a single output": problem.continuous and problem.targets.shape[1] > 1,
         "monotone in a split column needs continuous=True, or the fit could jump back: "
@@ -112,17 +105,8 @@ def check_rules(problem: ERMProblem) -> None:
     for message, broken in rules.items():
         if broken:
             raise InputError(message)
+    loss.check_targets(problem.targets)
     _check_perturbation(problem)
-
-
-def _check_loss(problem: ERMProblem) -> None:
-    loss = problem.loss
-    if isinstance(loss, str):
-        check_choice(loss, "loss", LOSSES)
-    elif not callable(loss) and not (
-        isinstance(loss, Sequence) and len(loss) == problem.n_modes and all(map(callable, loss))
-    ):
-        raise InputError("loss must be a name, a function, or one function for each mode")
 
 
 def _check_slope_options(problem: ERMProblem) -> None:

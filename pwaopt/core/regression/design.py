@@ -27,7 +27,7 @@ class Design:
     """
 
     def __init__(self, problem: ERMProblem, *, conditioned: bool = False) -> None:
-        self.problem = problem
+        self.problem, loss = problem, problem.loss_function
         self.n_rows = len(problem.X)
         self.X, targets, self.weights = problem.X, problem.targets, problem.weights
         if isinstance(anchors := problem.perturbation, Anchors):
@@ -42,7 +42,7 @@ class Design:
         self.origin = centre_of(regressors)
         self.spread = spread_of(regressors - self.origin)
         self.level, self.height = np.zeros(targets.shape[1]), 1.0
-        if problem.loss in ("squared", "absolute"):
+        if loss.is_residual:
             self.level = centre_of(problem.targets)
             self.height = float(spread_of((problem.targets - self.level).reshape(-1, 1))[0])
         self.width = len(self.origin) + 1
@@ -52,11 +52,11 @@ class Design:
         positive = self.weights[self.weights > 0]
         typical = float(np.quantile(positive, 0.5, method="lower")) if len(positive) else 1.0
         self.weights = self.weights / typical
-        self.unit = typical * self.height ** (2 if problem.loss == "squared" else 1)
+        self.unit = typical * self.height**loss.power
         # The table's regressors are the scaled ones times this, if there is one.
         self.mixing: Floats | None = None
-        self.heaviest = 1e14 if problem.loss == "squared" else 1e7
-        if conditioned and isinstance(problem.loss, str):
+        self.heaviest = 1e7**loss.power
+        if conditioned and loss.has_fit:
             self.weights = self.capped_weights(self.heaviest)
         if conditioned and problem.has_free_pieces and not problem.continuous:
             self._tell_regressors_apart()
@@ -144,7 +144,7 @@ class Design:
             pieces = pieces @ self.mixing.T
         pieces = self.height * pieces / with_ones(self.spread)
         pieces[:, :, -1] += self.level
-        if problem.loss == "zero_one":
+        if problem.loss_function.predicts_signs:
             pieces = np.where(pieces < 0, -1.0, 1.0)
         # Rounding in the change of units must not carry a slope past its bound.
         pieces[:, :, :-1] = pieces[:, :, :-1].clip(problem.lower[:-1], problem.upper[:-1])

@@ -50,7 +50,7 @@ def margin_of(partition: Partition, rows: Floats, *, rescale: bool) -> float:
 
 def _pieces_hold(problem: ERMProblem, function: PWAFunction) -> bool:
     values = function.coefficients
-    if problem.loss == "zero_one":
+    if problem.loss_function.predicts_signs:
         return bool((abs(values) == 1).all())
     excess = np.maximum(problem.lower - values, values - problem.upper)
     slack = TOLERANCE * abs(values)

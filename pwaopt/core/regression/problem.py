@@ -11,7 +11,8 @@ import numpy as np
 from pwaopt.core.arrays import as_floats, as_table, check_not_mask
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses import LOSSES, Loss, PieceLoss
+from pwaopt.core.losses import Loss, loss_of
+from pwaopt.core.losses.custom import PieceLoss
 from pwaopt.core.partition import MatchRule, matches, rule_table
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.checks import check_options, check_rules, check_size
@@ -63,9 +64,10 @@ class ERMProblem:
         if self.sample_weight is not None:
             self.weights = self.sample_weight = as_floats(self.sample_weight, "sample_weight")
         check_options(self)
+        self.loss_function = loss_of(vars(self))
 
         everything = range(self.X.shape[1])
-        constant = () if self.loss == "zero_one" else everything
+        constant = () if self.loss_function.predicts_signs else everything
         self.split_columns = self._columns(self.split_on, "split_on", everything)
         self.regress_columns = self._columns(self.regress_on, "regress_on", constant)
         self.shared_slopes = self._slopes(self.shared, "shared")
@@ -115,15 +117,10 @@ class ERMProblem:
         """Each row's loss, summed over outputs and not weighted."""
         modes = solution.partition.modes(self.X) if modes is None else modes
         values = solution.values(self.X, modes)
-        if isinstance(self.loss, str):
-            return np.asarray(LOSSES[self.loss](values, self.targets).sum(axis=1))
-        rows = zip(modes.tolist(), values.tolist(), self.targets.tolist(), strict=True)
-        return np.array([sum(map(self.piece_loss(k), f, y)) for k, f, y in rows], dtype=float)
+        return self.loss_function.row_losses(values, self.targets, modes)
 
     def piece_loss(self, mode: int) -> PieceLoss:
-        if isinstance(self.loss, str):
-            return LOSSES[self.loss]
-        return self.loss if callable(self.loss) else self.loss[mode]
+        return lambda prediction, target: self.loss_function(prediction, target, mode)
 
     def own_slopes(self, pieces: Floats, in_use: Bools) -> Floats:
         """The slopes that the ridge penalty sees: a shared one counts once."""
@@ -194,30 +191,22 @@ class ERMProblem:
     @property
     def interchangeable(self) -> bool:
         """Whether relabelling the modes leaves the objective as it is."""
-        one_loss = isinstance(self.loss, str) or callable(self.loss)
+        one_loss = not self.loss_function.differs_by_mode
         return one_loss and self.partition == "argmax" and not isinstance(self.perturbation, Linear)
 
     @cached_property
     def constant_loss(self) -> float:
         """The loss of the best constant, which sets the scale of a loss near zero."""
-        if not len(self.X) or not isinstance(self.loss, str):
-            return float(len(self.X))
-        name, centre = ("squared", np.mean) if self.loss == "squared" else ("absolute", np.median)
-        losses = LOSSES[name](centre(self.targets, axis=0), self.targets)
-        # A constant target is still fitted only to rounding.
-        rounding = LOSSES[name](0.0, (1e-7 if name == "squared" else 1e-2) * self.targets)
-        return float(
-            self.weights @ (losses if np.ptp(self.targets, axis=0).any() else rounding).sum(1)
-        )
+        return self.loss_function.constant_loss(self.targets, self.weights) if len(self.X) else 0.0
 
     @cached_property
     def typical_loss(self) -> float:
         """As `constant_loss`, for typical rows: extreme targets and weights do not raise it."""
-        if not len(self.X) or not isinstance(self.loss, str):
+        if not len(self.X) or not self.loss_function.has_fit:
             return self.constant_loss
         weights = self.weights[self.weights > 0]
         weight = len(weights) * np.quantile(weights, 0.5, method="lower")
-        size = self._typical_deviation ** (2 if self.loss == "squared" else 1)
+        size = self._typical_deviation**self.loss_function.power
         return min(self.constant_loss, float(weight * size))
 
     @cached_property
@@ -232,7 +221,7 @@ class ERMProblem:
 
     def _is_exact(self, solution: PWAFunction) -> bool:
         """Whether each row's residual is only rounding, at the size of its own target."""
-        if self.ridge or not isinstance(self.loss, str):
+        if self.ridge or not self.loss_function.has_fit:
             return False
         misses = abs(solution.values(self.X, solution.partition.modes(self.X)) - self.targets)
         rounding = 1e-11 * self._typical_deviation + 1e-14 * abs(self.targets)
@@ -251,7 +240,7 @@ class ERMProblem:
 
     def _box(self) -> tuple[Floats, Floats]:
         """Bounds on each slope and the intercept, the same for all modes and outputs."""
-        bound = 1.0 if self.loss == "zero_one" else self.coef_bound or math.inf
+        bound = 1.0 if self.loss_function.predicts_signs else self.coef_bound or math.inf
         upper = np.full(len(self.regress_columns) + 1, float(bound))
         lower = -upper
         stated = (self.slope_bounds or {}).values()

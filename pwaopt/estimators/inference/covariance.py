@@ -64,7 +64,7 @@ def standard_errors(
 
     errors = np.full(function.pieces.shape, np.nan)
     for output, residual in enumerate(residuals.T if freedom > 0 else ()):
-        if problem.loss == "absolute":
+        if problem.loss_function.is_piecewise_linear:
             local = density_weights(residual, rank)
             slope = gram(weights * (local if robust else local.mean()))
             outer = pinvh(2 * slope, rtol=RANK_TOLERANCE)

@@ -88,8 +88,7 @@ class Summary:
 
 
 def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: float) -> Summary:
-    if problem.loss not in ("squared", "absolute"):
-        raise InputError("a summary needs squared or absolute loss")
+    problem.loss_function.require_likelihood("a summary")
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     function = model.function
@@ -131,7 +130,7 @@ def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: f
     thresholds = pd.DataFrame(intervals, columns=list(Threshold._fields))
     notes = _notes(problem, model, robust=robust, open_ended=bool(np.isnan(errors).any()))
     if left > 1e-12 * total and is_dependent(residuals):
-        covered = robust and problem.loss == "squared"
+        covered = robust and problem.loss_function.is_least_squares
         notes.append(
             f"Consecutive residuals are correlated ({serial_correlation(residuals):.2f}). "
             + (

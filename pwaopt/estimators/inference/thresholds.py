@@ -8,7 +8,6 @@ from scipy.stats import f as f_distribution
 
 from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses import LOSSES
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.inference.covariance import density_weights
 from pwaopt.estimators.regions import Cut, cuts, has_thresholds
@@ -64,7 +63,7 @@ def threshold_intervals(
 
 def _noise(problem: ERMProblem, rows: _Rows, freedom: int) -> float:
     """What a rise in the loss is divided by, to be a likelihood ratio."""
-    if problem.loss == "absolute":
+    if problem.loss_function.is_piecewise_linear:
         density = density_weights(rows.residuals.ravel(), len(rows.q) - freedom).mean()
         return float(rows.weights.mean() / (4 * density))
     floor = 1e-14 * problem.typical_loss
@@ -85,12 +84,12 @@ def _jump(
     count = len(rows.q)
     below, above = (function.values(rows.X, np.full(count, k)) for k in (cut.below, cut.above))
     boxed = np.isfinite([problem.lower, problem.upper]).any()
-    if problem.loss == "squared" and not (boxed or problem.shared or problem.ridge):
+    loss = problem.loss_function
+    if loss.is_least_squares and not (boxed or problem.shared or problem.ridge):
         design = _standardised(rows.X[:, function.regress_on])
         left = _running_loss(design, rows.targets - below, rows.weights)
         right = _running_loss(design[::-1], (rows.targets - above)[::-1], rows.weights[::-1])
     else:
-        loss = LOSSES[str(problem.loss)]
         left = np.cumsum(rows.weights * loss(below, rows.targets).sum(axis=1))
         right = np.cumsum((rows.weights * loss(above, rows.targets).sum(axis=1))[::-1])
     # losses[i] is that of cutting after row i.
@@ -99,7 +98,7 @@ def _jump(
     allowed = (np.diff(rows.q) > 0) & (np.minimum(sizes, count - sizes) >= problem.min_rows)
     if not allowed.any():
         return float(rows.q[0]), float(rows.q[-1])
-    if robust and problem.loss == "squared":
+    if robust and loss.is_least_squares:
         noise = _noise_at(rows, cut.value, np.square(above - below).sum(axis=1)) or noise
     critical = -2 * math.log(1 - math.sqrt(level))
     accepted = np.flatnonzero(allowed & (losses <= losses[allowed].min() + critical * noise))
@@ -145,7 +144,7 @@ def _knot(
         return np.asarray(explained / np.where(free > 1e-11 * length, free, np.inf))
 
     noise = _noise(problem, rows, freedom)
-    if problem.loss == "absolute":
+    if problem.loss_function.is_piecewise_linear:
         noise = noise**2 * 4 / rows.weights.mean()  # the median's variance, in a mean's terms
         left = _as_least_squares(rows, root, basis, noise)
     elif robust:

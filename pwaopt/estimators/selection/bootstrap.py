@@ -43,8 +43,7 @@ def one_more_mode(
     from scipy.signal import lfilter
 
     check_count(draws, "draws", least=19)
-    if problem.loss not in ("squared", "absolute"):
-        raise InputError("the test needs squared or absolute loss")
+    problem.loss_function.require_likelihood("the test")
     modes, floor = null.n_modes, EXACT * problem.typical_loss + 1e-300
     if len(problem.X) < (modes + 1) * problem.min_rows:
         needed = (modes + 1) * problem.min_rows

@@ -63,7 +63,11 @@ def quick_method(problem: ERMProblem, method: str) -> str:
     """The method for one of many solves: exact only where that is as fast as searching."""
     constrained = problem.continuous or problem.shared or problem.ridge or problem.margin
     boxed = np.isfinite([problem.lower, problem.upper]).any()
-    easy = problem.n_terms == 1 and problem.loss == "squared" and not (constrained or boxed)
+    easy = (
+        problem.n_terms == 1
+        and problem.loss_function.is_least_squares
+        and not (constrained or boxed)
+    )
     return "auto" if easy and problem.interchangeable and method != "local" else "local"
 
 
@@ -84,8 +88,8 @@ class Selection:
 
     def __post_init__(self) -> None:
         check_choice(self.criterion, "criterion", CRITERIA)
-        if self.criterion == "bic" and self.problem.loss not in ("squared", "absolute"):
-            raise InputError("BIC needs squared or absolute loss: choose the criterion cv")
+        if self.criterion == "bic":
+            self.problem.loss_function.require_likelihood("BIC", ": choose the criterion cv")
         self._began = time.perf_counter()
         self._fold_fits: dict[tuple[Split, int], list[Result[PWAFunction]]] = {}
         self._held_out = [] if self.criterion == "bic" else list(self._folds())

@@ -1,12 +1,13 @@
 """A regression instance: its rows written out, named in a table, or drawn from a recipe."""
 
 from dataclasses import fields
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pwaopt.core.arrays import check_choice, plain
 from pwaopt.core.errors import InputError
+from pwaopt.core.losses import LOSSES
 from pwaopt.core.planted import TEST_ROWS, planted
 from pwaopt.core.regression.checks import MAX_CELLS
 from pwaopt.core.regression.problem import ERMProblem
@@ -14,6 +15,10 @@ from pwaopt.files.schema import Count, Index, Instance, Matrix, Number, Schema, 
 
 Amount = Annotated[Number, Field(ge=0)]
 Columns = list[Index | str]
+if TYPE_CHECKING:
+    LossName = str
+else:
+    LossName = Literal[*LOSSES]
 
 
 class Recipe(Schema):
@@ -46,7 +51,7 @@ class File(Instance):
     holds: ClassVar[str] = "ERMProblem"
 
     n_modes: Count
-    loss: Literal["squared", "absolute", "zero_one"] = "squared"
+    loss: LossName = "squared"
     partition: Literal["argmax", "tournament"] = "argmax"
     degree: Count = 1
     split_on: Columns | None = None
@@ -76,7 +81,7 @@ class File(Instance):
 
     @classmethod
     def of(cls, problem: ERMProblem, /) -> Self:
-        if problem.perturbation or problem.rule or not isinstance(problem.loss, str):
+        if problem.perturbation or problem.rule or problem.loss_function.name not in LOSSES:
             raise InputError("a problem with a perturbation, a rule or its own loss has no file")
         content = {name: plain(getattr(problem, name)) for name in _OPTIONS}
         for name in ("slope_bounds", "monotone"):

@@ -35,7 +35,7 @@ class Context:
     @property
     def floor(self) -> float:
         """A lower bound that needs no search."""
-        if not isinstance(self.problem.loss, str):
+        if not self.problem.loss_function.has_fit:
             return -math.inf
         on_boundaries = abs(self.boundaries.cost).sum() if self.problem.unit_boundaries else 0.0
         return self.pieces.floor - float(on_boundaries)
@@ -53,7 +53,7 @@ class Context:
         return self.run.offer(self.design.function(partition, pieces[: partition.n_modes]))
 
     def fit(self, labels: Ints) -> Floats | None:
-        if isinstance(self.problem.loss, str):
+        if self.problem.loss_function.has_fit:
             return self.pieces.fit(labels)[1]
         from pwaopt.oracles.regression.milp import fit_by_solver
 

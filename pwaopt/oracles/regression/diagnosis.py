@@ -30,7 +30,7 @@ def rank_note(design: Design) -> str:
 def rounding_of_weights(design: Design) -> float:
     """How far rounding in rows of extreme weight can lift a bound."""
     heavy = design.weights[design.weights > design.heaviest].sum()
-    return float(design.unit * heavy * RESOLUTION ** (2 if design.problem.loss == "squared" else 1))
+    return float(design.unit * heavy * RESOLUTION**design.problem.loss_function.power)
 
 
 def is_resolved(design: Design) -> bool:

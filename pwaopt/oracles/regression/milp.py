@@ -212,10 +212,10 @@ def _box_around(context: Context, box: float) -> float:
 def _noise(context: Context) -> float:
     """Three typical residuals of the best solution so far, on scaled data."""
     best, design = context.run.solution, context.design
-    if best is None or not design.n_rows or design.problem.loss not in ("squared", "absolute"):
+    loss = design.problem.loss_function
+    if best is None or not design.n_rows or not loss.is_residual:
         return 1.0
-    loss = design.problem.row_losses(best).mean()
-    residual = math.sqrt(loss) if design.problem.loss == "squared" else loss
+    residual = design.problem.row_losses(best).mean() ** (1 / loss.power)
     return float(np.clip(3 * residual / design.height, 1e-3, 1.0))
 
 

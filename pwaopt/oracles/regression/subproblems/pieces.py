@@ -7,7 +7,7 @@ import numpy as np
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import PieceSpace
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.constrained_fits import Fitting, fit_absolute, fit_squared, shortest_solution
+from pwaopt.numerics.constrained_fits import Fitting, shortest_solution
 from pwaopt.numerics.givens import equivalent_rows, factors_of
 from pwaopt.oracles.regression.subproblems.active_sets import Layout, constrained_bound
 
@@ -30,10 +30,11 @@ _FAR = 1e5
 
 
 class Pieces:
-    """For the named losses. Only a solver can fit pieces to a user's own."""
+    """Fits and bounds for a loss that has a fit of its own. `costs` takes any loss."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.problem = design, design.problem
+        self.loss = design.problem.loss_function
         self.space = space = PieceSpace(design)
         self.free = self.problem.has_free_pieces
         # The fits charge every mode its ridge. One without rows gets this least charge back.
@@ -42,7 +43,7 @@ class Pieces:
         self._refund = design.targets.shape[1] * float(charges.sum())
         self._refund *= not self.problem.counts_every_mode
         self.is_quick = (
-            self.problem.loss == "squared"
+            self.loss.is_least_squares
             and space.unknown.size <= _MOST_QUICK
             and max(design.regressors.max(initial=0), -design.regressors.min(initial=0)) < _FAR
         )
@@ -64,9 +65,9 @@ class Pieces:
         """
         design = self.design
         linear, unsettled = self._linear(labels[design.n_rows :])
-        if self.problem.loss == "zero_one":
-            bound, pieces = self._signs(labels, linear)
-        elif self.problem.loss == "squared":
+        if known := self.loss.fit_in_closed_form(design.targets, design.weights, labels, linear):
+            bound, pieces = known
+        elif self.loss.is_least_squares:
             if factors is None:
                 factors = factors_of(
                     design.table, design.weights, labels, len(linear), design.width
@@ -113,15 +114,10 @@ class Pieces:
 
     def costs(self, pieces: Floats, rows: Ints) -> Floats:
         """What each of these rows would cost in each mode, in the design's units."""
-        design, problem = self.design, self.problem
+        design = self.design
         values = np.einsum("ij,koj->kio", design.regressors[rows], pieces)
         targets = design.targets[rows]
-        losses = [
-            problem.piece_loss(k)(value, targets)
-            if isinstance(problem.loss, str)
-            else np.vectorize(problem.piece_loss(k), otypes=[float])(value, targets)
-            for k, value in enumerate(values)
-        ]
+        losses = [self.loss(value, targets, k) for k, value in enumerate(values)]
         costs = np.sum(losses, axis=2).T * design.weights[rows, None]
         anchors = self.space.anchors[rows[rows >= design.n_rows] - design.n_rows]
         costs[rows >= design.n_rows] = np.einsum(
@@ -129,20 +125,11 @@ class Pieces:
         )
         return np.asarray(costs)
 
-    def _signs(self, labels: Ints, linear: Floats) -> tuple[float, Floats]:
-        """Under 0-1 loss a mode that predicts s costs Σ w(1 − sy)/2 + linear·s."""
-        design, settled = self.design, labels >= 0
-        weights = design.weights[settled]
-        slopes = linear[:, :, 0].copy()
-        np.add.at(slopes, labels[settled], -weights[:, None] * design.targets[settled] / 2)
-        bound = slopes.shape[1] * weights.sum() / 2 - abs(slopes).sum()
-        return float(bound), np.where(slopes > 0, -1.0, 1.0)[:, :, None]
-
     def _fit_blocks(
         self, blocks: list[tuple[Floats, Floats]], linear: Floats, joins: Joins | None
     ) -> tuple[float, Floats]:
         """Fit the modes one by one or, where that is cheap or needed, all together."""
-        space, squared = self.space, self.problem.loss == "squared"
+        space, squared = self.space, self.loss.is_least_squares
         modes = np.arange(len(blocks))
         together = joins or self.problem.shared_slopes or (squared and space.unknown.size <= 24)
         bound, pieces = 0.0, np.empty_like(linear)
@@ -150,7 +137,7 @@ class Pieces:
             for output in range(linear.shape[1]):
                 own = [blocks[k] for k in batch]
                 fitting = self._fitting(own, output, linear[batch, output], joins)
-                least, theta = (fit_squared if squared else fit_absolute)(fitting)
+                least, theta = self.loss.fit(fitting)
                 bound, pieces[batch, output] = bound + least, theta[space.unknown[: len(batch)]]
         return bound, space.to_design(pieces.clip(space.lower, space.upper))
 

@@ -6,12 +6,20 @@ a linear term, since |r| ≥ ±r, gives a bound from a narrow band of rows (Port
 
 import numpy as np
 
+from pwaopt.core.regression.design import Design
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import helper, kernel
 from pwaopt.numerics.least_deviations import least_deviations
 
 # The first band, as a share of the mean deviation, and the rows from which a band pays.
 _BAND, _MANY = 0.15, 600
+
+
+def settled_bound(
+    design: Design, owners: Ints, states: Ints, modes_of: Ints, pieces: Floats
+) -> float:
+    """A lower bound on the settled rows' piecewise-linear loss, with free pieces."""
+    return settled_deviations(design.table, design.weights, owners, states, modes_of, pieces)
 
 
 @kernel
