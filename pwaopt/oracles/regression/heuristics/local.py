@@ -1,5 +1,8 @@
 """The local search: find regions by least squares, then adapt them to the problem as stated."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import islice, permutations
 
@@ -16,6 +19,21 @@ from pwaopt.oracles.regression.one_column.search import midway
 
 _ROUNDS = 8
 _RELABELLINGS = 6
+_CALLER_RESTARTS = ContextVar("caller_restarts", default=False)
+
+
+@contextmanager
+def caller_restarts() -> Iterator[None]:
+    """Inside this block, a warm start is never followed by a cold search.
+
+    It is for a caller that solves a sequence of problems and schedules cold starts of its own,
+    which would otherwise pay for both.
+    """
+    token = _CALLER_RESTARTS.set(True)
+    try:
+        yield
+    finally:
+        _CALLER_RESTARTS.reset(token)
 
 
 class LocalSearch:
@@ -31,6 +49,7 @@ class LocalSearch:
         self, warm: PWAFunction | None = None, patience: int = 0, *, doubt_warm: bool = False
     ) -> None:
         """With `doubt_warm`, a warm start that may be stuck is followed by a cold search."""
+        doubt_warm = doubt_warm and not _CALLER_RESTARTS.get()
         patience = patience or (6 if self.design.n_rows < 400 else 12)
         problem, rows = self.problem, self.argmax_rows
         if problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1:
