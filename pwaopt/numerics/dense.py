@@ -24,38 +24,6 @@ def add_outer(gram: Floats, rows: Floats, i: int, weight: float) -> None:
 
 
 @inner
-def eliminate(matrix: Floats, pivots: int, ridge: float) -> float:
-    """Gaussian elimination on the upper triangle of a symmetric matrix, in place.
-
-    Returns the trace of what is left: for a Gram matrix, the residual sum of squares. The ridge
-    makes this fit for heuristics only, never for a bound.
-    """
-    size = len(matrix)
-    for a in range(pivots):
-        matrix[a, a] = max(matrix[a, a], 0.0) + ridge
-        for b in range(a + 1, size):
-            factor = matrix[a, b] / matrix[a, a]
-            for c in range(b, size):
-                matrix[b, c] -= factor * matrix[a, c]
-    left = 0.0
-    for a in range(pivots, size):
-        left += matrix[a, a]
-    return max(left, 0.0)
-
-
-@inner
-def back_substitute(matrix: Floats, solutions: Floats) -> None:
-    """After `eliminate`, solve for each column beyond the pivots."""
-    count, pivots = solutions.shape
-    for column in range(count):
-        for a in range(pivots - 1, -1, -1):
-            value = matrix[a, pivots + column]
-            for b in range(a + 1, pivots):
-                value -= matrix[a, b] * solutions[column, b]
-            solutions[column, a] = value / matrix[a, a]
-
-
-@inner
 def heapify(keys: Floats, items: Ints, size: int) -> None:
     for place in range(size // 2 - 1, -1, -1):
         _sink(keys, items, size, place)

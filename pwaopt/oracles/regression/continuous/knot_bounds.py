@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.cholesky import back_substitute, eliminate
 from pwaopt.numerics.compilation import helper, kernel
-from pwaopt.numerics.dense import back_substitute, copy, eliminate
+from pwaopt.numerics.dense import copy
 from pwaopt.numerics.givens import merge
 
 BOUND, ESTIMATE, WIDEST = range(3)

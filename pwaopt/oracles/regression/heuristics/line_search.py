@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.cholesky import eliminate
 from pwaopt.numerics.compilation import inner, kernel
-from pwaopt.numerics.dense import add_outer, copy, eliminate, heapify, pop
+from pwaopt.numerics.dense import add_outer, copy, heapify, pop
 from pwaopt.oracles.regression.heuristics.mixture import GRAM_RIDGE
 
 # A long search refits at about this many of its crossings.

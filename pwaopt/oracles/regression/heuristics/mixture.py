@@ -3,8 +3,9 @@
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.cholesky import back_substitute, eliminate
 from pwaopt.numerics.compilation import helper, kernel
-from pwaopt.numerics.dense import add_outer, back_substitute, copy, eliminate
+from pwaopt.numerics.dense import add_outer, copy
 
 # A mode whose score trails by this much has no say in a row.
 _NEGLIGIBLE = 9.0
