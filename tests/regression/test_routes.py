@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 
-from pwaopt import ERMProblem
+from pwaopt import ERMProblem, Oracle, pyomo_model, solve, solve_model
 from pwaopt.oracles.options import Options
+from pwaopt.oracles.regression.routes import ROUTES
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
 
@@ -21,3 +23,37 @@ def test_a_table_runs_shortcuts_until_a_final_route_or_a_proof():
 
     assert ran(lambda run: None) == (["shortcut", "last"], "last")
     assert ran(lambda run: run.prove(np.inf)) == (["shortcut"], "shortcut")
+
+
+def noise(columns, n_modes=2, **options):
+    rng = np.random.default_rng(0)
+    return ERMProblem(rng.normal(size=(9, columns)), rng.normal(size=9), n_modes, **options)
+
+
+CASES = {
+    "local": ("local", noise(2)),
+    "milp": ("milp", noise(1, loss="absolute", coef_bound=5)),
+    "free_knots": ("auto", noise(1, continuous=True)),
+    "one_column": ("auto", noise(1)),
+    "segment_bound": (
+        "auto",
+        ERMProblem(np.c_[:12.0], np.r_[0:6, 50:56], 2, degree=2),
+    ),
+    "one_region": ("auto", noise(2, 1)),
+    "envelopes": ("auto", noise(2, continuous=True)),
+    "geometric": ("auto", noise(2)),
+}
+
+
+@pytest.mark.parametrize("route", sorted({route.name for route in ROUTES}))
+def test_a_result_names_its_route_and_only_a_solver_that_ran(route):
+    method, problem = CASES[route]
+    result = solve(problem, method)
+    assert (result.route, result.solver) == (route, "highs" if route == "milp" else None)
+
+
+def test_a_users_model_and_a_users_oracle_have_routes():
+    result = solve_model(pyomo_model(CASES["milp"][1]))
+    assert (result.route, result.solver) == ("milp", "highs")
+    result = Oracle(lambda problem, _: solve(problem).solution)(noise(1))
+    assert (result.route, result.solver) == ("external", None)

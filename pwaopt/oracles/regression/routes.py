@@ -1,7 +1,8 @@
-"""Which route each method takes on a regression problem."""
+"""The routes for regression problems. `ROUTES`, at the end, is their table."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from pwaopt.oracles.regression.geometric.state import can_walk
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.one_column.search import OneColumn
+from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.watchdog import watched
 
@@ -25,45 +27,54 @@ _MOST_SEGMENTS = 7
 _LONG_STEPS = 500_000
 
 
+@dataclass
+class RouteInput:
+    """What every route is given.
+
+    On a large problem a route runs in the watchdog's thread. Solvers keep the time limit and hear
+    Ctrl-C by themselves, but only in the caller's thread, so a route leaves them to `solver_step`.
+    """
+
+    problem: ERMProblem
+    run: Run[PWAFunction]
+    context: Context
+    warm: PWAFunction | None
+    solver_step: Callable[[Context], None] | None = None
+
+
 def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> None:
-    warm, method = _usable(problem, warm_start), run.options.method
-    run.warm_started = warm is not None
+    """Follow `ROUTES`, under the watchdog if a single step could overrun the time limit."""
+    warm = _usable(problem, warm_start)
+    run.warm_started, run.route = warm is not None, "local"
     if warm is not None:
         run.offer(warm)
-    is_named = isinstance(problem.loss, str)
-    needs_solver = not is_named or (problem.partition != "argmax" and problem.margin)
-    is_watched = is_named and _has_long_steps(problem)
-    prepared: list[Context] = []
+    is_watched = isinstance(problem.loss, str) and _has_long_steps(problem)
+    needs_early_solution = is_watched and run.options.time_limit is not None
+    task: RouteInput | None = None
 
     def search(own: Run[PWAFunction]) -> None:
-        if is_watched and own.options.time_limit is not None:
+        nonlocal task
+        if needs_early_solution:
             offer_from_sample(problem, own, _start)
-        prepared.append(context := Context(problem, own))
-        own.message = rank_note(context.design)
-        if method != "local":
-            own.prove(context.floor)
-        if method == "auto" and not needs_solver:
-            _auto(context, warm)
-            return
-        if method == "milp":
-            from pwaopt.oracles.regression.frames import choose_frame
-
-            choose_frame(context.design)  # refuses a model that is too large
-        _start(context, warm, doubt_warm=True)
+        task = RouteInput(problem, own, Context(problem, own), warm)
+        own.message = rank_note(task.context.design)
+        if own.options.method != "local":
+            own.prove(task.context.floor)
+        follow(ROUTES, task, own)
 
     try:
+        if needs_early_solution:
+            offer_if_instant(problem, run, _start)
         if is_watched:
-            if run.options.time_limit is not None:
-                offer_if_instant(problem, run, _start)
             watched(run, search)
         else:
             search(run)
-        if (method == "milp" or (method == "auto" and needs_solver)) and run.stop == "finished":
-            prepared[0].run = run
-            _milp(prepared[0])
+        if task and task.solver_step and run.stop == "finished":
+            task.context.run = run
+            task.solver_step(task.context)
     finally:
-        if prepared:
-            _allow_for_rounding(prepared[0], run)
+        if task:
+            _allow_for_rounding(task.context, run)
 
 
 def whole_model(problem: ERMProblem) -> Any:
@@ -99,7 +110,33 @@ def _start(context: Context, warm: PWAFunction | None = None, *, doubt_warm: boo
         LocalSearch(context).search(warm, doubt_warm=doubt_warm)
 
 
-def _milp(context: Context) -> None:
+def _local(task: RouteInput) -> None:
+    _start(task.context, task.warm, doubt_warm=True)
+
+
+def _local_before_proof(task: RouteInput) -> None:
+    # A proof that stalls starts the local search afresh by itself.
+    is_last_search = task.warm is not None and not can_walk(task.context.design)
+    _start(task.context, task.warm, doubt_warm=is_last_search)
+
+
+def _needs_solver(task: RouteInput) -> bool:
+    """No search of ours handles a user's own loss, or a margin in a tournament."""
+    problem = task.problem
+    has_margins = problem.partition != "argmax" and bool(problem.margin)
+    return task.run.options.method == "milp" or not isinstance(problem.loss, str) or has_margins
+
+
+def _milp(task: RouteInput) -> None:
+    from pwaopt.oracles.regression.frames import choose_frame
+
+    if task.run.options.method == "milp":
+        choose_frame(task.context.design)  # refuses a model that is too large
+    _local(task)
+    task.solver_step = _solve_whole_model
+
+
+def _solve_whole_model(context: Context) -> None:
     from pwaopt.oracles.regression import frames, milp
 
     if frames.constraint_count(context.design) > frames.MAX_CONSTRAINTS:
@@ -108,44 +145,45 @@ def _milp(context: Context) -> None:
         milp.solve_whole(context)
 
 
-def _auto(context: Context, warm: PWAFunction | None) -> None:
-    problem, design, run = context.problem, context.design, context.run
-    if problem.has_free_knots:
-        knots = Knots(context)
-        knots.start()
-        if not run.closed:
-            knots.prove()
-        return
+def _free_knots(task: RouteInput) -> None:
+    knots = Knots(task.context)
+    knots.start()
+    if not task.run.closed:
+        knots.prove()
+
+
+def _splits_one_column(task: RouteInput) -> bool:
+    """Whether this is least squares on segments of one column, constraints aside."""
+    problem = task.problem
     is_plain = problem.interchangeable and problem.loss == "squared" and not problem.perturbation
-    if is_plain and problem.n_terms == 1:
-        # With constraints this solves a relaxation, which is often enough.
-        OneColumn(context).solve()
-        if run.closed or (context.pieces.free and context.has_plain_boundaries):
-            return
-    elif is_plain and len(problem.split_columns) == 1:
-        _bound_by_segments(context)
-    # A proof that stalls starts the local search afresh by itself.
-    _start(context, warm, doubt_warm=warm is not None and not can_walk(design))
-    if run.closed:
-        return
-    if problem.n_modes == 1 or not len(design.X) or not problem.split_columns:
-        _prove_one_region(context)
-    elif run.exhausted():
-        return
-    elif not can_walk(design):
-        run.stop = "work_limit"
-    elif problem.continuous:
-        _prove_envelopes(context)
-    else:
-        Search(context, run.prove).prove()
+    return is_plain and len(problem.split_columns) == 1
 
 
-def _bound_by_segments(context: Context) -> None:
+def _has_intervals(task: RouteInput) -> bool:
+    return _splits_one_column(task) and task.problem.n_terms == 1
+
+
+def _has_free_intervals(task: RouteInput) -> bool:
+    context = task.context
+    return _has_intervals(task) and context.pieces.free and context.has_plain_boundaries
+
+
+def _has_curves_in_one_column(task: RouteInput) -> bool:
+    return _splits_one_column(task) and task.problem.n_terms > 1
+
+
+def _one_column(task: RouteInput) -> None:
+    OneColumn(task.context).solve()
+
+
+def _bound_by_segments(task: RouteInput) -> None:
     """Curved boundaries cut one column into few segments: let each have a piece of its own.
 
-    One segment for each mode is a solution.
+    Two scores of this degree cross at most `degree` times, so there are at most
+    `degree · C(n_modes, 2) + 1` segments, and the best fit with that many is a lower bound. The
+    best fit with one segment for each mode is a solution.
     """
-    problem, run = context.problem, context.run
+    problem, run, context = task.problem, task.run, task.context
 
     def solved(segments: int) -> Run[PWAFunction]:
         free = ERMProblem(
@@ -172,8 +210,14 @@ def _bound_by_segments(context: Context) -> None:
         run.prove(min(relaxed.bound, relaxed.objective))
 
 
-def _prove_one_region(context: Context) -> None:
+def _has_one_region(task: RouteInput) -> bool:
+    problem = task.problem
+    return problem.n_modes == 1 or not len(task.context.design.X) or not problem.split_columns
+
+
+def _prove_one_region(task: RouteInput) -> None:
     """All rows share one mode."""
+    context = task.context
     problem, rows = context.problem, np.arange(len(context.design.X))
     modes = range(1 if problem.interchangeable else problem.n_modes)
     bound = min(context.pieces.fit(np.full(len(rows), mode))[0] for mode in modes)
@@ -182,9 +226,18 @@ def _prove_one_region(context: Context) -> None:
     context.run.prove(bound)
 
 
-def _prove_envelopes(context: Context) -> None:
+def _is_out_of_reach(task: RouteInput) -> bool:
+    return task.run.exhausted() or not can_walk(task.context.design)
+
+
+def _give_up_proof(task: RouteInput) -> None:
+    if not task.run.exhausted():
+        task.run.stop = "work_limit"
+
+
+def _prove_envelopes(task: RouteInput) -> None:
     """Two continuous pieces are convex or concave. More can be neither, which no search covers."""
-    problem, run = context.problem, context.run
+    problem, run = task.problem, task.run
     bounds = dict.fromkeys(bends_of(problem.continuous), 0.0)
     is_complete = problem.continuous is not True or problem.n_modes == 2
     for convex in bounds:
@@ -196,7 +249,11 @@ def _prove_envelopes(context: Context) -> None:
             else:
                 run.prove_inside(min(bounds.values()), {"convex_or_concave": 1.0})
 
-        Search(context, record, convex).prove()
+        Search(task.context, record, convex).prove()
+
+
+def _geometric(task: RouteInput) -> None:
+    Search(task.context, task.run.prove).prove()
 
 
 def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
@@ -206,3 +263,21 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
     if start.partition.kind == "argmax":
         return start
     return start if (problem.partition, problem.n_modes) == ("tournament", start.n_modes) else None
+
+
+# The first row that accepts a problem solves it, so each row sees only what those above it left.
+ROUTES: tuple[Route[RouteInput], ...] = (
+    Route("local", lambda task: task.run.options.method == "local", _local),
+    Route("milp", _needs_solver, _milp),
+    Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
+    Route("one_column", _has_free_intervals, _one_column),
+    # With constraints the same search solves a relaxation, which is often enough.
+    Route("one_column", _has_intervals, _one_column, final=False),
+    Route("segment_bound", _has_curves_in_one_column, _bound_by_segments, final=False),
+    # The rows below this one start from its solution.
+    Route("local", lambda _: True, _local_before_proof, final=False),
+    Route("one_region", _has_one_region, _prove_one_region),
+    Route("local", _is_out_of_reach, _give_up_proof),
+    Route("envelopes", lambda task: task.problem.continuous, _prove_envelopes),
+    Route("geometric", lambda _: True, _geometric),
+)
