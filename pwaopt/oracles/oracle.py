@@ -36,9 +36,31 @@ class Call:
 class Oracle:
     """Solves problems, counts and logs the calls, and starts each from the last answer.
 
-    `method` is one of `solve`'s, the name of a plug-in, or a callable
-    `(problem, warm_start) -> result`, which may also return a bare solution. The other options
-    are `solve`'s. With `warm_start=False` every call is cold.
+    Parameters
+    ----------
+    method : str or callable, default "auto"
+        A method of `solve`, the name of a plug-in, or a function ``(problem, warm_start)`` that
+        returns a `Result` or a bare solution. The answers of the last two are evaluated again.
+    warm_start : bool, default True
+        If false, every call starts from nothing.
+    **options
+        `solver`, `time_limit`, `gap`, `abs_gap`, `seed` and `progress`, as in `solve`.
+
+    Attributes
+    ----------
+    log : list of Call
+        The `seconds`, `status`, `objective`, `bound` and `warm_started` of each call.
+    last_solution : PWAFunction, ndarray or None
+        Where the next call starts.
+
+    Examples
+    --------
+    >>> from pwaopt import ERMProblem, Oracle
+    >>> x, y = [0, 1, 2, 3, 4, 5], [0, 1, 2, 9, 8, 7]
+    >>> oracle = Oracle("local")
+    >>> first, second = oracle(ERMProblem(x[:5], y[:5], 2)), oracle(ERMProblem(x, y, 2))
+    >>> oracle.calls, first.warm_started, second.warm_started
+    (2, False, True)
     """
 
     def __init__(
@@ -56,16 +78,32 @@ class Oracle:
 
     @property
     def calls(self) -> int:
+        """The number of calls so far, failed ones included."""
         return len(self.log)
 
     @property
     def seconds(self) -> float:
+        """The time spent in all calls."""
         return sum(call.seconds for call in self.log)
 
     def __call__(
         self, problem: Problem[Solution], warm_start: Solution | None = None, *, cold: bool = False
     ) -> Result[Solution]:
-        """Solve from `warm_start`, else from the last answer; from nothing if `cold`."""
+        """Solve a problem and log the call.
+
+        Parameters
+        ----------
+        problem : ERMProblem or PlanProblem
+            What to minimise.
+        warm_start : PWAFunction or ndarray, optional
+            Where to start, in place of the last answer.
+        cold : bool, default False
+            Start this call from nothing.
+
+        Returns
+        -------
+        Result
+        """
         start = self.last_solution if warm_start is None else warm_start
         if cold or not self.warm_start:
             start = None

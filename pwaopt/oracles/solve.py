@@ -31,11 +31,49 @@ def solve(
 ) -> Result[Solution]:
     """Minimise the problem's objective.
 
-    `method` is "auto" (branch on the geometry), "milp" (the whole Pyomo model in `solver`) or
-    "local" (no proof). `solver` is "highs", "ortools" or any name that Pyomo knows. The search
-    ends when the objective is within `gap` (relative) or `abs_gap` of a bound, after
-    `time_limit` seconds or, without one, after a fixed count of work. Ctrl-C returns the best
-    solution so far, with `result.stop == "interrupted"`.
+    Ctrl-C returns the best solution so far, with ``result.stop == "interrupted"``.
+
+    Parameters
+    ----------
+    problem : ERMProblem or PlanProblem
+        What to minimise.
+    method : {"auto", "milp", "local"}, default "auto"
+        "auto" chooses an exact search that suits the problem, "milp" gives the whole Pyomo model
+        to `solver`, and "local" looks for a good solution and proves nothing.
+    solver : str, default "highs"
+        "highs", "ortools", or any installed solver that Pyomo knows. Many routes call none.
+    time_limit : float, optional
+        Seconds. Without it the search stops after a fixed count of work, about ten seconds'
+        worth, so that the same input always gives the same answer.
+    gap : float, default 1e-4
+        A solution is optimal when its objective is within this relative distance of a bound.
+    warm_start : PWAFunction, ndarray or Result, optional
+        An earlier answer to start from. It is ignored if it does not suit the problem.
+    abs_gap : float, default 0
+        As `gap`, in the objective's units. Meeting either is enough.
+    seed : int, default 0
+        Seeds the local search.
+    progress : callable, optional
+        Called now and then with a named tuple ``(seconds, objective, bound, gap, nodes)``.
+
+    Returns
+    -------
+    Result
+        The best solution found, its objective, a lower bound and a status.
+
+    Raises
+    ------
+    InputError
+        If an option is invalid, or the problem is too large for method "milp".
+
+    Examples
+    --------
+    >>> from pwaopt import ERMProblem, solve
+    >>> result = solve(ERMProblem([0, 1, 2, 3, 4, 5], [0, 1, 2, 9, 8, 7], n_modes=2))
+    >>> result.status, result.route
+    ('optimal', 'one_column')
+    >>> result.solution.predict([1.5, 3.5]).round(6).tolist()
+    [1.5, 8.5]
     """
     run = Run(problem, Options(method, solver, time_limit, gap, abs_gap, seed, progress))
     start = warm_start.solution if isinstance(warm_start, Result) else warm_start
@@ -48,14 +86,54 @@ def solve(
 
 
 def pyomo_model(problem: Problem[Any]) -> Any:
-    """The whole Pyomo model of a problem: the program that method "milp" solves."""
+    """Build the whole Pyomo model of a problem: the program that method "milp" solves.
+
+    Parameters
+    ----------
+    problem : ERMProblem or PlanProblem
+        The problem to state.
+
+    Returns
+    -------
+    pyomo.environ.ConcreteModel
+        A model to inspect, export or extend. For an `ERMProblem`,
+        ``model.coefficient[mode, output, j]`` is in the data's units, and `solve_model` solves it.
+
+    Examples
+    --------
+    >>> from pwaopt import ERMProblem, pyomo_model
+    >>> model = pyomo_model(ERMProblem([0, 1, 2, 3], [0, 1, 5, 4], n_modes=2, coef_bound=10))
+    >>> len(model.coefficient)  # a slope and an intercept for each mode
+    4
+    """
     return _methods_of(problem).whole_model(problem)
 
 
 def solve_model(model: Any, **options: Any) -> Result[Any]:
     """Solve a regression model from `pyomo_model`, with any constraints that were added to it.
 
-    The options are `solve`'s `solver`, `time_limit` and `gap`.
+    Parameters
+    ----------
+    model : pyomo.environ.ConcreteModel
+        What `pyomo_model` returned for an `ERMProblem`.
+    **options
+        `solver`, `time_limit`, `gap`, `abs_gap` and `progress`, as in `solve`.
+
+    Returns
+    -------
+    Result
+        Its solution meets the added constraints, and its bound holds under them.
+
+    Examples
+    --------
+    >>> import pyomo.environ as pyo
+    >>> from pwaopt import ERMProblem, pyomo_model, solve_model
+    >>> problem = ERMProblem([0, 1, 2], [0, 2, 4], n_modes=1, loss="absolute", coef_bound=10)
+    >>> model = pyomo_model(problem)
+    >>> model.gentle = pyo.Constraint(expr=model.coefficient[0, 0, 0] <= 1)
+    >>> result = solve_model(model)
+    >>> result.solver, round(float(result.solution.coefficients[0, 0, 0]), 4)
+    ('highs', 1.0)
     """
     from pwaopt.oracles.regression.milp import solve_stated
 
