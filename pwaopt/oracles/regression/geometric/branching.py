@@ -3,8 +3,8 @@
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.compilation import inner
 from pwaopt.numerics.givens import add_row
-from pwaopt.oracles.regression.geometric.choices import Choices, possible_modes
 from pwaopt.oracles.regression.geometric.node import GROUP, OPEN, Path
+from pwaopt.oracles.regression.subproblems.choices import Choices, possible_modes
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
 _SAMPLE = 48

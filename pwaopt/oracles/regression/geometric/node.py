@@ -9,8 +9,8 @@ from pwaopt.numerics.compilation import inner
 from pwaopt.numerics.dense import copy
 from pwaopt.numerics.givens import add_row
 from pwaopt.numerics.simplex import dual_simplex
-from pwaopt.oracles.regression.geometric.choices import Choices
 from pwaopt.oracles.regression.geometric.cones import CHANGED, COUNT, EMPTY, cut, extremes
+from pwaopt.oracles.regression.subproblems.choices import Choices
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
 CHUNK = 128

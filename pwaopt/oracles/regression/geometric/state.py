@@ -7,7 +7,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.simplex import first_tableau
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.geometric import cones, node, tree
-from pwaopt.oracles.regression.geometric.choices import MAX_SEARCHED_TOURNAMENT, choices_of
+from pwaopt.oracles.regression.subproblems.choices import MAX_SEARCHED_TOURNAMENT, choices_of
 from pwaopt.oracles.regression.subproblems.groups import group_rows
 from pwaopt.oracles.regression.subproblems.settled_deviations import settled_deviations
 

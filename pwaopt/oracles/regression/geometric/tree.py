@@ -11,7 +11,6 @@ import numpy as np
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.oracles.regression.geometric.branching import pick_group
-from pwaopt.oracles.regression.geometric.choices import Choices
 from pwaopt.oracles.regression.geometric.node import (
     CHOICE,
     CURSOR,
@@ -28,6 +27,7 @@ from pwaopt.oracles.regression.geometric.node import (
     separable,
     sizes_reachable,
 )
+from pwaopt.oracles.regression.subproblems.choices import Choices
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
 # Why `advance` returned.

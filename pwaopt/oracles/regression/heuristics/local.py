@@ -12,10 +12,10 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import matches
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.regression.context import Context
-from pwaopt.oracles.regression.geometric.choices import winners
 from pwaopt.oracles.regression.heuristics.moves import RegionFit, ScaledRows
 from pwaopt.oracles.regression.heuristics.split_merge import SplitMerge
 from pwaopt.oracles.regression.one_column.search import midway
+from pwaopt.oracles.regression.subproblems.choices import winners
 
 _ROUNDS = 8
 _RELABELLINGS = 6

@@ -9,7 +9,7 @@ from pwaopt.core.perturbations import Linear
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import BoundarySpace
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.oracles.regression.geometric.choices import choices_of
+from pwaopt.oracles.regression.subproblems.choices import choices_of
 from pwaopt.oracles.regression.subproblems.unit_norm import Sides, Sphere
 
 
