@@ -1,7 +1,6 @@
 """A fitted function with what a user needs around it: names, regions, a Pyomo block."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,74 +10,89 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.polyhedra import Polyhedron
 from pwaopt.estimators import regions
-from pwaopt.estimators.encoding import Column, encode, term_names, term_positions
+from pwaopt.estimators.encoding import Column, encode, term_positions
 from pwaopt.estimators.printing import margins
+from pwaopt.estimators.printing.formulas import mode_lines
+from pwaopt.estimators.record import ModelRecord
 from pwaopt.numerics.arrays import Floats, Ints
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FittedModel:
-    """`function` acts on the encoded `columns`, whose names are `terms`.
+class FittedModel(ModelRecord):
+    """A piecewise-affine model in the names and units of its table. It prints as formulas.
 
-    `sizes` counts each mode's training rows, and `spans[k]` holds their lowest and highest value
-    of each term. `problem` and `result` record what was solved, and how well. `result` also
-    has what decides how many digits are printed: the rows' `margin` from the boundaries, and
-    `residual_k_j`, the median residual of target j in mode k.
+    It is the `model_` of a `PWARegressor`, and what `load` returns for a model file.
+
+    Attributes
+    ----------
+    function : PWAFunction
+        The function of the encoded inputs.
+    columns : tuple of Column
+        The inputs: their names, and whether they are numbers, dates or categories.
+    terms : list of str
+        The names of the encoded inputs.
+    targets : tuple of str
+        The names of the targets.
+    n_modes : int
+        The number of modes.
+    coefficients : ndarray of shape (modes, targets, terms + 1)
+        A slope for every term, then the intercept.
+    thresholds : list of float
+        Where the mode changes, if the regions are intervals of one column.
+    sizes : ndarray of shape (modes,)
+        The number of training rows in each mode.
+    spans : ndarray of shape (modes, 2, terms)
+        The lowest and highest value of each term among those rows.
+    problem, result : dict
+        What was solved, and how well. `result` also has what decides how many digits are
+        printed: the rows' `margin` from the boundaries, and `residual_k_j`, the median residual
+        of target j in mode k.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.fitting import fit
+    >>> model = fit([[0], [1], [2], [3]], [1, 1, 5, 5], regress_on=[]).model
+    >>> model.thresholds
+    [1.5]
+    >>> model.predict([[0.5], [9]]).round(6).tolist()
+    [1.0, 5.0]
     """
 
-    function: PWAFunction
-    columns: tuple[Column, ...]
-    targets: tuple[str, ...]
-    sizes: Ints
-    spans: Floats
-    problem: Mapping[str, Any] = field(default_factory=dict)
-    result: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def terms(self) -> list[str]:
-        return term_names(self.columns)
-
-    @property
-    def n_modes(self) -> int:
-        return self.function.n_modes
-
-    @property
-    def coefficients(self) -> Floats:
-        """(modes, outputs, terms + 1): a slope for every term, then the intercept."""
-        pieces = self.function.coefficients
-        full = np.zeros((*pieces.shape[:2], self.function.n_features + 1))
-        full[..., [*self.function.regress_on, -1]] = pieces
-        return full
-
-    @property
-    def box(self) -> tuple[Floats, Floats]:
-        """The lowest and highest training value of each term."""
-        used = self.spans[self.sizes > 0]
-        return used[:, 0].min(axis=0), used[:, 1].max(axis=0)
-
-    @property
-    def thresholds(self) -> list[float]:
-        """Where the mode changes, if the regions are intervals of one column."""
-        return [cut.value for cut in self.cuts]
-
-    @property
-    def cuts(self) -> list[regions.Cut]:
-        """The thresholds with the modes on their sides. One at a row has that row's value."""
-        partition = self.function.partition
-        if not regions.has_thresholds(partition):
-            return []
-        used = np.flatnonzero(self.sizes)
-        ends = dict(zip(used.tolist(), self.spans[used, :, partition.columns[0]], strict=True))
-        return [regions.snapped(cut, ends) for cut in regions.cuts(partition)]
-
     def predict(self, X: Any) -> Floats:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, targets)
+        """
         return self.function.predict(encode(self.columns, X))
 
     def modes(self, X: Any) -> Ints:
+        """Find the mode of each row.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of int, of shape (rows,)
+        """
         return self.function.modes(encode(self.columns, X))
 
     def polyhedra(self) -> list[Polyhedron]:
-        """The regions as A x ≤ b over `terms`. A tournament's mode can have several."""
+        """The regions as A x ≤ b over `terms`. A tournament's mode can have several.
+
+        Returns
+        -------
+        list of Polyhedron
+            Each has its `mode`, `A`, `b`, and `strict` for the rows that exclude their boundary.
+        """
         if cuts := self.cuts:
             return regions.intervals(self.function, cuts)
         low, high = self.box
@@ -87,7 +101,16 @@ class FittedModel:
     def block(self, bounds: Mapping[str | int, tuple[float, float]] | None = None) -> Any:
         """A Pyomo block whose `outputs` are the predictions for its `inputs`, one for each term.
 
-        An input stays within its `bounds`, or else within the range of the training rows.
+        Parameters
+        ----------
+        bounds : dict, optional
+            (low, high) by an input's name or position. Any other input stays within the range
+            of the training rows.
+
+        Returns
+        -------
+        pyomo.environ.Block
+            It has the variables `inputs`, `outputs` and `mode`.
         """
         import pyomo.environ as pyo
 
@@ -112,8 +135,6 @@ class FittedModel:
         return block
 
     def __str__(self) -> str:
-        from pwaopt.estimators.printing.formulas import mode_lines
-
         return "\n".join(mode_lines(self))
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from pwaopt.core.partition import monomials
 from pwaopt.estimators import regions
-from pwaopt.estimators.model import FittedModel
 from pwaopt.estimators.printing import margins
+from pwaopt.estimators.record import ModelRecord
 from pwaopt.numerics.arrays import Floats
 
 DIGITS = 6  # at least; a number has more wherever the rows or the residuals call for them
@@ -64,7 +64,7 @@ def rounded(number: float, tolerance: float, least: int = DIGITS) -> str:
     return f"{number + 0.0:.{digits_for(number, tolerance, least)}g}"
 
 
-def formula_tolerances(model: FittedModel) -> Floats:
+def formula_tolerances(model: ModelRecord) -> Floats:
     """(modes, targets): how far a printed formula may be from the prediction."""
     function, (low, high) = model.function, model.box
     columns, slopes = list(function.regress_on), function.pieces[..., :-1]
@@ -77,14 +77,14 @@ def formula_tolerances(model: FittedModel) -> Floats:
     return np.asarray(np.fmax(PRECISION * residuals, NEGLIGIBLE * (np.abs(level) + spread)))
 
 
-def boundary_tolerance(model: FittedModel, face: Floats) -> float:
+def boundary_tolerance(model: ModelRecord, face: Floats) -> float:
     """How far a printed boundary's value may be off, with every row still on its side."""
     low, high = model.box
     extent = margins.extents(face, model.function.partition, high - low)
     return float(model.result.get("margin", 1e-12) * extent / 2)
 
 
-def axes_of(model: FittedModel) -> list[Axis]:
+def axes_of(model: ModelRecord) -> list[Axis]:
     dates = {column.name for column in model.columns if column.kind == "date"}
     axes = []
     for name, low, high in zip(model.terms, *model.box, strict=True):
@@ -97,7 +97,7 @@ def axes_of(model: FittedModel) -> list[Axis]:
     return axes
 
 
-def mode_records(model: FittedModel) -> list[dict[str, Any]]:
+def mode_records(model: ModelRecord) -> list[dict[str, Any]]:
     """Each mode's rows, formulas and region: a union of cells, each a list of conditions."""
     function, axes = model.function, axes_of(model)
     terms = [(column,) for column in function.regress_on]
@@ -125,7 +125,7 @@ def mode_records(model: FittedModel) -> list[dict[str, Any]]:
     return records
 
 
-def mode_lines(model: FittedModel) -> list[str]:
+def mode_lines(model: ModelRecord) -> list[str]:
     lines = []
     for record in mode_records(model):
         mode, count = record["mode"], record["rows"]
@@ -167,7 +167,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def _conditions(model: FittedModel, axes: list[Axis]) -> dict[int, list[list[str]]]:
+def _conditions(model: ModelRecord, axes: list[Axis]) -> dict[int, list[list[str]]]:
     partition, (low, high) = model.function.partition, model.box
     found: dict[int, list[list[str]]] = defaultdict(list)
     if cuts := model.cuts:
@@ -197,7 +197,7 @@ def _conditions(model: FittedModel, axes: list[Axis]) -> dict[int, list[list[str
     return found
 
 
-def threshold_text(model: FittedModel, value: float, least: int = DIGITS) -> str:
+def threshold_text(model: ModelRecord, value: float, least: int = DIGITS) -> str:
     """A threshold, with enough digits to stay between the same rows."""
     partition = model.function.partition
     axis, ends = axes_of(model)[partition.columns[0]], model.spans[..., partition.columns[0]]
