@@ -13,7 +13,7 @@ from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.identification.lags import Lags, LagWindow
 from pwaopt.estimators.model import FittedModel, fitted_model
 from pwaopt.files.store import dumps, read
-from pwaopt.files.tables.streams import Rows
+from pwaopt.files.tables.streams import RowStream
 from pwaopt.files.text import naming
 from pwaopt.online.history import Round
 from pwaopt.online.instance import OnlineInstance
@@ -23,7 +23,7 @@ from pwaopt.online.rows import check_magnitude
 class Recorded(Environment):
     """The rows of a table or of standard input, perhaps turned into lags."""
 
-    def __init__(self, source: Rows, lags: Lags | None) -> None:
+    def __init__(self, source: RowStream, lags: Lags | None) -> None:
         self.source, self.lags = source, lags
         names = source.features if lags is None else lags.names(source.targets, source.features)
         if not names:

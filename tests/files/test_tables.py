@@ -222,3 +222,13 @@ def test_a_word_is_one_category_in_any_case_but_a_code_is_not(table):
     read = table("site,gene,y\nNorth,Aa,1\nNORTH,AA,2\nNorth,aa,3\nSouth,Aa,4\n")
     assert read.column("site").tolist() == ["North"] * 3 + ["South"]
     assert read.column("gene").nunique() == 3
+
+
+@pytest.mark.parametrize(
+    ("above", "wanted"),
+    [("TOA5,Field,CR1000X\n", "AirTemp"), ("TOA5,Field,CR1000X\n", "zzz"), ("", "AirTemp")],
+)
+def test_an_unknown_column_is_answered_with_the_names_and_not_the_units(above, wanted):
+    text = above + "RECORD,BattV,AirT\nRN,Volts,Deg C\n,Avg,Smp\n0,12.9,8.1\n1,12.8,8.3\n2,12.8,8\n"
+    with pytest.raises(InputError, match="it has RECORD, BattV, AirT"):
+        read_table("log.dat", [wanted], content=text.encode()).find(wanted)

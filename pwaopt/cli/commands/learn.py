@@ -88,7 +88,7 @@ def command(
     from pwaopt.cli.learn_sources import Recorded, open_instance
     from pwaopt.environments.base import PredictionInstance
     from pwaopt.files.checkpoints import resume_run
-    from pwaopt.files.tables.streams import Request, open_rows
+    from pwaopt.files.tables.streams import RowRequest, open_rows
     from pwaopt.online.instance import OnlineInstance
     from pwaopt.online.run import REGRETS, OnlineRun
 
@@ -116,7 +116,7 @@ def command(
     else:
         chosen = options.names(features), lagged, options.names(categorical) or ()
         screens = learner in (None, "pwa") and preset in (None, "practical")
-        request = Request(targets, *chosen, trajectory, time, drop_missing, screens)
+        request = RowRequest(targets, *chosen, trajectory, time, drop_missing, screens)
         table = open_rows(source, request, **reading)
         recorded = Recorded(table, lagged)
         instance = PredictionInstance(recorded, rounds=table.length)

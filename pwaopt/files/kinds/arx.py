@@ -4,18 +4,18 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from pwaopt.files.kinds import function as function_kind
+from pwaopt.files.kinds.function import FunctionFile
 from pwaopt.files.schema import Count, Document, Index
 
 
-class File(Document):
+class ARXFile(Document):
     holds: ClassVar[str] = "ARXModel"
 
     outputs: list[str]
     inputs: list[str]
     output_lags: list[Count]
     input_lags: list[Index]
-    function: function_kind.File
+    function: FunctionFile
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -29,7 +29,7 @@ class File(Document):
             inputs=list(model.input_names),
             output_lags=list(model.lags.outputs),
             input_lags=list(model.lags.inputs),
-            function=function_kind.File.of(model.function),
+            function=FunctionFile.of(model.function),
         )
 
     def build(self) -> Any:

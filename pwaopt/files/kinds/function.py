@@ -1,4 +1,4 @@
-"""A piecewise-affine function. Other kinds use `File` as the type of a field."""
+"""A piecewise-affine function. Other kinds use `FunctionFile` as the type of a field."""
 
 from math import comb
 from typing import ClassVar, Literal, Self
@@ -30,7 +30,7 @@ class PartitionSchema(Schema):
         return Partition(weights, columns, origin, self.kind, self.degree, rule)
 
 
-class File(Document):
+class FunctionFile(Document):
     holds: ClassVar[str] = "PWAFunction"
 
     n_features: Index

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import model_validator
 
 from pwaopt.core.arrays import plain
-from pwaopt.files.kinds import function as function_kind
+from pwaopt.files.kinds.function import FunctionFile
 from pwaopt.files.schema import Document, Index, Matrices, Schema
 
 
@@ -18,14 +18,14 @@ class ColumnSchema(Schema):
     unit: str = ""
 
 
-class File(Document):
+class ModelFile(Document):
     holds: ClassVar[str] = "FittedModel"
 
     targets: list[str]
     columns: list[ColumnSchema]
     problem: dict[str, Any]
     result: dict[str, str | float | None]
-    function: function_kind.File
+    function: FunctionFile
     sizes: list[Index]
     spans: Matrices
 
@@ -53,7 +53,7 @@ class File(Document):
             columns=[ColumnSchema(**asdict(column)) for column in model.columns],
             problem=dict(model.problem),
             result=plain(model.result),
-            function=function_kind.File.of(model.function),
+            function=FunctionFile.of(model.function),
             sizes=model.sizes.tolist(),
             spans=model.spans.tolist(),
         )

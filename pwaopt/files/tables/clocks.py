@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -33,12 +34,24 @@ _GAP, _USUAL = 1.5, 0.9
 _log = logging.getLogger("pwaopt")
 
 
-def is_clock(table: Table, name: str, runs: Sequence[Ints]) -> bool:
+class Timeline:
+    """A table's columns read as times, along `runs` of row positions. Each is converted once."""
+
+    def __init__(self, table: Table, runs: Sequence[Ints]) -> None:
+        self.table, self.runs = table, runs
+        self.times = cache(partial(_times, table))
+
+    def steps(self, name: str) -> Floats:
+        """The changes of the column from each row to the next of its run."""
+        return np.concatenate([np.diff(self.times(name)[run]) for run in self.runs])
+
+
+def is_clock(timeline: Timeline, name: str) -> bool:
     """Whether the column holds dates, counts evenly, or is named for time and acts so."""
-    values = table.column(name)
+    values = timeline.table.column(name)
     if values.dtype.kind != "f" or values.nunique() < 2:
         return values.dtype.kind == "M"
-    if not len(steps := _steps(table, name, runs)):
+    if not len(steps := timeline.steps(name)):
         return False
     if not TIME_NAME.fullmatch(name):
         # What goes round in other steps than 1 is a sawtooth input.
@@ -54,18 +67,16 @@ def is_surely_no_input(table: Table, name: str) -> bool:
     return bool(is_named) or table.column(name).dtype.kind == "M"
 
 
-def find_clocks(
-    table: Table, runs: Sequence[Ints], taken: Collection[str], inputs: Collection[str]
-) -> list[str]:
+def find_clocks(timeline: Timeline, taken: Collection[str], inputs: Collection[str]) -> list[str]:
     """The clock, if there is one, and then columns such as a month that go round within it.
 
     Of dates and named clocks, one that the rows follow is preferred, and then the finest.
     """
-    clocks, unread = {}, []
+    table, clocks, unread = timeline.table, {}, []
     for name in (name for name in table.names if name not in taken):
         try:
-            if table.column(name).nunique() > 1 and is_clock(table, name, runs):
-                clocks[name] = _steps(table, name, runs)
+            if table.column(name).nunique() > 1 and is_clock(timeline, name):
+                clocks[name] = timeline.steps(name)
         except InputError as error:
             # A column that is not used cannot be at fault, unless it may order the rows.
             if TIME_NAME.fullmatch(name) or are_dates(table.cells[name].astype(TEXT).fillna("")):
@@ -97,10 +108,11 @@ def find_clocks(
     return []
 
 
-def in_time_order(table: Table, clocks: Sequence[str], runs: Sequence[Ints]) -> list[Ints]:
+def in_time_order(timeline: Timeline, clocks: Sequence[str]) -> list[Ints]:
     """The runs with their oldest row first, cut where the first clock skips or starts again."""
-    clock, times = clocks[0], _times(table, clocks[0])
-    ordered = [_oldest_first(table, clocks, times, run) for run in runs]
+    table, runs = timeline.table, timeline.runs
+    clock, times = clocks[0], timeline.times(clocks[0])
+    ordered = [_oldest_first(timeline, clocks, run) for run in runs]
     if any((new != old).any() for new, old in zip(ordered, runs, strict=True)):
         _log.info(f"The rows are put in the order of {clock!r}. --time row keeps the file's order.")
     steps = [np.diff(times[run]) for run in ordered]
@@ -115,10 +127,11 @@ def in_time_order(table: Table, clocks: Sequence[str], runs: Sequence[Ints]) -> 
     return [part for run, own in zip(ordered, cuts, strict=True) for part in np.split(run, own)]
 
 
-def _oldest_first(table: Table, clocks: Sequence[str], times: Floats, run: Ints) -> Ints:
+def _oldest_first(timeline: Timeline, clocks: Sequence[str], run: Ints) -> Ints:
+    table, times = timeline.table, timeline.times(clocks[0])
     steps = np.diff(times[run])
     if (steps <= 0).all() and steps.any():
-        finer = [_times(table, name)[run[::-1]] for name in reversed(clocks[1:])]
+        finer = [timeline.times(name)[run[::-1]] for name in reversed(clocks[1:])]
         return run[::-1][np.lexsort([*finer, times[run[::-1]]])]
     if np.sum(steps < 0) <= len(steps) / 4:
         return run
@@ -141,11 +154,6 @@ def _times(table: Table, name: str) -> Floats:
             dates = pd.to_datetime(times.astype(int).astype(str), format=layout, errors="coerce")
             times = times if dates.isna().any() else (dates - dates.min()).dt.total_seconds()
     return np.asarray(times.interpolate(limit_direction="both"), dtype=float)
-
-
-def _steps(table: Table, name: str, runs: Sequence[Ints]) -> Floats:
-    times = _times(table, name)
-    return np.concatenate([np.diff(times[run]) for run in runs])
 
 
 def _is_even(steps: Floats) -> bool:

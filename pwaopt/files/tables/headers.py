@@ -3,7 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,7 @@ def _header(
     if len(places) > 1:
         first, *_, last = grid.index[found]
         raise InputError(f"rows {first} and {last} could both be the header: give --header ROW")
-    header = found[0] if found else _likely_header(grid)
+    header = found[0] if found else _likely_header(grid, keys)
     if header is None or not spacing:
         return header
     start = max(int(grid.index.searchsorted(spacing.data.index[0])), header + 1)
@@ -204,15 +205,25 @@ def _reaches_data(grid: pd.DataFrame, position: int, start: int) -> bool:
     return not (widths[~matching(rows.iloc[:, 0], REMARK)] > widths.iloc[0]).any()
 
 
-def _likely_header(grid: pd.DataFrame) -> int | None:
-    """The fullest row of names over the data's columns, the lowest of equals."""
+def _likely_header(grid: pd.DataFrame, keys: Collection[str]) -> int | None:
+    """The fullest row of names over the data's columns.
+
+    Of equals it is the one that comes close to most of the wanted `keys`, and then the lowest.
+    """
     start = _first_data(grid)
+    if grid.iloc[0, 0] == "TOA5" and start > 1:
+        return 1  # Campbell's loggers write the station, the names, and then rows of units
     used = (grid.iloc[start:] != "").any().to_numpy() | (start >= len(grid))
-    counts = [
-        len({cell for cell in row[used] if re.match(r"[^-(\[]", cell) and not _is_value(cell)})
+    rows = [
+        {cell for cell in row[used] if re.match(r"[^-(\[]", cell) and not _is_value(cell)}
         for row in grid.head(start).to_numpy()
     ]
-    return max(reversed(range(len(counts))), key=counts.__getitem__, default=None)
+
+    def merit(position: int) -> tuple[int, int, int]:
+        names = list(map(key, rows[position]))
+        return len(names), sum(bool(get_close_matches(k, names, 1)) for k in keys), position
+
+    return max(range(len(rows)), key=merit, default=None)
 
 
 def _without_margins(rows: pd.DataFrame, flags: list[str]) -> pd.DataFrame:

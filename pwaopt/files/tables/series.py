@@ -10,7 +10,13 @@ import numpy as np
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.identification.lags import Lags
 from pwaopt.files.tables import ROW, Table, note_dropped
-from pwaopt.files.tables.clocks import find_clocks, in_time_order, is_clock, is_surely_no_input
+from pwaopt.files.tables.clocks import (
+    Timeline,
+    find_clocks,
+    in_time_order,
+    is_clock,
+    is_surely_no_input,
+)
 from pwaopt.files.tables.inputs import usable_inputs
 from pwaopt.numerics.arrays import Floats, Ints
 
@@ -70,13 +76,14 @@ def read_series(
         groups = labels.groupby(trajectory, sort=False, observed=True).indices
         runs, taken = list(map(np.asarray, groups.values())), [*taken, table.find(trajectory)]
         runs, unlabelled = runs or [np.arange(0)], labels[trajectory].isna().to_numpy()
+    timeline = Timeline(table, runs)
     if inputs is None:
-        inputs = _inputs(table, runs, taken + ([table.find(time)] if time else []))
+        inputs = _inputs(timeline, taken + ([table.find(time)] if time else []))
     if both := set(inputs) & set(outputs):
         raise InputError(f"{min(both)!r} is the target: --lags already gives its past")
-    clocks = [time] if time else find_clocks(table, runs, taken, [*map(table.find, inputs)])
+    clocks = [time] if time else find_clocks(timeline, taken, [*map(table.find, inputs)])
     if clocks and time != ROW:
-        runs = in_time_order(table, clocks, runs)
+        runs = in_time_order(timeline, clocks)
 
     optional = [*outputs, *inputs] if drop_missing else outputs if forecast else ()
     y, u = np.hsplit(table.numbers([*outputs, *inputs], optional=optional), [len(outputs)])
@@ -98,10 +105,11 @@ def read_series(
     return Series(measured, [u[run] for run in runs], runs, list(inputs))
 
 
-def _inputs(table: Table, runs: Sequence[Ints], taken: list[str]) -> list[str]:
+def _inputs(timeline: Timeline, taken: list[str]) -> list[str]:
+    table = timeline.table
     inputs, ramps, others = [], [], []
     for name in usable_inputs(table, taken):
-        if table.column(name).dtype.kind == "f" and not is_clock(table, name, runs):
+        if table.column(name).dtype.kind == "f" and not is_clock(timeline, name):
             inputs.append(name)
         elif table.column(name).dtype.kind == "f" and not is_surely_no_input(table, name):
             ramps.append(name)

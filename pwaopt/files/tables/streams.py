@@ -1,4 +1,4 @@
-"""Rows for an online learner: from a table, or from standard input as they arrive."""
+"""RowStream for an online learner: from a table, or from standard input as they arrive."""
 
 import csv
 import math
@@ -28,7 +28,7 @@ STDIN = "standard input"
 _LIVE_OPTIONS = ("missing", "keep")
 
 
-class Rows(NamedTuple):
+class RowStream(NamedTuple):
     """Each row holds the `columns`' terms, then the targets. None ends a trajectory.
 
     `length` is the number of rounds, unknown for a live stream.
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Request:
+class RowRequest:
     """What to take from a table. By default the features are chosen as `fit` chooses them."""
 
     targets: Sequence[str]
@@ -62,7 +62,7 @@ class Request:
         return [*self.targets, *(self.features or ())]
 
 
-def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
+def open_rows(path: Path, request: RowRequest, **reading: Any) -> RowStream:
     """`reading` has `read_table`'s options.
 
     Standard input is read a line at a time if it starts as plain comma-separated numbers under
@@ -86,7 +86,7 @@ def open_rows(path: Path, request: Request, **reading: Any) -> Rows:
             lines = chain(head[1:], sys.stdin.buffer)
             rows = _live(lines, header, places, Reading(**reading), request)
             rows = _forwards(rows, timing[0]) if timing else rows
-            return Rows(tuple(map(Column, features)), list(request.targets), rows, None)
+            return RowStream(tuple(map(Column, features)), list(request.targets), rows, None)
     content = b"".join(head) + sys.stdin.buffer.read()
     return _of_table(read_table(STDIN, request.wanted, content=content, **reading), request)
 
@@ -96,7 +96,7 @@ def _check_apart(features: Sequence[str] | None, targets: Sequence[str]) -> None
         raise InputError(f"{min(both)!r} is a target, so it cannot be a feature; see --lags")
 
 
-def _of_table(table: Table, request: Request) -> Rows:
+def _of_table(table: Table, request: RowRequest) -> RowStream:
     targets, labels = table.find_all(request.targets), table.find_all(request.categorical)
     features = None if request.features is None else table.find_all(request.features)
     _check_apart(features, targets)
@@ -112,12 +112,12 @@ def _of_table(table: Table, request: Request) -> Rows:
         runs = [np.hstack(pair) for pair in zip(series.inputs, series.outputs, strict=True)]
         rows = chain.from_iterable(chain(run, [None]) for run in runs)
         length = max(len(series.predicted(lags)), 1)
-        return Rows(tuple(map(Column, series.input_names)), targets, rows, length)
+        return RowStream(tuple(map(Column, series.input_names)), targets, rows, length)
     features = usable_inputs(table, targets, labels) if features is None else features
     frame = table.frame([*features, *targets], drop_missing=request.drop_missing, labels=labels)
     columns = columns_of(frame[features])
     y = table.numbers(targets, optional=targets)[table.cells.index.get_indexer(frame.index)]
-    return Rows(columns, targets, iter(np.hstack([encode(columns, frame), y])), max(len(y), 1))
+    return RowStream(columns, targets, iter(np.hstack([encode(columns, frame), y])), max(len(y), 1))
 
 
 def _live(
@@ -125,7 +125,7 @@ def _live(
     header: list[str],
     places: list[int],
     reading: Reading,
-    request: Request,
+    request: RowRequest,
 ) -> Iterator[Floats | None]:
     marks, absent = entries(reading.missing), numbers_in(reading.missing)
     watch = codes.Watch(len(places), numbers_in(reading.keep), lenient=request.screens_outliers)
