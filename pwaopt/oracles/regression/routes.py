@@ -48,7 +48,7 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
     run.warm_started, run.route = warm is not None, "local"
     if warm is not None:
         run.offer(warm)
-    is_watched = isinstance(problem.loss, str) and _has_long_steps(problem)
+    is_watched = problem.loss_function.has_fit and _has_long_steps(problem)
     needs_early_solution = is_watched and run.options.time_limit is not None
     task: RouteInput | None = None
 
@@ -124,7 +124,7 @@ def _needs_solver(task: RouteInput) -> bool:
     """No search of ours handles a user's own loss, or a margin in a tournament."""
     problem = task.problem
     has_margins = problem.partition != "argmax" and bool(problem.margin)
-    return task.run.options.method == "milp" or not isinstance(problem.loss, str) or has_margins
+    return task.run.options.method == "milp" or not problem.loss_function.has_fit or has_margins
 
 
 def _milp(task: RouteInput) -> None:
@@ -155,7 +155,11 @@ def _free_knots(task: RouteInput) -> None:
 def _splits_one_column(task: RouteInput) -> bool:
     """Whether this is least squares on segments of one column, constraints aside."""
     problem = task.problem
-    is_plain = problem.interchangeable and problem.loss == "squared" and not problem.perturbation
+    is_plain = (
+        problem.interchangeable
+        and problem.loss_function.is_least_squares
+        and not problem.perturbation
+    )
     return is_plain and len(problem.split_columns) == 1
 
 

@@ -31,7 +31,7 @@ class Search:
         self.context, self.record, self.convex = context, record, convex
         self.problem, self.design, self.run = context.problem, context.design, context.run
         self.local = LocalSearch(context)
-        squared = self.problem.loss == "squared"
+        squared = self.problem.loss_function.is_least_squares
         self.is_plain = context.pieces.free and context.has_plain_boundaries and convex is None
         pause = not (squared and self.is_plain)
         rules = tree.Rules(squared, pause, self.problem.interchangeable, self.problem.min_rows)
@@ -103,8 +103,8 @@ class Search:
 
     def _node(self) -> None:
         walk = self.walk
-        if self.is_plain:
-            walk.bound = max(walk.bound, walk.absolute_loss())
+        if self.is_plain and self.problem.loss_function.is_piecewise_linear:
+            walk.bound = max(walk.bound, walk.deviations_bound())
         else:
             walk.bound = max(walk.bound, self._scaled(self._bound(None, effort=150)))
 

@@ -9,7 +9,7 @@ from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.geometric import cones, node, tree
 from pwaopt.oracles.regression.subproblems.choices import MAX_SEARCHED_TOURNAMENT, choices_of
 from pwaopt.oracles.regression.subproblems.groups import group_rows
-from pwaopt.oracles.regression.subproblems.settled_deviations import settled_deviations
+from pwaopt.oracles.regression.subproblems.settled_deviations import settled_bound
 
 _MAX_DEPTH = 600
 _MAX_WEIGHTS = 160
@@ -88,12 +88,12 @@ class Walk:
             *state, self.rules, threshold, cutoff, int(work / work_prices.TREE_STEPS.each)
         )
 
-    def absolute_loss(self) -> float:
-        """A lower bound on the settled rows' absolute loss, with free pieces."""
+    def deviations_bound(self) -> float:
+        """A lower bound on the settled rows' piecewise-linear loss, with free pieces."""
         design, owners = self.design, self.groups.of_row
         self.charge(work_prices.DEVIATIONS_BOUND(design.table.size))
         state = (owners, self.path.states, self.choices.modes, self._pieces)
-        return settled_deviations(design.table, design.weights, *state)
+        return settled_bound(design, *state)
 
     def charge(self, work: float) -> None:
         self.path.trail[-1, 1] += int(work / work_prices.TREE_STEPS.each)
