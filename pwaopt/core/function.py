@@ -20,10 +20,33 @@ def at_zero(affine: Floats, origin: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class PWAFunction:
-    """f(x) = pieces[mode of x] @ (x[regress_on] - origin, 1).
+    """A piecewise-affine function, f(x) = pieces[mode of x] @ (x[regress_on] - origin, 1).
 
-    `pieces` has shape (modes, outputs, regressors + 1). With `flat`, predictions of the one
-    output are a vector. With `feature_names`, a data frame's columns are matched by name.
+    Parameters
+    ----------
+    partition : Partition
+        The rule that gives each point its mode.
+    pieces : ndarray of shape (modes, outputs, regressors + 1)
+        Each piece's slopes, and then its value at `origin`.
+    regress_on : tuple of int
+        The columns that the pieces use.
+    origin : ndarray of shape (regressors,)
+        A point near the data, which keeps predictions accurate on columns with a large offset.
+    n_features : int
+        The number of columns in an input.
+    flat : bool, default True
+        Whether the predictions of a single output are a vector.
+    feature_names : tuple of str, optional
+        If given, a data frame's columns are matched by these names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pwaopt.core.partition import Partition
+    >>> sides = Partition(np.array([[-1.0, 0.0], [1.0, 0.0]]), (0,), np.zeros(1))
+    >>> size = PWAFunction(sides, np.array([[[-1.0, 0.0]], [[1.0, 0.0]]]), (0,), np.zeros(1), 1)
+    >>> size.predict([-2, 3]).tolist(), size.modes([-2, 3]).tolist()
+    ([2.0, 3.0], [0, 1])
     """
 
     partition: Partition
@@ -44,9 +67,31 @@ class PWAFunction:
         return at_zero(self.pieces, self.origin)
 
     def modes(self, X: Any) -> Ints:
+        """Find the mode of each row.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (rows, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of int, of shape (rows,)
+        """
         return self.partition.modes(self._rows(X))
 
     def predict(self, X: Any) -> Floats:
+        """Evaluate the function at each row.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (rows, n_features)
+            The inputs.
+
+        Returns
+        -------
+        ndarray of shape (rows,) if `flat`, and else (rows, outputs)
+        """
         rows = self._rows(X)
         values = self.values(rows, self.partition.modes(rows))
         return values[:, 0] if self.flat else values

@@ -73,6 +73,27 @@ class Partition:
     point. With a `rule` table, a tied match goes to k and the table names the mode.
 
     The origin keeps scores accurate on columns with a large offset, such as timestamps.
+
+    Parameters
+    ----------
+    weights : ndarray of shape (scores, terms + 1)
+        Each score's coefficients, with the constant last.
+    columns : tuple of int
+        The columns that the regions use.
+    origin : ndarray of shape (len(columns),)
+        The point from which those columns are measured.
+    kind : {"argmax", "tournament"}, default "argmax"
+        How the scores decide the mode.
+    degree : int, default 1
+        The highest degree of a monomial.
+    rule : tuple of int, optional
+        The mode for each outcome of a tournament, as `rule_table` gives it.
+
+    Examples
+    --------
+    >>> sides = Partition(np.array([[-1.0, 0.0], [1.0, 0.0]]), (0,), np.zeros(1))
+    >>> sides.modes(np.array([[-2.0], [3.0]])).tolist()
+    [0, 1]
     """
 
     weights: Floats

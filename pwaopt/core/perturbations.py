@@ -16,6 +16,21 @@ class Linear:
     """⟨pieces, θ.coefficients⟩ + ⟨boundaries, θ.partition.weights⟩.
 
     The exponential perturbation is `Linear(-η ξ, -η ξ')`, in `problem.parameter_shapes`.
+
+    Parameters
+    ----------
+    pieces : array-like of shape (modes, outputs, regressors + 1)
+        The price of each coefficient.
+    boundaries : array-like of shape (scores, terms + 1)
+        The price of each boundary weight. Each boundary vector then has max-norm 1.
+
+    Examples
+    --------
+    >>> from pwaopt import ERMProblem
+    >>> shapes = ERMProblem([0, 1], [0, 1]).parameter_shapes
+    >>> term = Linear(*(-np.ones(shape) for shape in shapes))
+    >>> ERMProblem([0, 1], [0, 1], coef_bound=1, perturbation=term).perturbation_range
+    16.0
     """
 
     pieces: Floats
@@ -32,7 +47,22 @@ class Linear:
 
 @dataclass(eq=False, init=False)
 class Anchors:
-    """Σ weights[i] · f(points[i]). Standard normal weights give a Gaussian process."""
+    """Σ weights[i] · f(points[i]). Standard normal weights give a Gaussian process.
+
+    Parameters
+    ----------
+    points : array-like of shape (anchors, columns)
+        Where the function is evaluated.
+    weights : array-like of shape (anchors,) or (anchors, outputs)
+        The weight of each value.
+
+    Examples
+    --------
+    >>> from pwaopt.core.planted import planted
+    >>> function = planted(50, 1, 2, seed=0).model
+    >>> Anchors([0.5], [2.0])(function) == 2 * function.predict([0.5]).item()
+    True
+    """
 
     points: Floats
     weights: Floats

@@ -16,6 +16,8 @@ _ATTEMPTS = 10_000
 
 
 class Planted(NamedTuple):
+    """Training rows, test rows, and the model whose noisy values they hold."""
+
     x: Floats
     y: Floats
     x_test: Floats
@@ -23,6 +25,7 @@ class Planted(NamedTuple):
     model: PWAFunction
 
     def truth(self, points: Floats) -> Floats:
+        """The model's values at `points`, without noise."""
         return self.model.predict(points)
 
     @property
@@ -32,7 +35,28 @@ class Planted(NamedTuple):
 
 
 def planted(n: int, d: int, modes: int, seed: int, noise: float = 0.1) -> Planted:
-    """Inputs uniform on [-1, 1]^d, Voronoi regions, and standard normal coefficients."""
+    """Draw inputs uniform on [-1, 1]^d, Voronoi regions, and standard normal coefficients.
+
+    Parameters
+    ----------
+    n, d, modes : int
+        The numbers of training rows, inputs and modes. Each mode gets at least 5% of the rows.
+    seed : int
+        The same arguments always give the same data.
+    noise : float, default 0.1
+        The standard deviation of the normal noise in the targets.
+
+    Returns
+    -------
+    Planted
+        The training rows `x` and `y`, 20,000 test rows `x_test` and `y_test`, and the `model`.
+
+    Examples
+    --------
+    >>> data = planted(100, 2, 3, seed=0)
+    >>> data.x.shape, data.model.n_modes
+    ((100, 2), 3)
+    """
     for name, value in (("rows", n), ("inputs", d), ("modes", modes)):
         check_count(value, name)
     check_amount(noise, "noise")

@@ -1,10 +1,7 @@
 """Validation of a regression problem: each error names the option at fault."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sized
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +9,7 @@ from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.partition import KINDS
 from pwaopt.core.perturbations import Anchors, Linear
-
-if TYPE_CHECKING:
-    from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.core.regression.statement import ProblemStatement
 
 MAX_MODES = 60
 MAX_TOURNAMENT_MODES = 6
@@ -24,7 +19,7 @@ MAX_CELLS = 200_000_000
 MAX_MAGNITUDE = 1e100
 
 
-def check_options(problem: ERMProblem) -> None:
+def check_options(problem: ProblemStatement) -> None:
     """Each option on its own."""
     check_choice(problem.partition, "partition", KINDS)
     most = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
@@ -49,7 +44,7 @@ def check_options(problem: ERMProblem) -> None:
         raise InputError("sample_weight must not be negative, nor all zero")
 
 
-def check_size(problem: ERMProblem) -> None:
+def check_size(problem: ProblemStatement) -> None:
     rows, needed = len(problem.X), max(problem.min_rows, 1)
     if rows < needed and not (rows == 0 and problem.perturbation is not None):
         raise InputError(f"too few rows: {needed} needed, {rows} present")
@@ -66,7 +61,7 @@ def check_size(problem: ERMProblem) -> None:
             raise InputError(f"{name} has values beyond ±{limit:.0e}: rescale it")
 
 
-def check_rules(problem: ERMProblem) -> None:
+def check_rules(problem: ProblemStatement) -> None:
     """Options that need, or exclude, one another."""
     loss = problem.loss_function
     own_loss = not loss.has_fit
@@ -109,7 +104,7 @@ def check_rules(problem: ERMProblem) -> None:
     _check_perturbation(problem)
 
 
-def _check_slope_options(problem: ERMProblem) -> None:
+def _check_slope_options(problem: ProblemStatement) -> None:
     for name in ("slope_bounds", "monotone"):
         if not isinstance(getattr(problem, name) or {}, Mapping):
             raise InputError(f"{name} must be a mapping from columns")
@@ -122,7 +117,7 @@ def _check_slope_options(problem: ERMProblem) -> None:
             raise InputError(f"slope_bounds[{column!r}] must be (low, high), numbers or None")
 
 
-def _check_perturbation(problem: ERMProblem) -> None:
+def _check_perturbation(problem: ProblemStatement) -> None:
     term = problem.perturbation
     expected: tuple[object, ...]
     if isinstance(term, Linear):

@@ -1,25 +1,22 @@
 """Whether a function meets a regression problem's constraints."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pwaopt.core.continuity import is_continuous
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition, matches
+from pwaopt.core.regression.statement import ProblemStatement
 from pwaopt.numerics.arrays import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from pwaopt.core.regression.problem import ERMProblem
 
 # Relative to the size of what is compared. Solvers keep constraints to about this.
 TOLERANCE = 1e-7
 
 
-def is_feasible(problem: ERMProblem, function: PWAFunction, modes: Ints, in_use: Bools) -> bool:
+def is_feasible(
+    problem: ProblemStatement, function: PWAFunction, modes: Ints, in_use: Bools
+) -> bool:
     partition = function.partition
     if partition.kind == "argmax":
         partition = replace(partition, weights=partition.weights[in_use])
@@ -48,7 +45,7 @@ def margin_of(partition: Partition, rows: Floats, *, rescale: bool) -> float:
         return float(np.where(leads > 0, leads / (size if rescale else 1), 0.0).min())
 
 
-def _pieces_hold(problem: ERMProblem, function: PWAFunction) -> bool:
+def _pieces_hold(problem: ProblemStatement, function: PWAFunction) -> bool:
     values = function.coefficients
     if problem.loss_function.predicts_signs:
         return bool((abs(values) == 1).all())
@@ -59,7 +56,7 @@ def _pieces_hold(problem: ERMProblem, function: PWAFunction) -> bool:
     return bool((excess <= slack).all() and np.allclose(shared, shared[0], rtol=TOLERANCE, atol=0))
 
 
-def _boundaries_hold(problem: ERMProblem, partition: Partition) -> bool:
+def _boundaries_hold(problem: ProblemStatement, partition: Partition) -> bool:
     if problem.margin:
         margin = margin_of(partition, problem.X, rescale=not problem.unit_boundaries)
         if margin < problem.margin * (1 - TOLERANCE):
@@ -76,7 +73,7 @@ def _boundaries_hold(problem: ERMProblem, partition: Partition) -> bool:
     )
 
 
-def _joins_hold(problem: ERMProblem, function: PWAFunction) -> bool:
+def _joins_hold(problem: ProblemStatement, function: PWAFunction) -> bool:
     if not problem.continuous:
         return True
     # One extreme target must not excuse a jump among the others.

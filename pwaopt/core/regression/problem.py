@@ -1,93 +1,123 @@
 """The regression problem: choose regions and pieces to minimise the loss on a table."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import as_floats, as_table, check_not_mask
-from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses import Loss, loss_of
 from pwaopt.core.losses.custom import PieceLoss
-from pwaopt.core.partition import MatchRule, matches, rule_table
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.checks import check_options, check_rules, check_size
 from pwaopt.core.regression.feasibility import is_feasible
+from pwaopt.core.regression.statement import ProblemStatement
 from pwaopt.numerics.arrays import Bools, Floats, Ints
-
-Column = int | str
 
 
 @dataclass(eq=False, repr=False)
-class ERMProblem:
+class ERMProblem(ProblemStatement):
     """Fit at most `n_modes` affine pieces to `y`, each on its own region of `X`.
 
-    The manual's page on regression problems describes every option.
+    The constructor checks and states the problem, and `pwaopt.solve` minimises it. A column is
+    named by its position or, if the columns have names, by its name.
+
+    Parameters
+    ----------
+    X : array-like or data frame of shape (rows, columns)
+        The inputs. A vector is one column.
+    y : array-like of shape (rows,) or (rows, outputs)
+        The targets. The loss is summed over rows and outputs.
+    n_modes : int, default 2
+        The largest number of pieces.
+    loss : str, callable or list of callables, default "squared"
+        "squared", "absolute", or "zero_one" for targets and constant pieces of -1 or 1. Your own
+        loss is a function ``g(prediction, target)``, or a list with one for each mode. It must
+        work on floats and on Pyomo expressions, and needs `coef_bound`.
+    partition : {"argmax", "tournament"}, default "argmax"
+        Either each mode has a score and the largest wins, or each pair of modes has a boundary
+        and the mode with most wins takes the row.
+    degree : int, default 1
+        The degree of the polynomials that bound the regions.
+    rule : callable, optional
+        For a tournament, a function from the matrix ``wins[k, l]`` to a mode.
+    split_on, regress_on : list of columns, optional
+        The columns that the regions and the pieces use; by default, all. ``regress_on=[]`` gives
+        constant pieces.
+    min_size : int or float, default 1
+        The least number of rows in a mode that is used, or their share if it is below 1.
+    continuous : bool or {"convex", "concave"}, default False
+        Whether the pieces must meet at the boundaries, and how they may bend there.
+    coef_bound : float, optional
+        A limit on the size of every slope and intercept.
+    margin : float, optional
+        The lead of each row's winning score, with the boundaries' slopes scaled into [-1, 1].
+    separation : float, optional
+        Boundary vectors then have max-norm 1, and any two differ by this much in some slope.
+    sample_weight : array-like of shape (rows,), optional
+        A weight for each row's loss.
+    ridge : float, default 0
+        Adds this multiple of the sum of squared slopes to the objective.
+    slope_bounds : dict, optional
+        ``{column: (low, high)}`` limits that column's slope in every piece. None is no limit.
+    monotone : dict, optional
+        ``{column: 1}`` makes the fit rise in that column, and -1 makes it fall.
+    shared : list of columns, optional
+        The columns whose slope is the same in all modes.
+    perturbation : Linear or Anchors, optional
+        A term from `pwaopt.core.perturbations` to add to the objective. It needs `coef_bound`.
+    feature_names : list of str, optional
+        The names of the columns; by default, those of a data frame.
+
+    Attributes
+    ----------
+    loss_function : LossFunction
+        The loss as an object, whether `loss` is a name or a function.
+    parameter_shapes : tuple
+        The shapes of a solution's coefficients and boundary weights.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used, or if options exclude one another.
+
+    Examples
+    --------
+    >>> from pwaopt import ERMProblem, solve
+    >>> problem = ERMProblem([0, 1, 2, 3, 4, 5], [0, 1, 2, 9, 8, 7], n_modes=2)
+    >>> solve(problem).solution.predict([0.5, 4.5]).round(6).tolist()
+    [0.5, 7.5]
     """
 
-    X: Any
-    y: Any
-    n_modes: int = 2
-    _: KW_ONLY
-    loss: Loss = "squared"
-    partition: str = "argmax"
-    degree: int = 1
-    rule: MatchRule | None = None
-    split_on: Sequence[Column] | None = None
-    regress_on: Sequence[Column] | None = None
-    min_size: int | float = 1
-    continuous: bool | str = False
-    coef_bound: float | None = None
-    margin: float | None = None
-    separation: float | None = None
-    sample_weight: Any = None
-    ridge: float = 0.0
-    slope_bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
-    monotone: Mapping[Any, int] | None = None
-    shared: Sequence[Column] | None = None
-    perturbation: Linear | Anchors | None = None
-    feature_names: Sequence[str] | None = None
-
     def __post_init__(self) -> None:
-        if self.feature_names is None and hasattr(self.X, "columns"):
-            self.feature_names = [str(label) for label in self.X.columns]
-        self.X = as_table(self.X, "X", self.feature_names)
-        self.y = as_floats(self.y, "y")
-        self.targets: Floats = as_table(self.y, "y")
-        if len(self.X) != len(self.y):
-            raise InputError(f"X has {len(self.X)} rows but y has {len(self.y)}")
-        self.weights: Floats = np.ones(len(self.X))
-        if self.sample_weight is not None:
-            self.weights = self.sample_weight = as_floats(self.sample_weight, "sample_weight")
+        self._read_data()
         check_options(self)
-        self.loss_function = loss_of(vars(self))
-
-        everything = range(self.X.shape[1])
-        constant = () if self.loss_function.predicts_signs else everything
-        self.split_columns = self._columns(self.split_on, "split_on", everything)
-        self.regress_columns = self._columns(self.regress_on, "regress_on", constant)
-        self.shared_slopes = self._slopes(self.shared, "shared")
-        if self.continuous:
-            # A boundary does not see the other regressors, so their slopes cannot change at it.
-            others = [j for j, c in enumerate(self.regress_columns) if c not in self.split_columns]
-            self.shared_slopes = tuple(sorted({*self.shared_slopes, *others}))
-        self.directions = dict(
-            zip(
-                self._slopes(self.monotone, "monotone"), (self.monotone or {}).values(), strict=True
-            )
-        )
-        is_share = self.min_size < 1
-        self.min_rows = math.ceil(self.min_size * (len(self.X) if is_share else 1) - 1e-9)
+        self._resolve_options()
         check_size(self)
-        self.lower, self.upper = self._box()
         check_rules(self)
 
     def evaluate(self, solution: PWAFunction) -> float:
-        """Loss, ridge penalty and perturbation; infinite if `solution` breaks a constraint."""
+        """Compute the objective: the loss, plus the ridge penalty and the perturbation.
+
+        Parameters
+        ----------
+        solution : PWAFunction
+            The function to evaluate.
+
+        Returns
+        -------
+        float
+            The objective, which is infinite if `solution` breaks a constraint.
+
+        Examples
+        --------
+        >>> from pwaopt import ERMProblem
+        >>> from pwaopt.core.planted import planted
+        >>> data = planted(50, 1, 2, seed=0, noise=0.0)
+        >>> round(ERMProblem(data.x, data.y + 1).evaluate(data.model), 6)
+        50.0
+        """
         if not self.fits_shape(solution):
             return math.inf
         modes = solution.partition.modes(self.X)
@@ -99,6 +129,7 @@ class ERMProblem:
         return float(total + (self.perturbation(solution) if self.perturbation else 0.0))
 
     def gap_scale(self, solution: PWAFunction, objective: float) -> float:
+        """What objective − bound is divided by, to give the relative gap."""
         if self.perturbation is not None:
             return abs(objective - self.perturbation(solution)) + self.perturbation_range
         floor = 1e-9 * self.constant_loss
@@ -114,7 +145,19 @@ class ERMProblem:
         return in_use | (self.counts_every_mode or not in_use.any())
 
     def row_losses(self, solution: PWAFunction, modes: Ints | None = None) -> Floats:
-        """Each row's loss, summed over outputs and not weighted."""
+        """Compute each row's loss, summed over the outputs and not weighted.
+
+        Parameters
+        ----------
+        solution : PWAFunction
+            The function to evaluate.
+        modes : ndarray of shape (rows,), optional
+            The mode of each row; by default, that of its region.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         modes = solution.partition.modes(self.X) if modes is None else modes
         values = solution.values(self.X, modes)
         return self.loss_function.row_losses(values, self.targets, modes)
@@ -142,57 +185,6 @@ class ERMProblem:
             and partition.rule == self.rule_table
             and solution.regress_on == self.regress_columns
         )
-
-    @property
-    def data_shape(self) -> tuple[int, int]:
-        return self.X.shape[1], self.targets.shape[1]
-
-    @property
-    def n_terms(self) -> int:
-        """The monomials in a boundary, without the constant."""
-        return math.comb(len(self.split_columns) + self.degree, self.degree) - 1
-
-    @property
-    def parameter_shapes(self) -> tuple[tuple[int, int, int], tuple[int, int]]:
-        """The shapes of a solution's `coefficients` and `partition.weights`."""
-        scores = self.n_modes if self.partition == "argmax" else len(matches(self.n_modes))
-        pieces = (self.n_modes, self.targets.shape[1], len(self.regress_columns) + 1)
-        return pieces, (scores, self.n_terms + 1)
-
-    @property
-    def rule_table(self) -> tuple[int, ...] | None:
-        return None if self.rule is None else rule_table(self.rule, self.n_modes)
-
-    @property
-    def unit_boundaries(self) -> bool:
-        """Whether boundary vectors must have max-norm 1, with their origin at zero."""
-        return isinstance(self.perturbation, Linear) or self.separation is not None
-
-    @property
-    def counts_every_mode(self) -> bool:
-        """Whether modes without rows count too: a linear perturbation prices all parameters."""
-        return isinstance(self.perturbation, Linear)
-
-    @property
-    def separates_used_modes(self) -> bool:
-        """Whether there is a separation, and modes without rows are free of it."""
-        return self.separation is not None and not self.counts_every_mode
-
-    @property
-    def has_free_pieces(self) -> bool:
-        """Whether each piece is the plain fit to its rows."""
-        boxed = np.isfinite([self.lower, self.upper]).any()
-        return not (boxed or self.ridge or self.shared_slopes)
-
-    @property
-    def has_free_knots(self) -> bool:
-        return bool(self.continuous) and len(self.split_columns) == 1
-
-    @property
-    def interchangeable(self) -> bool:
-        """Whether relabelling the modes leaves the objective as it is."""
-        one_loss = not self.loss_function.differs_by_mode
-        return one_loss and self.partition == "argmax" and not isinstance(self.perturbation, Linear)
 
     @cached_property
     def constant_loss(self) -> float:
@@ -237,38 +229,3 @@ class ERMProblem:
             return 0.0
         reach = abs(term.points[:, self.regress_columns]) @ largest[:-1] + largest[-1]
         return 2 * float(reach @ abs(term.weights).sum(axis=1))
-
-    def _box(self) -> tuple[Floats, Floats]:
-        """Bounds on each slope and the intercept, the same for all modes and outputs."""
-        bound = 1.0 if self.loss_function.predicts_signs else self.coef_bound or math.inf
-        upper = np.full(len(self.regress_columns) + 1, float(bound))
-        lower = -upper
-        stated = (self.slope_bounds or {}).values()
-        limits = [*zip(self._slopes(self.slope_bounds, "slope_bounds"), stated, strict=True)]
-        limits += [(j, (0, None) if up > 0 else (None, 0)) for j, up in self.directions.items()]
-        for j, (low, high) in limits:
-            lower[j] = max(lower[j], -math.inf if low is None else low)
-            upper[j] = min(upper[j], math.inf if high is None else high)
-        return lower, upper
-
-    def _slopes(self, chosen: Any, name: str) -> tuple[int, ...]:
-        """The positions, among the regressors, of the chosen columns."""
-        columns = self._columns(chosen, name, ())
-        if not set(columns) <= set(self.regress_columns):
-            raise InputError(f"{name} names a column that the pieces do not regress on")
-        return tuple(map(self.regress_columns.index, columns))
-
-    def _columns(self, chosen: Any, name: str, default: Sequence[int]) -> tuple[int, ...]:
-        if chosen is None:
-            return tuple(default)
-        names, width = list(self.feature_names or ()), self.X.shape[1]
-        chosen = [chosen] if np.isscalar(chosen) else list(chosen)
-        for column in chosen:
-            check_not_mask(column, name)
-            if column not in names and column not in range(width):
-                known = ", ".join(names) or f"0 to {width - 1}"
-                raise InputError(f"{name} names the unknown column {column!r}: X has {known}")
-        columns = tuple(names.index(c) if isinstance(c, str) else int(c) for c in chosen)
-        if len(set(columns)) < len(columns):
-            raise InputError(f"{name} names a column twice")
-        return columns

@@ -8,7 +8,7 @@ from pwaopt.core.regression.problem import ERMProblem
 # Below this share of the constant fit's loss, losses differ only by rounding.
 EXACT = 1e-14
 # A hard boundary that can turn fits more noise than a coefficient does, so BIC charges it more.
-TILT_CHARGE = 1.5
+OBLIQUE_CHARGE = 1.5
 
 
 def parameter_count(problem: ERMProblem, modes: int) -> float:
@@ -20,7 +20,7 @@ def parameter_count(problem: ERMProblem, modes: int) -> float:
     if problem.continuous:
         return outputs * width + (modes - 1) * (terms + outputs) + 1
     free = modes - 1 if problem.partition == "argmax" or terms == 1 else math.comb(modes, 2)
-    boundaries = free * (1 + TILT_CHARGE * (terms - 1))
+    boundaries = free * (1 + OBLIQUE_CHARGE * (terms - 1))
     return outputs * (width + (modes - 1) * own) + boundaries + 1
 
 
