@@ -31,7 +31,7 @@ class Schema(BaseModel):
 
 
 class Document(Schema):
-    """A whole file. Kind K is the one subclass in `pwaopt/files/kinds/K.py`.
+    """A whole file. Kind K is the last subclass in `pwaopt/files/kinds/K.py`.
 
     `holds` names the class that `build` returns and `of` takes. Saving imports every kind, so a
     kind imports heavy libraries inside its methods.

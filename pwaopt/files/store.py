@@ -111,10 +111,10 @@ def kind_names() -> list[str]:
 
 
 def _schema(kind: str) -> type[Document]:
-    """The one `Document` that the kind's module defines."""
+    """The last `Document` that the kind's module defines."""
     module = import_module(f"{kinds.__name__}.{kind}")
     classes = (value for value in vars(module).values() if isinstance(value, type))
-    (schema,) = (c for c in classes if issubclass(c, Document) and c.__module__ == module.__name__)
+    *_, schema = (c for c in classes if issubclass(c, Document) and c.__module__ == module.__name__)
     return schema
 
 
