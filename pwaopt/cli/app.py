@@ -13,6 +13,7 @@ import typer
 
 from pwaopt import __version__
 from pwaopt.cli import commands
+from pwaopt.cli.options.groups import with_groups
 from pwaopt.cli.output import INTERRUPTED, note
 from pwaopt.core.errors import InputError, SolverError
 
@@ -33,7 +34,7 @@ def group(package: ModuleType, summary: str) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name)(with_groups(command))
     return app
 
 

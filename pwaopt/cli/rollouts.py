@@ -1,13 +1,15 @@
 """What `pwaopt simulate` runs, prints and draws."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pwaopt.cli.options.reading import ReadingOptions
+from pwaopt.cli.options.simulation import SimulationOptions
 from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
@@ -19,11 +21,11 @@ from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.identification.lags import column_names
 from pwaopt.estimators.model import FittedModel
 from pwaopt.files.store import load
-from pwaopt.files.tables import Table
-from pwaopt.files.tables.series import Series
+from pwaopt.files.tables.series import Series, read_series
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import as_system
 from pwaopt.online.simulation import check_size, simulate
+from pwaopt.online.stability import stabilised
 
 DEFAULT_STEPS = 20
 
@@ -95,27 +97,49 @@ def numbers(text: str | None, option: str) -> Any:
         raise InputError(f"{option} must be numbers between commas, or a JSON array") from None
 
 
-def inputs_of(system: PWASystem, path: Path, read: Callable[[Path], Table]) -> Floats:
+def _inputs_of(system: PWASystem, path: Path, reading: ReadingOptions) -> Floats:
     """A plan file, or a table: all its columns if there is one for each input, else by name."""
     if path.suffix.lower() == ".json":
         return np.asarray(load(path, "plan"))
-    return read(path).signals(column_names(None, system.n_inputs, "u"))
+    return reading.read(path).signals(column_names(None, system.n_inputs, "u"))
 
 
 def of_system(
-    system: PWASystem, x0: Any, given: Floats | None, steps: int | None, **options: Any
+    system: PWASystem, start: Floats | None, asked: SimulationOptions, reading: ReadingOptions
 ) -> Rollout:
+    """Trajectories from --x0, or else from the model's own `start`, or else from 0."""
+    noise, gains = Noise(asked.noise, asked.noise_kind), numbers(asked.gains, "--gains")
+    inputs: Any = DEFAULT_STEPS if asked.steps is None else asked.steps
+    if asked.inputs is not None:
+        inputs = _first(_inputs_of(system, asked.inputs, reading), asked.steps)
+    if asked.lyapunov is not None:
+        system = stabilised(system, numbers(asked.lyapunov, "--lyapunov"), gains)
+    x0 = start if asked.x0 is None else numbers(asked.x0, "--x0")
+    x0 = np.zeros(system.n_states) if x0 is None else x0
+    paths = simulate(
+        system, x0, inputs, noise=noise, samples=asked.samples, gains=gains, seed=asked.seed
+    )
     names = column_names(None, system.n_inputs, "u")
-    inputs: Any = DEFAULT_STEPS if steps is None else steps
-    if given is not None:
-        inputs = _first(given, steps)
-    paths = simulate(system, np.zeros(system.n_states) if x0 is None else x0, inputs, **options)
     others = dict(zip(names, paths.inputs.transpose(2, 0, 1), strict=True)) | {"mode": paths.modes}
     figures = {"inputs": paths.inputs, "modes": paths.modes}
     return Rollout(column_names(None, system.n_states, "x"), paths.states, others, figures)
 
 
 def of_arx(
+    model: ARXModel, asked: SimulationOptions, reading: ReadingOptions, **ordering: Any
+) -> Rollout:
+    """Free runs along the table of --inputs. `ordering` has the options of `read_series`."""
+    noise, outputs = Noise(asked.noise, asked.noise_kind), model.output_names
+    if asked.x0 or asked.gains or asked.lyapunov:
+        raise InputError("--x0, --gains and --lyapunov are for state-space models")
+    if asked.inputs is None:
+        raise InputError("a lag model needs --inputs, a table with its columns to start from")
+    table = reading.read(asked.inputs, outputs)
+    series = read_series(table, outputs, model.input_names, forecast=True, **ordering)
+    return _free_runs(model, series, asked.steps, noise, asked.samples, asked.seed)
+
+
+def _free_runs(
     model: ARXModel, series: Series, steps: int | None, noise: Noise, samples: int, seed: int
 ) -> Rollout:
     """A free run of each trajectory, scored against its outputs.

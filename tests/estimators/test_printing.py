@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pwaopt import PWARegressor, load, save
-from pwaopt.cli.fit_report import Report
+from pwaopt.cli.fitting.report import FitReport
 from pwaopt.estimators.fitting import fit
 from tests.cli.shell import pwaopt
 
@@ -67,7 +67,7 @@ def assert_reproduced(text, model, frame, y):
 
 
 def assert_polyhedra_agree(fitted, frame):
-    report, rows, modes = Report(fitted), fitted.problem.X, fitted.model.modes(frame)
+    report, rows, modes = FitReport(fitted), fitted.problem.X, fitted.model.modes(frame)
     report.add_polyhedra()
     tables = "\n".join(report.lines).strip().split("\n\n")
     counts = np.zeros(len(rows))

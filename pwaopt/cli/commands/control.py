@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.reading import ReadingOptions
+from pwaopt.cli.options.solving import StepSolvingOptions
 from pwaopt.cli.plots import check_plot, drawing
 from pwaopt.cli.progress import Live
 from pwaopt.files.atomic import check_writable, write_text
@@ -18,9 +20,9 @@ if TYPE_CHECKING:
     from pwaopt.online.control import Changes, ClosedLoop
 
 
-@options.reads_tables
 def command(
     instance: Annotated[Path, Argument(help="A planning instance file.")],
+    *,
     steps: Annotated[int, Option(help="How many steps to run.")] = 50,
     plant: Annotated[
         Path | None,
@@ -30,15 +32,11 @@ def command(
         Path | None, Option(metavar="TABLE", help="The state to track, a row for each step.")
     ] = None,
     noise: Annotated[float, Option(help="Deviation of the noise on the plant's state.")] = 0.0,
-    method: options.Method = "auto",
-    solver: options.Solver = "highs",
-    time_limit: Annotated[float | None, Option(metavar="SECONDS", help="For each step.")] = None,
-    gap: options.Gap = 1e-4,
-    seed: options.Seed = 0,
+    solving: StepSolvingOptions,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the run as CSV.")] = None,
     plot: options.Plot = None,
     json: options.Json = False,
-    **reading: Any,
+    reading: ReadingOptions,
 ) -> None:
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.trajectories import draw_trajectories
@@ -59,9 +57,9 @@ def command(
             steps,
             plant=getattr(system, "dynamics", system),
             noise=ScenarioNoise(state=noise),
-            oracle=Oracle(method, solver=solver, time_limit=time_limit, gap=gap, seed=seed),
+            oracle=Oracle(**vars(solving)),
             changes=None if reference is None else _tracking(problem, reference, reading),
-            seed=seed,
+            seed=solving.seed,
             progress=lambda done: live.show(f"step {done} of {steps}"),
         )
     if out and len(run.inputs):
@@ -81,12 +79,11 @@ def command(
         raise Exit(1)
 
 
-def _tracking(problem: PlanProblem, path: Path, reading: dict[str, Any]) -> Changes:
+def _tracking(problem: PlanProblem, path: Path, reading: ReadingOptions) -> Changes:
     from pwaopt.estimators.identification.lags import column_names
-    from pwaopt.files.tables import read_table
     from pwaopt.online.control import ahead
 
-    rows = read_table(path, **reading).signals(column_names(None, problem.n_states, "x"))
+    rows = reading.read(path).signals(column_names(None, problem.n_states, "x"))
     return lambda step: {"state_ref": ahead(rows, step, problem.horizon)}
 
 

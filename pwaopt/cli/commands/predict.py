@@ -1,71 +1,61 @@
 """`pwaopt predict`."""
 
+from __future__ import annotations
+
 import csv
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.lags import OrderOptions
+from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.files.atomic import check_writable, write_text
 
+if TYPE_CHECKING:
+    from pwaopt.core.function import PWAFunction
+    from pwaopt.estimators.encoding import Column
+    from pwaopt.estimators.model import FittedModel
+    from pwaopt.files.tables import Table
+    from pwaopt.numerics.arrays import Floats, Ints
 
-@options.reads_tables
+
 def command(
     model: Annotated[Path, Argument(help="A model file, from fit --out.")],
     data: options.Data,
-    trajectory: options.Trajectory = None,
-    time: options.Time = None,
+    *,
+    order: OrderOptions,
     out: options.Out = None,
     json: options.Json = False,
     drop_missing: options.DropMissing = False,
-    **reading: Any,
+    reading: ReadingOptions,
 ) -> None:
     """Predictions and modes as CSV, a line for each row. Columns are matched by name."""
     import numpy as np
 
     from pwaopt.core.function import PWAFunction
-    from pwaopt.estimators.encoding import Column, encode
     from pwaopt.estimators.identification.arx import ARXModel
-    from pwaopt.estimators.identification.lags import column_names
     from pwaopt.files.store import load
-    from pwaopt.files.tables import ROW, read_table
     from pwaopt.files.tables.series import read_series
-    from pwaopt.files.text import naming
 
     check_writable(out, inputs=(model, data))
     output.check_csv(out)
     loaded = load(model, "model", "arx", "function")
+    function = loaded if isinstance(loaded, PWAFunction) else loaded.function
     if isinstance(loaded, ARXModel):
-        function, targets, inputs = loaded.function, loaded.output_names, loaded.input_names
-        table = read_table(data, [*targets, *inputs], **reading)
+        targets, inputs = loaded.output_names, loaded.input_names
+        table = reading.read(data, [*targets, *inputs])
         series = read_series(
-            table,
-            targets,
-            inputs,
-            forecast=True,
-            trajectory=trajectory,
-            time=time,
-            drop_missing=drop_missing,
+            table, targets, inputs, forecast=True, drop_missing=drop_missing, **vars(order)
         )
         rows, places = series.known_rows(loaded.lags)
     else:
-        if isinstance(loaded, PWAFunction):
-            function, targets = loaded, column_names(None, loaded.pieces.shape[1], "y")
-            names = loaded.feature_names or [f"x{j}" for j in range(loaded.n_features)]
-            columns = tuple(map(Column, names))
-        else:
-            function, targets, columns = loaded.function, loaded.targets, loaded.columns
-        needed = [column.name for column in columns]
-        labels = [column.name for column in columns if column.kind == "category"]
-        table = read_table(data, needed, **reading)
-        frame = table.frame(needed, drop_missing=drop_missing, labels=labels)
-        if ROW in needed and ROW not in table.names:
-            output.note("The model uses the row number, which counts from 1 in this table too.")
-        with naming(data):
-            rows, places = encode(columns, frame), table.cells.index.get_indexer(frame.index)
+        targets, columns = _names(loaded)
+        table = reading.read(data, [column.name for column in columns])
+        rows, places = _encoded(table, columns, drop_missing=drop_missing)
 
     # A row without a prediction keeps its line, so that the output aligns with the table.
     modes = np.ma.array(np.zeros(len(table.cells), dtype=np.int64), mask=True)
@@ -79,6 +69,35 @@ def command(
         output.print_json(
             {"predictions": values[:, 0] if function.flat else values, "modes": modes}
         )
+
+
+def _names(model: FittedModel | PWAFunction) -> tuple[tuple[str, ...], tuple[Column, ...]]:
+    """The targets and the inputs."""
+    from pwaopt.estimators.encoding import Column
+    from pwaopt.estimators.identification.lags import column_names
+    from pwaopt.estimators.model import FittedModel
+
+    if isinstance(model, FittedModel):
+        return model.targets, model.columns
+    names = model.feature_names or [f"x{j}" for j in range(model.n_features)]
+    return column_names(None, model.pieces.shape[1], "y"), tuple(map(Column, names))
+
+
+def _encoded(
+    table: Table, columns: tuple[Column, ...], *, drop_missing: bool
+) -> tuple[Floats, Ints]:
+    """The rows that can be predicted, and their positions in the table."""
+    from pwaopt.estimators.encoding import encode
+    from pwaopt.files.tables import ROW
+    from pwaopt.files.text import naming
+
+    needed = [column.name for column in columns]
+    labels = [column.name for column in columns if column.kind == "category"]
+    frame = table.frame(needed, drop_missing=drop_missing, labels=labels)
+    if ROW in needed and ROW not in table.names:
+        output.note("The model uses the row number, which counts from 1 in this table too.")
+    with naming(table.source):
+        return encode(columns, frame), table.cells.index.get_indexer(frame.index)
 
 
 def _as_csv(targets: tuple[str, ...], values: Any, modes: Any) -> str:

@@ -36,7 +36,7 @@ def check_tuning(tune: str, options: Mapping[str, Any]) -> None:
     check_choice(tune, "tune", ("one_step", "free_run"))
     for field in fields(ERMProblem) if tune == "free_run" else ():
         default: Any = field.default
-        kept = field.name in ("split_on", "regress_on", "min_size")
+        kept = field.name in ("n_modes", "split_on", "regress_on", "min_size")
         if not kept and not np.array_equal(options.get(field.name, default), default):
             raise InputError(f"tuning for a free run cannot keep to {field.name}")
 

@@ -1,11 +1,12 @@
 """What `pwaopt fit` prints, as lines and as JSON."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from pwaopt.cli.output import status_lines
+from pwaopt.cli.options.inference import InferenceOptions
+from pwaopt.cli.output import note, status_lines
 from pwaopt.estimators.fitting import Fit
 from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.printing.formulas import (
@@ -20,10 +21,16 @@ from pwaopt.files.tables.series import Series
 
 
 @dataclass
-class Report:
+class FitReport:
     fit: Fit
     lines: list[str] = field(default_factory=list)
     content: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, fit: Fit, criterion: str) -> Self:
+        report = cls(fit)
+        report.add_model(criterion)
+        return report
 
     def add_model(self, criterion: str) -> None:
         fit, model = self.fit, self.fit.model
@@ -84,15 +91,18 @@ class Report:
                 rows.append(["", *slopes, sign, rounded(limit, 0.0 if at_row else room, 12)])
             self.lines += ["", *aligned([[f"Mode {region.mode}", *model.terms, "", "b"], *rows])]
 
-    def add_summary(self, *, robust: bool, level: float) -> None:
-        summary = self.fit.summary(robust=robust, level=level)
-        self.lines += ["", *summary.lines()]
-        self.content["summary"] = summary.content()
-
-    def add_test(self, draws: int) -> None:
-        test = self.fit.test_modes(draws)
-        self.lines += ["", str(test)]
-        self.content["test"] = test._asdict()
+    def add_inference(self, asked: InferenceOptions) -> None:
+        if asked.polyhedra:
+            self.add_polyhedra()
+        if asked.summary or asked.robust:
+            summary = self.fit.summary(robust=asked.robust, level=asked.level)
+            self.lines += ["", *summary.lines()]
+            self.content["summary"] = summary.content()
+        if asked.test_modes and self.fit.result.stop != "interrupted":
+            note(f"Testing with {asked.draws} bootstrap draws...")
+            test = self.fit.test_modes(asked.draws)
+            self.lines += ["", str(test)]
+            self.content["test"] = test._asdict()
 
 
 def _short(names: list[str]) -> str:

@@ -13,19 +13,26 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from pwaopt.cli.output import note
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import replacing
-from pwaopt.files.checkpoints import save_run
+from pwaopt.files.checkpoints import resume_run, save_run
 from pwaopt.online.history import Round
 from pwaopt.online.run import OnlineRun
 
 
 class Driver:
-    """Plays a run. Ctrl-C and SIGTERM wait for the round to end, so that it can be saved."""
+    """Plays a run, from its checkpoint if that exists.
+
+    Ctrl-C and SIGTERM wait for the round to end, so that it can be saved.
+    """
 
     def __init__(self, run: OnlineRun, checkpoint: Path | None, pause: float, source: Any) -> None:
         self.run, self.checkpoint, self.pause, self.source = run, checkpoint, pause, source
+        if checkpoint and checkpoint.exists():
+            resume_run(run, checkpoint, source)
+            note(f"Resuming after round {len(run.ledger)}.")
         self._busy = self._stopping = False
         self._saved = len(run.ledger)
         self._due = time.monotonic() + pause

@@ -1,14 +1,17 @@
 """The inputs and targets that a command line picks from a table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from pwaopt.cli.options import names
+from pwaopt.cli.options import names, spelt
+from pwaopt.cli.options.columns import ColumnOptions
+from pwaopt.cli.options.lags import LagOptions
 from pwaopt.cli.output import note
 from pwaopt.core.errors import InputError
+from pwaopt.estimators.fitting import Fit
+from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.identification.lags import Lags
 from pwaopt.files.tables import ROW, Table
 from pwaopt.files.tables.headers import key
@@ -18,11 +21,38 @@ from pwaopt.files.tables.series import Series, read_series
 
 @dataclass(frozen=True)
 class Dataset:
-    """`options` name the columns of X, as `fit` takes them."""
+    """`options` name the columns of X, as `fit` takes them. Lags come with their series."""
 
     X: pd.DataFrame
     y: Any
     options: dict[str, Any]
+    lags: Lags | None = None
+    series: Series | None = None
+
+    def model_of(self, fitted: Fit) -> Any:
+        """What `--out` saves: a `FittedModel` or, with lags, an `ARXModel`."""
+        model = fitted.model
+        if self.lags is None or self.series is None:
+            return model
+        return ARXModel(model.function, self.lags, model.targets, tuple(self.series.input_names))
+
+
+def dataset_of(
+    table: Table, columns: ColumnOptions, past: LagOptions, *, drop_missing: bool
+) -> Dataset:
+    if not (targets := listed(table, columns.target)):
+        raise InputError("--target names no column")
+    searches = columns.split_on == "auto" and "auto" not in table.names
+    columns = replace(columns, split_on=None) if searches else columns
+    if lags := past.parsed():
+        dataset = _lagged(
+            table, targets, columns, lags, drop_missing=drop_missing, **vars(past.order)
+        )
+    else:
+        dataset = _plain(table, targets, columns, drop_missing=drop_missing)
+    if searches:
+        dataset.options["search_split"] = True
+    return dataset
 
 
 def listed(table: Table, text: str | None) -> list[str] | None:
@@ -33,19 +63,12 @@ def listed(table: Table, text: str | None) -> list[str] | None:
     return None if found is None else table.find_all(found)
 
 
-def plain_dataset(
-    table: Table,
-    targets: list[str],
-    chosen: dict[str, str | None],
-    weights: str | None,
-    *,
-    drop_missing: bool,
+def _plain(
+    table: Table, targets: list[str], columns: ColumnOptions, *, drop_missing: bool
 ) -> Dataset:
-    """`chosen` holds the text of --features, --split-on, --regress-on and --categorical."""
-    features, split, regress, labels = (
-        listed(table, chosen[name])
-        for name in ("features", "split_on", "regress_on", "categorical")
-    )
+    texts = columns.features, columns.split_on, columns.regress_on, columns.categorical
+    features, split, regress, labels = (listed(table, text) for text in texts)
+    weights = columns.weights
     others = [*targets, *([table.find(weights)] if weights else [])]
     if features is None and (split is None or regress is None):
         features = usable_inputs(table, others, labels or [])
@@ -60,7 +83,7 @@ def plain_dataset(
     frame = table.frame([*inputs, *others], drop_missing=drop_missing, labels=labels or [])
     _check_numeric(table, frame[others])
     # Left unstated, regressors are screened for collinearity and split columns can be chosen.
-    screened = chosen["regress_on"] is None and regress == inputs
+    screened = columns.regress_on is None and regress == inputs
     options = {
         "split_on": None if unstated and split == inputs else split,
         "regress_on": None if screened else regress,
@@ -69,34 +92,20 @@ def plain_dataset(
     return Dataset(frame[inputs], frame[targets[0] if len(targets) == 1 else targets], options)
 
 
-def lags_of(lags: str | None, input_lags: str | None) -> Lags | None:
-    """From the text of --lags and --input-lags."""
-    if lags is None and input_lags is None:
-        return None
-    own = _lag_list(lags or "0", "--lags")
-    if input_lags is None:
-        return Lags.of(own)
-    return Lags.of(own, _lag_list(input_lags, "--input-lags") or [0])
-
-
-def lagged_dataset(
-    table: Table,
-    targets: list[str],
-    lags: Lags,
-    chosen: dict[str, str | None],
-    weights: str | None,
-    **reading: Any,
-) -> tuple[Dataset, Series, Lags]:
+def _lagged(
+    table: Table, targets: list[str], columns: ColumnOptions, lags: Lags, **reading: Any
+) -> Dataset:
     """The rows of lags. A column that --split-on names without a lag is taken at the present.
 
     `reading` has the options of `read_series`.
     """
-    inputs, unused = listed(table, chosen["features"]), [weights] if weights else []
+    weights = columns.weights
+    inputs, unused = listed(table, columns.features), [weights] if weights else []
     series = read_series(table, targets, inputs, unused=unused, **reading)
     inputs = series.input_names
     lags = lags if inputs else Lags.of(lags.outputs, [])
     terms = lags.names(targets, inputs)
-    split, regress = (spelt(chosen[name], terms) for name in ("split_on", "regress_on"))
+    split, regress = (spelt(text, terms) for text in (columns.split_on, columns.regress_on))
     known = {key(name) for name in (*table.names, ROW) if name not in targets}
     present = {n: table.find(n) for n in split or () if n not in terms and key(n) in known}
     if split and present:
@@ -114,23 +123,7 @@ def lagged_dataset(
     options: dict[str, Any] = {"split_on": split, "regress_on": regress}
     if weights:
         options["sample_weight"] = table.numbers([weights])[series.predicted(lags), 0]
-    return Dataset(X, pd.DataFrame(y, columns=targets).squeeze(axis=1), options), series, lags
-
-
-def spelt(text: str | None, columns: Sequence[str]) -> list[str] | None:
-    """The names in "a,b" as `columns` spell them; an unknown one is left for `fit` to refuse."""
-    if (found := [text] if text and text in columns else names(text)) is None:
-        return None
-    spellings = {key(column): column for column in reversed(columns)}
-    return [name if name in columns else spellings.get(key(name), name) for name in found]
-
-
-def _lag_list(text: str, option: str) -> int | list[int]:
-    """ "2" is lags 1 and 2; "1,12" is those two, and "12," that one."""
-    try:
-        return [int(lag) for lag in names(text) or []] if "," in text else int(text)
-    except ValueError:
-        raise InputError(f"{option} must be a count or a list such as 1,12, not {text!r}") from None
+    return Dataset(X, pd.DataFrame(y, columns=targets).squeeze(axis=1), options, lags, series)
 
 
 def _check_numeric(table: Table, frame: pd.DataFrame) -> None:

@@ -1,0 +1,1 @@
+"""The steps of `pwaopt learn`: its rounds, playing them, and the report."""
