@@ -29,7 +29,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A model, the problem that its status refers to, and the candidates that it beat."""
+    """A model, the problem that its status refers to, and the candidates that it beat.
+
+    Attributes
+    ----------
+    model : FittedModel
+        The model, in the table's names and units.
+    problem : ERMProblem
+        The problem, with every default that was applied.
+    result : Result
+        Its status, objective and bound.
+    options : Options
+        How it was solved.
+    splits : list of tuple of int
+        The sets of split columns among which the fit could choose.
+    selection : list of dict
+        The candidates that were tried, if the modes or the split column were chosen.
+    notes : list of str
+        Remarks, such as which columns the pieces leave out.
+    """
 
     model: FittedModel
     problem: ERMProblem
@@ -47,13 +65,37 @@ class Fit:
         return replace(self, model=model, notes=[*self.notes, note])
 
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
-        """Standard errors and intervals. `robust` allows for noise of unequal variance."""
+        """Compute standard errors and intervals for the coefficients and thresholds.
+
+        Parameters
+        ----------
+        robust : bool, default=False
+            Allow for noise of unequal variance.
+        level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Summary
+            It prints as a table.
+        """
         from pwaopt.estimators.inference.summary import summarise
 
         return summarise(self.problem, self.model, robust=robust, level=level)
 
     def test_modes(self, draws: int = 199) -> ModeTest:
-        """A bootstrap test of this many modes against one more."""
+        """Test the fitted number of modes against one more, by the bootstrap.
+
+        Parameters
+        ----------
+        draws : int, default=199
+            The number of bootstrap samples, each of which is fitted anew.
+
+        Returns
+        -------
+        ModeTest
+            The statistic and its p-value.
+        """
         from pwaopt.estimators.selection.bootstrap import one_more_mode
 
         return one_more_mode(self.problem, self.model.function, self.splits, self.options, draws)
@@ -71,11 +113,48 @@ def fit(
     folds: int = 5,
     **options: Any,
 ) -> Fit:
-    """Fit a data frame or an array. The other options are `ERMProblem`'s and `solve`'s.
+    """Fit a table as `PWARegressor` does, without importing scikit-learn.
 
-    `n_modes="auto"` chooses by `criterion`: "bic", "cv", or "blocked-cv" for a time series.
-    Unless `split_on` is given, it also chooses the columns of the regions when rows are scarce.
-    `search_split` splits on the one column of `split_on` that does best.
+    Parameters
+    ----------
+    X : data frame or array-like of shape (rows, columns)
+        The inputs. A frame may hold numbers, dates, text and categories.
+    y : array-like of shape (rows,) or (rows, targets)
+        The targets.
+    n_modes : int or "auto", default=2
+        The most modes. With "auto", `criterion` chooses the number. Unless `split_on` is given,
+        it then also chooses the columns of the regions when rows are scarce.
+    categorical : list of columns, optional
+        Columns of numbers that are only codes.
+    search_split : bool, default=False
+        Split on the one column of `split_on` that does best.
+    criterion : {"bic", "cv", "blocked-cv"}, default="bic"
+        How "auto" chooses. "blocked-cv" is for time series.
+    max_modes : int, default=12
+        The most modes that "auto" tries.
+    folds : int, default=5
+        The folds of cross-validation.
+    **options
+        Any option of `ERMProblem` or `solve`, with the defaults of `PWARegressor`.
+
+    Returns
+    -------
+    Fit
+        The `model`, with its `problem` and `result`.
+
+    Raises
+    ------
+    InputError
+        If the data or an option is at fault.
+    SolverError
+        If no model meets the constraints, or none was found.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.fitting import fit
+    >>> fitted = fit([[0], [1], [2], [3]], [1, 1, 5, 5], n_modes=2, regress_on=[])
+    >>> fitted.result.status, fitted.model.thresholds
+    ('optimal', [1.5])
     """
     began = time.perf_counter()
     solving = Options(**{f.name: options.pop(f.name) for f in fields(Options) if f.name in options})

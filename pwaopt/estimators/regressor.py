@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,79 +19,156 @@ from pwaopt.estimators.selection.bootstrap import ModeTest
 from pwaopt.numerics.arrays import Floats, Ints
 
 
+# The generated constructor only stores its arguments, as scikit-learn asks.
+@dataclass(eq=False, repr=False)
 class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Piecewise-affine regression with a proof of optimality.
 
-    The options are those of `ERMProblem` and `solve`, and those that choose a problem:
-    `n_modes="auto"` with `criterion`, `max_modes` and `folds`; `search_split`; `categorical`.
-    Without `min_size`, a mode holds about three rows for each of its coefficients.
+    It finds at most `n_modes` regions, with an affine piece on each, that have the least loss.
+    Columns are given by name or by position. `ERMProblem` and `solve` say more about the options
+    that they share with it.
 
-    Fitted attributes: `model_` (prints as formulas; gives polyhedra and a Pyomo block),
-    `result_` and the `problem_` that it refers to, `n_modes_`, `coef_` and `intercept_` (a row
-    for each mode), `thresholds_`, `selection_` (the candidates tried) and `notes_`.
+    Parameters
+    ----------
+    n_modes : int or "auto", default=2
+        The most modes. With "auto", `criterion` chooses the number.
+    loss : str or loss object, default="squared"
+        "squared", "absolute", "zero_one", or a loss of your own.
+    partition : {"argmax", "tournament"}, default="argmax"
+        A row's mode is the one with the highest score, or the winner of pairwise matches.
+    degree : int, default=1
+        The degree of the polynomials that bound the regions.
+    rule : callable, optional
+        How a tournament's matches decide the mode.
+    split_on : list of columns, optional
+        The columns that the regions use. By default, all.
+    regress_on : list of columns, optional
+        The columns that the pieces use; an empty list gives constant pieces. By default, all
+        that are not constant or collinear.
+    min_size : int or float, optional
+        The fewest rows in a mode, or a share below 1. By default, about three rows for each
+        coefficient of a piece.
+    continuous : bool, "convex" or "concave", default=False
+        Whether the pieces must meet without jumps, and in what shape.
+    coef_bound : float, optional
+        A bound on the absolute value of every coefficient.
+    margin : float, optional
+        A gap that the boundaries keep from the rows.
+    separation : float, optional
+        A gap between the vectors that define the boundaries.
+    ridge : float, default=0.0
+        A penalty on the squared slopes.
+    slope_bounds : dict, optional
+        (low, high) for a column's slope in every piece. None leaves an end open.
+    monotone : dict, optional
+        1 for a column in which the fit never falls, and -1 for one in which it never rises.
+    shared : list of columns, optional
+        Columns whose slope is the same in all modes.
+    categorical : list of columns, optional
+        Columns of numbers that are only codes. Text and pandas categories need no mention.
+    search_split : bool, default=False
+        Split on the one column of `split_on` that does best.
+    criterion : {"bic", "cv", "blocked-cv"}, default="bic"
+        How `n_modes="auto"` chooses. "blocked-cv" is for time series.
+    max_modes : int, default=12
+        The most modes that "auto" tries.
+    folds : int, default=5
+        The folds of cross-validation.
+    method : {"auto", "milp", "local"}, default="auto"
+        Search and prove, give the whole model to the solver, or search without a proof.
+    solver : str, default="highs"
+        "highs", "ortools", or another solver that Pyomo knows.
+    time_limit : float, optional
+        Seconds for the fit. Without it, a search stops after a fixed count of work.
+    gap : float, default=1e-4
+        The relative gap between objective and bound that counts as optimal.
+    abs_gap : float, default=0.0
+        The absolute gap that counts as optimal.
+    seed : int, default=0
+        The seed of all random choices.
+
+    Attributes
+    ----------
+    model_ : FittedModel
+        The model. It prints as formulas, and gives polyhedra and a Pyomo block.
+    result_ : Result
+        The status, objective and bound.
+    problem_ : ERMProblem
+        The problem that they refer to, with every default that was applied.
+    n_modes_ : int
+        The number of modes in use.
+    coef_ : ndarray of shape (modes, terms) or (modes, targets, terms)
+        The slopes, over `model_.terms`.
+    intercept_ : ndarray of shape (modes,) or (modes, targets)
+        The intercepts.
+    thresholds_ : ndarray
+        Where the mode changes, if the regions are intervals of one column.
+    selection_ : DataFrame or None
+        The candidates that were tried, if the modes or the split column were chosen.
+    notes_ : list of str
+        Remarks, such as which columns the pieces leave out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pwaopt import PWARegressor
+    >>> X = np.arange(20.0)[:, None]
+    >>> y = np.where(X[:, 0] < 10, X[:, 0], 50 - 2 * X[:, 0])
+    >>> regressor = PWARegressor(n_modes=2).fit(X, y)
+    >>> regressor.result_.status, regressor.thresholds_.tolist()
+    ('optimal', [9.5])
+    >>> regressor.predict([[4], [15]]).round(6).tolist()
+    [4.0, 20.0]
     """
 
-    def __init__(
-        self,
-        n_modes: int | str = 2,
-        *,
-        loss: Loss = "squared",
-        partition: str = "argmax",
-        degree: int = 1,
-        rule: MatchRule | None = None,
-        split_on: Sequence[Name] | None = None,
-        regress_on: Sequence[Name] | None = None,
-        min_size: int | float | None = None,
-        continuous: bool | str = False,
-        coef_bound: float | None = None,
-        margin: float | None = None,
-        separation: float | None = None,
-        ridge: float = 0.0,
-        slope_bounds: Mapping[Name, tuple[float | None, float | None]] | None = None,
-        monotone: Mapping[Name, int] | None = None,
-        shared: Sequence[Name] | None = None,
-        categorical: Sequence[Name] | None = None,
-        search_split: bool = False,
-        criterion: str = "bic",
-        max_modes: int = 12,
-        folds: int = 5,
-        method: str = "auto",
-        solver: str = "highs",
-        time_limit: float | None = None,
-        gap: float = 1e-4,
-        abs_gap: float = 0.0,
-        seed: int = 0,
-    ) -> None:
-        self.n_modes = n_modes
-        self.loss = loss
-        self.partition = partition
-        self.degree = degree
-        self.rule = rule
-        self.split_on = split_on
-        self.regress_on = regress_on
-        self.min_size = min_size
-        self.continuous = continuous
-        self.coef_bound = coef_bound
-        self.margin = margin
-        self.separation = separation
-        self.ridge = ridge
-        self.slope_bounds = slope_bounds
-        self.monotone = monotone
-        self.shared = shared
-        self.categorical = categorical
-        self.search_split = search_split
-        self.criterion = criterion
-        self.max_modes = max_modes
-        self.folds = folds
-        self.method = method
-        self.solver = solver
-        self.time_limit = time_limit
-        self.gap = gap
-        self.abs_gap = abs_gap
-        self.seed = seed
+    n_modes: int | str = 2
+    _: KW_ONLY
+    loss: Loss = "squared"
+    partition: str = "argmax"
+    degree: int = 1
+    rule: MatchRule | None = None
+    split_on: Sequence[Name] | None = None
+    regress_on: Sequence[Name] | None = None
+    min_size: int | float | None = None
+    continuous: bool | str = False
+    coef_bound: float | None = None
+    margin: float | None = None
+    separation: float | None = None
+    ridge: float = 0.0
+    slope_bounds: Mapping[Name, tuple[float | None, float | None]] | None = None
+    monotone: Mapping[Name, int] | None = None
+    shared: Sequence[Name] | None = None
+    categorical: Sequence[Name] | None = None
+    search_split: bool = False
+    criterion: str = "bic"
+    max_modes: int = 12
+    folds: int = 5
+    method: str = "auto"
+    solver: str = "highs"
+    time_limit: float | None = None
+    gap: float = 1e-4
+    abs_gap: float = 0.0
+    seed: int = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
-        """`options` may hold `solve`'s `warm_start` and `progress`."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame may hold numbers, dates, text and categories.
+        y : array-like of shape (rows,) or (rows, targets)
+            The targets.
+        sample_weight : array-like of shape (rows,), optional
+            Row weights. A row of weight 0 is left out.
+        **options
+            `warm_start` and `progress`, as in `solve`.
+
+        Returns
+        -------
+        PWARegressor
+            This estimator.
+        """
         if y is None:
             raise InputError("PWARegressor requires y to be passed, but the target y is None")
         table = self._table(X, reset=True)
@@ -107,20 +184,66 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            Inputs with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, targets)
+        """
         check_is_fitted(self, "model_")
         return self.model_.predict(self._table(X, reset=False))
 
     def modes(self, X: Any) -> Ints:
+        """Find the mode of each row.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            Inputs with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of int, of shape (rows,)
+        """
         check_is_fitted(self, "model_")
         return self.model_.modes(self._table(X, reset=False))
 
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
-        """Standard errors and intervals. `robust` allows for noise of unequal variance."""
+        """Compute standard errors and intervals for the coefficients and thresholds.
+
+        Parameters
+        ----------
+        robust : bool, default=False
+            Allow for noise of unequal variance.
+        level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Summary
+            It prints as a table.
+        """
         check_is_fitted(self, "model_")
         return self._fit.summary(robust=robust, level=level)
 
     def test_modes(self, draws: int = 199) -> ModeTest:
-        """A bootstrap test of the fitted number of modes against one more."""
+        """Test the fitted number of modes against one more, by the bootstrap.
+
+        Parameters
+        ----------
+        draws : int, default=199
+            The number of bootstrap samples, each of which is fitted anew.
+
+        Returns
+        -------
+        ModeTest
+            The statistic and its p-value.
+        """
         check_is_fitted(self, "model_")
         return self._fit.test_modes(draws)
 

@@ -21,12 +21,61 @@ FORMAT = "pwaopt"
 
 
 def save(value: Any, path: Location) -> None:
-    """Write a model, a problem, a system or a learner. A failure leaves an old file whole."""
+    """Write a model, a problem, a system or a learner as versioned JSON.
+
+    Parameters
+    ----------
+    value : object
+        What to write. A fitted `PWARegressor` is written as its `model_`.
+    path : str or Path
+        The file. If writing fails, an old file there stays whole.
+
+    Raises
+    ------
+    InputError
+        If no kind of file holds such a value.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pwaopt import ERMProblem, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(ERMProblem([[0], [1], [2]], [0, 1, 0], n_modes=2), f"{folder}/tent.json")
+    ...     load(f"{folder}/tent.json").n_modes
+    2
+    """
     write_text(path, dumps(value))
 
 
 def load(path: Location, *accepted: str) -> Any:
-    """The object in a file. With `accepted`, the file must be of one of those kinds."""
+    """Read a file that this or an earlier release wrote, or an instance written by hand.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    *accepted : str
+        The kinds that the file may have, such as "model" or "regression". By default, any.
+
+    Returns
+    -------
+    object
+        The model, problem, system, plan or learner that the file holds.
+
+    Raises
+    ------
+    InputError
+        If the file is not valid. The message names the field at fault.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pwaopt import ERMProblem, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(ERMProblem([[0], [1], [2]], [0, 1, 0], n_modes=2), f"{folder}/tent.json")
+    ...     load(f"{folder}/tent.json", "regression").n_modes
+    2
+    """
     document = read(path, *accepted)
     with naming(path):
         return document.build()

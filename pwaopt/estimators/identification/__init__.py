@@ -42,7 +42,16 @@ class Scores(NamedTuple):
 class Identified(Generic[Model]):
     """A model, the solve behind it, and its scores and mode transitions on the training data.
 
-    With `tune="free_run"`, `result` describes the one-step fit from which the model was tuned.
+    Attributes
+    ----------
+    model : PWASystem or ARXModel
+        The model, which `save` writes.
+    result : Result
+        The solve. With `tune="free_run"`, it is the one-step fit from which the model was tuned.
+    scores : Scores
+        `one_step` and `free_run`, each with `rmse` and `fit`.
+    transitions : networkx.DiGraph
+        The modes, as `transitions` gives them.
     """
 
     model: Model
@@ -61,7 +70,30 @@ def identify(
 ) -> Identified[PWASystem]:
     """Fit x[t+1] = A x[t] + B u[t] + c in each mode to one trajectory or a list of them.
 
-    The options and defaults are `PWARegressor`'s. Columns are the states, then the inputs.
+    Parameters
+    ----------
+    states : array-like of shape (steps, states), or a list of them
+        The measured states.
+    inputs : array-like of shape (steps, inputs), or a list of them, optional
+        The inputs. That of step t acts on the state of step t + 1.
+    n_modes : int or "auto", default=2
+        The most modes.
+    tune : {"one_step", "free_run"}, default="one_step"
+        With "free_run", a local search then lowers the error of a simulation. It has no proof.
+    **options
+        Those of `PWARegressor`, with its defaults. The columns are the states, then the inputs.
+
+    Returns
+    -------
+    Identified
+        Its `model` is a `PWASystem`.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.identification import identify
+    >>> found = identify([0.0, 1.0, 2.0] * 8, n_modes=2)
+    >>> found.result.status, round(found.scores.one_step.fit)
+    ('optimal', 100)
     """
     if options.get("partition", "argmax") != "argmax" or options.get("degree", 1) != 1:
         raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
@@ -84,7 +116,38 @@ def identify_arx(
     tune: str = "one_step",
     **options: Any,
 ) -> Identified[ARXModel]:
-    """Fit y[t] to lags of y and u. With `split_on=["y_lag2"]` it is a threshold autoregression."""
+    """Fit y[t] to lags of y and u in each mode.
+
+    Parameters
+    ----------
+    y : array-like of shape (steps,) or (steps, outputs), or a list of them
+        The outputs of each trajectory.
+    u : array-like of shape (steps,) or (steps, inputs), or a list of them, optional
+        The inputs.
+    n_modes : int or "auto", default=2
+        The most modes.
+    lags : int or list of int, default=1
+        The outputs' lags: 2 means lags 1 and 2, and a list names them.
+    input_lags : int or list of int, optional
+        The inputs' lags, where a list may include 0. By default, `lags`.
+    tune : {"one_step", "free_run"}, default="one_step"
+        With "free_run", a local search then lowers the error of a simulation. It has no proof.
+    **options
+        Those of `PWARegressor`, with its defaults. The columns have names such as "y_lag2",
+        and splitting on one of them gives a threshold autoregression.
+
+    Returns
+    -------
+    Identified
+        Its `model` is an `ARXModel`.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.identification import identify_arx
+    >>> found = identify_arx([1.0, 2.0, 3.0] * 8, lags=1, split_on=["y_lag1"])
+    >>> found.model.simulate([2.0], steps=4).round(6).tolist()
+    [2.0, 3.0, 1.0, 2.0]
+    """
     first, driven = paired(y, u)[0]
     chosen = Lags.of(lags, input_lags if driven.shape[1] else [])
     names = column_names(y, first.shape[1], "y"), column_names(u, driven.shape[1], "u")
@@ -93,7 +156,30 @@ def identify_arx(
 
 
 def score(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Scores:
-    """Errors one step ahead, and in a free run from the start of each trajectory."""
+    """Errors one step ahead, and in a free run from the start of each trajectory.
+
+    Parameters
+    ----------
+    model : PWASystem or ARXModel
+        The model.
+    y : array-like of shape (steps, outputs), or a list of them
+        The measured states or outputs of each trajectory.
+    u : array-like of shape (steps, inputs), or a list of them, optional
+        The inputs.
+
+    Returns
+    -------
+    Scores
+        `one_step` and `free_run`, each with `rmse` and `fit`.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.identification import identify, score
+    >>> x = [0.0, 1.0, 2.0] * 8
+    >>> model = identify(x, n_modes=2).model
+    >>> round(score(model, [1.0, 2.0, 0.0, 1.0]).free_run.rmse, 6)
+    0.0
+    """
     arx = as_arx(model)
     y, u = arx.matched(y, u)
     X, targets = arx.rows(y, u)
@@ -107,7 +193,30 @@ def score(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Scores:
 
 
 def transitions(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Any:
-    """A networkx DiGraph of the modes: nodes have `steps`; edges, `count` and `probability`."""
+    """Count how often each mode follows each other.
+
+    Parameters
+    ----------
+    model : PWASystem or ARXModel
+        The model.
+    y : array-like of shape (steps, outputs), or a list of them
+        The measured states or outputs of each trajectory.
+    u : array-like of shape (steps, inputs), or a list of them, optional
+        The inputs.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Its nodes are the modes, with `steps`. Its edges have `count` and `probability`.
+
+    Examples
+    --------
+    >>> from pwaopt.estimators.identification import identify, transitions
+    >>> x = [0.0, 1.0, 2.0] * 8
+    >>> model = identify(x, n_modes=2).model
+    >>> transitions(model, x).number_of_nodes()
+    2
+    """
     arx = as_arx(model)
     lengths = [max(len(rows) - arx.lags.depth, 0) for rows, _ in paired(y, u)]
     return transition_graph(np.split(arx.modes(y, u), np.cumsum(lengths)[:-1]))

@@ -36,6 +36,13 @@ class Table:
     """A file's cells. A column is converted, and can be at fault, only when it is asked for.
 
     A table with no column called "row" has one all the same, which counts its rows from 1.
+
+    Attributes
+    ----------
+    source : str
+        The file's name, as messages give it.
+    names : list of str
+        The names of the columns.
     """
 
     source: str
@@ -78,7 +85,19 @@ class Table:
     ) -> pd.DataFrame:
         """The columns as numbers, dates or categories, indexed by their row in the file.
 
-        Those in `labels` are categories whatever they hold. `attrs["units"]` names their units.
+        Parameters
+        ----------
+        names : list of str
+            The columns, in any letter case.
+        drop_missing : bool, default=False
+            Leave out rows with a missing value, which is otherwise an error.
+        labels : list of str, optional
+            The columns that are categories whatever they hold.
+
+        Returns
+        -------
+        DataFrame
+            Its `attrs["units"]` names the columns' units.
         """
         columns = {name: self.column(name, label=name in labels) for name in names}
         for name, values in columns.items():
@@ -93,7 +112,16 @@ class Table:
     def numbers(self, names: Sequence[str], *, optional: Collection[str] = ()) -> Floats:
         """The columns as a (rows, columns) array; dates become seconds since 1970.
 
-        Only the `optional` ones may have missing values, which become NaN.
+        Parameters
+        ----------
+        names : list of str
+            The columns, in any letter case.
+        optional : list of str, optional
+            Those that may have missing values, which become NaN.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
         """
         numbers = np.full((len(self.cells), len(names)), np.nan)
         for place, name in enumerate(names):
@@ -161,7 +189,10 @@ def note_dropped(dropped: Bools) -> None:
 def read_table(
     path: Location, wanted: Sequence[str] = (), *, content: bytes | None = None, **options: Any
 ) -> Table:
-    """Read a table.
+    """Read delimited text, a workbook or a stored array.
+
+    The options after `content` are keywords, and are needed only where the file leaves doubt. A
+    list among them can also be text with commas, as on a command line.
 
     Parameters
     ----------
@@ -171,8 +202,40 @@ def read_table(
         Names of columns, which help to find the sheet and the header.
     content : bytes, optional
         What the file holds.
-    **options
-        Those of `Reading`, such as `header`, `skip_rows` and `missing`.
+    sheet : str, optional
+        The sheet of a workbook.
+    header : int, optional
+        The row that names the columns, counted from 1; 0 if none does.
+    names : list of str, optional
+        Names for the columns, in place of the file's.
+    skip_rows : list, optional
+        The numbers of rows to leave out, or ranges such as "3-5" and "90-".
+    missing : list, optional
+        Marks and codes that stand for a missing value, such as "M" and -9999.
+    keep : list of float, optional
+        Numbers that look like such codes, but are measured values.
+    flags : list of str, optional
+        Marks beside numbers to ignore, such as the "*" of an estimate.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, if the numbers are ambiguous.
+    date_order : {"dmy", "mdy"}, optional
+        Whether the day or the month comes first, if the dates are ambiguous.
+    encoding : str, optional
+        The text's encoding, if it is not UTF-8, UTF-16 or Western Windows.
+
+    Returns
+    -------
+    Table
+        Its `frame` and `numbers` convert the columns that you ask for.
+
+    Examples
+    --------
+    >>> from pwaopt.files.tables import read_table
+    >>> table = read_table("prices.csv", content=b"year;price\\n2023;1,5\\n2024;2,25\\n")
+    >>> table.names
+    ['year', 'price']
+    >>> table.numbers(["price"]).tolist()
+    [[1.5], [2.25]]
     """
     reading, separator = Reading(**options), ""
     wanted = [name for name in wanted if name != ROW]

@@ -19,28 +19,7 @@ Listed = str | float | Sequence[str | float]
 
 @dataclass(frozen=True)
 class Reading:
-    """The options of `read_table`. A list can also be text with commas, as on a command line.
-
-    Parameters
-    ----------
-    sheet : str, optional
-        The sheet of a workbook.
-    header : int, optional
-        The row that names the columns, counted from 1; 0 if none does.
-    names : list of str, optional
-        Names for the columns, in place of the file's.
-    skip_rows : list, optional
-        The numbers of rows to leave out, or ranges such as "3-5" and "90-".
-    missing : list, optional
-        Marks and codes that stand for a missing value, such as "M" and -9999.
-    keep : list of float, optional
-        Numbers that look like such codes, but are measured values.
-    flags : list of str, optional
-        Marks beside numbers to ignore, such as the "*" of an estimate.
-    decimal : {"point", "comma"}, optional
-    date_order : {"dmy", "mdy"}, optional
-    encoding : str, optional
-    """
+    """The options of `read_table`. It describes them."""
 
     sheet: str | None = None
     header: int | None = None
