@@ -39,7 +39,7 @@ def command(
     reading: ReadingOptions,
 ) -> None:
     """Run receding-horizon control: plan, apply the first input, repeat."""
-    from pwaopt.cli.trajectories import draw_trajectories
+    from pwaopt.cli.plots.trajectories import draw_trajectories
     from pwaopt.core.planning.noise import ScenarioNoise
     from pwaopt.files.store import load, load_system
     from pwaopt.online.control import closed_loop

@@ -71,7 +71,7 @@ def command(
     finally:
         output.print_json(report.content) if json else output.say(*report.lines)
     if plot:
-        from pwaopt.cli.fit_plots import draw_fit
+        from pwaopt.cli.plots.fits import draw_fit
 
         with drawing(plot) as figure:
             draw_fit(figure, fitted.model, fitted.problem)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.cli.trajectories import draw_trajectories
+from pwaopt.cli.plots.trajectories import draw_trajectories
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.result import Result
 from pwaopt.files import store

@@ -22,7 +22,7 @@ def content(problem: ERMProblem, result: Result[PWAFunction]) -> dict[str, Any]:
 
 
 def draw(problem: ERMProblem, result: Result[PWAFunction], figure: Any) -> None:
-    from pwaopt.cli.fit_plots import draw_fit
+    from pwaopt.cli.plots.fits import draw_fit
 
     draw_fit(figure, model_of(problem, result), problem)
 
