@@ -33,7 +33,9 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     n_modes : int or "auto", default=2
         The most modes. With "auto", `criterion` chooses the number.
     loss : str or loss object, default="squared"
-        "squared", "absolute", "zero_one", or a loss of your own.
+        "squared", "absolute", "quantile", "zero_one", or a loss of your own.
+    quantile : float, optional
+        The quantile that `loss="quantile"` fits, strictly between 0 and 1. By default, 0.5.
     partition : {"argmax", "tournament"}, default="argmax"
         A row's mode is the one with the highest score, or the winner of pairwise matches.
     degree : int, default=1
@@ -124,6 +126,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     n_modes: int | str = 2
     _: KW_ONLY
     loss: Loss = "squared"
+    quantile: float | None = None
     partition: str = "argmax"
     degree: int = 1
     rule: MatchRule | None = None

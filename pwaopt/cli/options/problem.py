@@ -17,7 +17,8 @@ _TRANSLATED = ("convex", "concave", "increasing", "decreasing", "slope")
 class ProblemOptions:
     """A field reaches `ERMProblem` under its own name, unless `keywords` translates it."""
 
-    loss: Annotated[str, Option(help="squared, absolute or zero_one.")] = "squared"
+    loss: Annotated[str, Option(help="squared, absolute, quantile or zero_one.")] = "squared"
+    quantile: Annotated[float | None, Option(help="For quantile loss. Default: 0.5.")] = None
     partition: Annotated[str, Option(help="argmax or tournament.")] = "argmax"
     degree: Annotated[int, Option(help="The degree of the boundaries.")] = 1
     continuous: Annotated[bool, flag("continuous", "No jumps between pieces.")] = False
