@@ -1,7 +1,8 @@
-"""The absolute loss of the rows that a search has settled.
+"""A bound on the loss max(a·r, −b·r) of the rows whose modes a search has settled.
 
-From one node to the next a fit moves little, so most rows stay on their side of it. Taking them as
-a linear term, since |r| ≥ ±r, gives a bound from a narrow band of rows (Portnoy and Koenker 1997).
+From one node to the next a fit moves little, so most residuals r keep their sign. The loss is at
+least a·r and at least −b·r, so replacing a row's loss by either can only lower the minimum. Doing
+so for rows far from the fit leaves a problem on a narrow band of rows (Portnoy and Koenker 1997).
 """
 
 import numpy as np
@@ -19,15 +20,26 @@ def settled_bound(
     design: Design, owners: Ints, states: Ints, modes_of: Ints, pieces: Floats
 ) -> float:
     """A lower bound on the settled rows' piecewise-linear loss, with free pieces."""
-    return settled_deviations(design.table, design.weights, owners, states, modes_of, pieces)
+    slopes = design.problem.loss_function.slopes
+    assert slopes is not None
+    given = (design.table, design.weights, owners, states, modes_of, pieces)
+    return settled_deviations(*given, slopes)
 
 
 @kernel
 def settled_deviations(
-    table: Floats, weights: Floats, owners: Ints, states: Ints, modes_of: Ints, pieces: Floats
+    table: Floats,
+    weights: Floats,
+    owners: Ints,
+    states: Ints,
+    modes_of: Ints,
+    pieces: Floats,
+    slopes: tuple[float, float] = (1.0, 1.0),
 ) -> float:
-    """A lower bound. Row i belongs to group `owners[i]`, whose possible modes are as in `Choices`.
+    """Σ over modes and outputs of min over θ of Σ w·max(a·r, −b·r), on that mode's settled rows.
 
+    Other rows can only add to the loss, so this bounds every completion. Row i belongs to group
+    `owners[i]`, and is settled if the group's state leaves it one mode. `slopes` is (a, b), and
     `pieces` carries each fit from one call to the next.
     """
     members, bound = np.empty(len(table), np.int64), 0.0
@@ -38,14 +50,23 @@ def settled_deviations(
             members[count] = i
             count += (modes_of[state] if len(modes_of) else state) == 1 << k
         for output in range(pieces.shape[1]):
-            bound += _by_bands(table, weights, members[:count], output, pieces[k, output])
+            bound += _by_bands(table, weights, members[:count], output, pieces[k, output], slopes)
     return bound
 
 
 @helper
-def _by_bands(table: Floats, weights: Floats, members: Ints, output: int, theta: Floats) -> float:
+def _by_bands(
+    table: Floats,
+    weights: Floats,
+    members: Ints,
+    output: int,
+    theta: Floats,
+    slopes: tuple[float, float],
+) -> float:
     """Widen the band until its bound meets the loss. The last one holds all rows."""
     count, width = len(members), len(theta)
+    # The loss is size·|r| + skew·r.
+    size, skew = (slopes[0] + slopes[1]) / 2, (slopes[0] - slopes[1]) / 2
     rows, targets, own = np.empty((count, width)), np.empty(count), np.empty(count)
     residuals, linear, trial = np.empty(count), np.empty(width), np.empty(width)
     for j in range(width):
@@ -59,22 +80,26 @@ def _by_bands(table: Floats, weights: Floats, members: Ints, output: int, theta:
             for j in range(width):
                 residual -= table[i, j] * theta[j]
             residuals[place] = residual
-            loss, total = loss + weights[i] * abs(residual), total + abs(residual)
+            loss += weights[i] * (size * abs(residual) + skew * residual)
+            total += abs(residual)
         if bound >= (1 - 1e-7) * loss:
             return bound
         reach, near, constant = share * total / count, 0, 0.0
         linear.fill(0.0)
         for place in range(count):
             i = members[place]
+            slope = skew
             if abs(residuals[place]) > reach:
-                pull = weights[i] if residuals[place] > 0 else -weights[i]
-                constant += pull * table[i, width + output]
-                for j in range(width):
-                    linear[j] -= pull * table[i, j]
+                slope += size if residuals[place] > 0 else -size
             else:
                 for j in range(width):
                     rows[near, j] = table[i, j]
-                targets[near], own[near], near = table[i, width + output], weights[i], near + 1
+                targets[near], own[near] = table[i, width + output], size * weights[i]
+                near += 1
+            if slope:
+                constant += slope * weights[i] * table[i, width + output]
+                for j in range(width):
+                    linear[j] -= slope * weights[i] * table[i, j]
         for j in range(width):
             trial[j] = theta[j]
         found = least_deviations(rows[:near], targets, own, linear, trial)
