@@ -12,14 +12,19 @@ def ones(X):
     return np.column_stack([X, np.ones(len(X))])
 
 
+def sides(loss):
+    """The costs of a residual of 1 and of −1. A number stands for that quantile's loss."""
+    return (1.0, 1.0) if loss == "absolute" else (loss, 1 - loss)
+
+
 def piece_loss(A, y, w, loss, lower=-np.inf, upper=np.inf, linear=None, ridge=0.0):
-    """min Σ w·loss(y − Aθ) + ridge·θ² + linear·θ over a box. Absolute loss has no ridge."""
+    """min Σ w·loss(y − Aθ) + ridge·θ² + linear·θ over a box. Only squared loss has a ridge."""
     n, p = A.shape
     lower, upper = np.broadcast_to(lower, p), np.broadcast_to(upper, p)
     linear = np.zeros(p) if linear is None else linear
-    if loss == "absolute":
+    if loss != "squared":
         return linprog(
-            np.concatenate([linear, w, w]),
+            np.concatenate([linear, *np.outer(sides(loss), w)]),
             A_eq=np.hstack([A, np.eye(n), -np.eye(n)]) if n else None,
             b_eq=y if n else None,
             bounds=[*zip(lower, upper, strict=True), *[(0, None)] * (2 * n)],
@@ -34,15 +39,16 @@ def joint_loss(A, y, w, loss, lower, upper, linear, ridge, cone):
     n = len(A)
     rows, floors = cone[cone.any(axis=1)], np.zeros(cone.any(axis=1).sum())
     bounds = [*zip(lower, upper, strict=True)]
-    if loss == "absolute":
-        # The sizes of the residuals are further unknowns.
-        rows = np.block([[rows, np.zeros((len(rows), n))], [A, np.eye(n)], [-A, np.eye(n)]])
-        floors, bounds = np.concatenate([floors, y, -y]), bounds + [(0, None)] * n
+    if loss != "squared":
+        # The rows' losses are further unknowns.
+        (a, b), eye = sides(loss), np.eye(n)
+        rows = np.block([[rows, np.zeros((len(rows), n))], [a * A, eye], [-b * A, eye]])
+        floors, bounds = np.concatenate([floors, a * y, -b * y]), bounds + [(0, None)] * n
         square, slope, constant = np.diag(np.append(ridge, np.zeros(n))), np.append(linear, w), 0
     else:
         square = A.T * w @ A + np.diag(ridge)
         slope, constant = linear - 2 * (w * y) @ A, w @ y**2
-    vertex = linprog(slope * (loss == "absolute"), -rows, -floors, bounds=bounds)
+    vertex = linprog(slope * (loss != "squared"), -rows, -floors, bounds=bounds)
     if vertex.status == 2 or not square.any():
         return math.inf if vertex.status == 2 else constant + slope @ vertex.x
     best, point = math.inf, vertex.x
@@ -142,6 +148,8 @@ class _Enumeration:
     def __init__(self, X, y, modes, options):
         self.get, self.modes, self.n = options.get, modes, len(X)
         self.Y, self.loss = y.reshape(len(X), -1), self.get("loss", "squared")
+        if self.loss == "quantile":
+            self.loss = self.get("quantile", 0.5)
         self.w = np.asarray(self.get("sample_weight", np.ones(len(X))), float)
         self.term = self.get("perturbation")
         if hasattr(self.term, "points"):
@@ -167,7 +175,7 @@ class _Enumeration:
             self.lower[j], self.upper[j] = max(self.lower[j], low), min(self.upper[j], high)
         self.ridge = np.append(np.full(self.A.shape[1] - 1, self.get("ridge", 0.0)), 0.0)
         self.piece = cache(self._piece)
-        has_ridge = self.loss == "absolute" and self.ridge.any()
+        has_ridge = self.loss not in ("squared", "zero_one") and self.ridge.any()
         self.is_joint = self.get("continuous") or self.shared or has_ridge
 
     def optimum(self):

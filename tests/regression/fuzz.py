@@ -8,7 +8,7 @@ import numpy as np
 from pwaopt import ERMProblem, solve
 from pwaopt.core.perturbations import Anchors, Linear
 from tests.regression import brute
-from tests.regression.options import draw_options, last_with_most_wins
+from tests.regression.options import draw_options, last_with_most_wins, with_quantile
 
 KINDS = (
     *("plain", "plain", "plain", "columns", "polynomial", "tournament"),
@@ -121,9 +121,10 @@ def rescaled(seed, X, y, options):
     return X, y, unit ** (2 if options["loss"] == "squared" else 1)
 
 
-def check(seed, kind=None, method="auto", solver="highs"):
+def check(seed, kind=None, method="auto", solver="highs", *, quantile=False):
     """Assert that nothing false is claimed, and return the status."""
     X, y, modes, options = draw(seed, kind)
+    options = with_quantile(seed, options) if quantile else options
     best = brute.optimum(X, y, modes, **options)
     X, y, unit = rescaled(seed, X, y, options)
     problem = ERMProblem(X, y, modes, **options)
@@ -145,7 +146,7 @@ if __name__ == "__main__":
     for number in range(first, first + count):
         kind = "mixed" if number % 5 else KINDS[number // 5 % len(KINDS)]
         try:
-            outcome = check(number, kind, *sys.argv[3:])
+            outcome = check(number, kind, *sys.argv[3:], quantile=number % 7 == 0)
         except Exception as error:
             outcome = ("FAILED", repr(error)[:200])
         if outcome not in (("optimal", True), ("restricted", True)):

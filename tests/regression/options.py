@@ -30,6 +30,14 @@ def draw_options(rng, X, y, modes, is_wanted=lambda problem: True):
     raise AssertionError("no options suit this table")
 
 
+def with_quantile(seed, options):
+    """The same options under quantile loss. The quantile has a generator of its own."""
+    if options["loss"] == "zero_one":
+        return options
+    quantile = np.random.default_rng([seed, 4]).choice([0.001, 0.1, 0.25, 0.5, 2 / 3, 0.9, 0.99])
+    return options | {"loss": "quantile", "quantile": float(quantile)}
+
+
 def _any_options(rng, X, y, family):
     def pick(*values):
         return values[rng.integers(len(values))]

@@ -12,7 +12,7 @@ import numpy as np
 
 from pwaopt import ERMProblem, solve
 from pwaopt.core.perturbations import Anchors, Linear
-from tests.regression.options import draw_options
+from tests.regression.options import draw_options, with_quantile
 
 # A count of work in place of a time limit, so that a seed gives the same answer on any machine.
 WORK_LIMIT = 0.015
@@ -128,9 +128,10 @@ def solved(arguments, **options):
     return problem, result
 
 
-def check(seed, relations=1):
+def check(seed, relations=1, *, quantile=False):
     """Assert that the problem and so many related ones agree, and return its status."""
     given, rng = draw(seed), np.random.default_rng([seed, 3])
+    given = with_quantile(seed, given) if quantile else given
     problem, result = solved(given)
     related = ((kind, kind(rng, given)) for kind in rng.permutation(RELATIONS))
     for kind, (arguments, options, ratio) in [pair for pair in related if pair[1]][:relations]:
@@ -152,7 +153,7 @@ if __name__ == "__main__":
     first, count, tally = int(sys.argv[1]), int(sys.argv[2]), Counter()
     for number in range(first, first + count):
         try:
-            tally[check(number, *map(int, sys.argv[3:]))] += 1
+            tally[check(number, *map(int, sys.argv[3:]), quantile=number % 7 == 0)] += 1
         except Exception as error:
             tally["FAILED"] += 1
             print(number, repr(error)[:200], flush=True)

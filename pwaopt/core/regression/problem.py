@@ -32,9 +32,11 @@ class ERMProblem(ProblemStatement):
     n_modes : int, default 2
         The largest number of pieces.
     loss : str, callable or list of callables, default "squared"
-        "squared", "absolute", or "zero_one" for targets and constant pieces of -1 or 1. Your own
-        loss is a function ``g(prediction, target)``, or a list with one for each mode. It must
-        work on floats and on Pyomo expressions, and needs `coef_bound`.
+        "squared", "absolute", "quantile", or "zero_one" for targets and constant pieces of -1 or
+        1. Your own loss is a function ``g(prediction, target)``, or a list with one for each mode.
+        It must work on floats and on Pyomo expressions, and needs `coef_bound`.
+    quantile : float, optional
+        The quantile that ``loss="quantile"`` fits, between 0 and 1; by default, the median.
     partition : {"argmax", "tournament"}, default "argmax"
         Either each mode has a score and the largest wins, or each pair of modes has a boundary
         and the mode with most wins takes the row.

@@ -24,6 +24,7 @@ class ProblemStatement:
     n_modes: int = 2
     _: KW_ONLY
     loss: Loss = "squared"
+    quantile: float | None = None
     partition: str = "argmax"
     degree: int = 1
     rule: MatchRule | None = None

@@ -52,6 +52,7 @@ class File(Instance):
 
     n_modes: Count
     loss: LossName = "squared"
+    quantile: Number | None = None
     partition: Literal["argmax", "tournament"] = "argmax"
     degree: Count = 1
     split_on: Columns | None = None
