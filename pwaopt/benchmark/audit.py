@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from pwaopt.benchmark.scorer import Score, evaluated, score
+from pwaopt.benchmark.scorer import Verdict, evaluated, score
 from pwaopt.core.result import Result
 from pwaopt.oracles.options import METHODS
 from pwaopt.oracles.oracle import Oracle
@@ -23,7 +23,7 @@ class AuditedOracle(Oracle):
         super().__init__(method, **options)
         self.slack = slack
         self.rows: list[dict[str, Any]] = []
-        self.last_score: Score | None = None
+        self.last_score: Verdict | None = None
         self.round: int | None = None
         self.overhead = 0.0
         self._answer, self._function = self._function, self._audited
@@ -53,6 +53,7 @@ class AuditedOracle(Oracle):
             row["error"] = max(judged.objective - judged.bound, 0.0)
         if isinstance(answer, Result):
             row |= {"nodes": int(answer.nodes), "stop": answer.stop, "message": answer.message}
+            row |= {"route": answer.route, "solver": answer.solver}
         self.overhead += time.perf_counter() - entered - row["seconds"]
         return answer
 

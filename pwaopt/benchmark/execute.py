@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pwaopt.benchmark.audit import AuditedOracle
-from pwaopt.benchmark.guests import Guest
 from pwaopt.benchmark.jobs import Record
+from pwaopt.benchmark.plugin_learner import PluginLearner
 from pwaopt.benchmark.scorer import ROUNDING
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Floats
@@ -48,7 +48,8 @@ def _offline(problem: Any, order: Mapping[str, Any]) -> Record:
     oracle(problem)
     assert oracle.last_score is not None
     (call,) = oracle.rows
-    row = {name: call.get(name) for name in ("gap", "nodes", "stop", "message", "seconds")}
+    kept = ("gap", "nodes", "stop", "route", "solver", "message", "seconds")
+    row = {name: call.get(name) for name in kept}
     row |= {"oracle_calls": 1, "oracle_seconds": call["seconds"]}
     return {"row": row, "score": oracle.last_score._asdict(), "calls": oracle.rows}
 
@@ -65,7 +66,7 @@ def _online(instance: OnlineInstance, order: Mapping[str, Any]) -> Record:
     else:
         make = name if callable(name) else load(LEARNER_GROUP, name)
         learner = make(task=copy.deepcopy(instance.task()), oracle=oracle, **given, **options)
-        run = OnlineRun(instance, Guest(learner, instance.task(), oracle), **given)
+        run = OnlineRun(instance, PluginLearner(learner, instance.task(), oracle), **given)
 
     played, calls, clock = _play(run, oracle)
     failed = [row for row in oracle.rows if row["status"] == "failed"]
@@ -90,6 +91,7 @@ def _online(instance: OnlineInstance, order: Mapping[str, Any]) -> Record:
         "oracle_error": float(np.mean(errors)) if errors else 0.0,
         "nodes": sum(row.get("nodes", 0) for row in oracle.rows),
         "oracle_seconds": sum(row["seconds"] for row in oracle.rows),
+        "route": ", ".join(sorted({row["route"] for row in oracle.rows if row.get("route")})),
         "seconds": clock[-1],
         "message": failed[0].get("message", "") if failed else "",
     }
@@ -144,7 +146,7 @@ def _scored_losses(run: OnlineRun, plans: list[Any]) -> tuple[Floats, list[str]]
 def _regret(run: OnlineRun, losses: Floats, chosen: Any, flags: list[str]) -> Regret:
     """As `pwaopt learn` measures it, unless an oracle is `chosen` for the best in hindsight."""
     learner = run.learner
-    commits = isinstance(learner, Guest) and learner.plays
+    commits = isinstance(learner, PluginLearner) and learner.plays
     if chosen is None and not commits and (regret := run.regret_against_truth(losses)):
         return regret
     settings = run.hindsight_options() if chosen is None else oracle_settings(chosen, {})

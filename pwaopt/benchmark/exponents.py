@@ -15,7 +15,7 @@ LEAST_POINTS = LEAST_SEEDS = 3
 EARLIEST_SHARE = 1 / 16
 
 
-class Fit(NamedTuple):
+class ExponentFit(NamedTuple):
     """Means over seeds at each of `rounds`. An infinite exponent: ε does not fall."""
 
     rounds: Floats
@@ -27,7 +27,7 @@ class Fit(NamedTuple):
     regret_rate: float
 
 
-def fit_exponent(rounds: Floats, calls: Floats, regret: Floats) -> Fit | None:
+def fit_exponent(rounds: Floats, calls: Floats, regret: Floats) -> ExponentFit | None:
     """`calls` and `regret` are (seeds, horizons). The interval holds 95%, resampling whole seeds.
 
     The horizon is what the experiment sets and ε is what is noisy, so the exponent is the ratio
@@ -55,14 +55,14 @@ def fit_exponent(rounds: Floats, calls: Floats, regret: Floats) -> Fit | None:
         low, high = np.quantile(exponents(draws), [0.025, 0.975], method="nearest")
         interval = float(low), float(high)
     epsilon, rate = even @ regret / rounds, float(slope(even @ regret))
-    return Fit(rounds, even @ calls, epsilon, seeds, float(exponents(even)), interval, rate)
+    return ExponentFit(rounds, even @ calls, epsilon, seeds, float(exponents(even)), interval, rate)
 
 
 def has_horizons(rows: Sequence[Row]) -> bool:
     return len({row["rounds"] for row in rows}) >= LEAST_POINTS
 
 
-def fit_runs(rows: Sequence[Row]) -> Fit | None:
+def fit_runs(rows: Sequence[Row]) -> ExponentFit | None:
     """The fit to one learner's runs: over their horizons, or along the longest if there are few."""
     horizons = sorted({row["rounds"] for row in rows})
     if not has_horizons(rows):
@@ -99,7 +99,7 @@ def theorem(row: Row) -> float | None:
     return 2.0 * int(options.get("degree", row["degree"]))
 
 
-def verdict(fit: Fit, proven: float | None) -> str:
+def verdict(fit: ExponentFit, proven: float | None) -> str:
     """The theorems are upper bounds, so only an exponent above theirs is at odds with them."""
     if fit.exponent == math.inf:
         return "average regret does not fall"

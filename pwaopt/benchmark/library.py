@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from pwaopt.benchmark.scorer import OVERSHOOT, Score, against_record, score
+from pwaopt.benchmark.scorer import OVERSHOOT, Verdict, against_record, score
 from pwaopt.benchmark.sources import Source, build
 from pwaopt.benchmark.warmup import warm_up
 from pwaopt.files import store
@@ -20,7 +20,7 @@ class Checked(NamedTuple):
     """`verdict` is "confirmed", "improved", "consistent", "unrecorded" or "wrong"."""
 
     verdict: str
-    score: Score
+    score: Verdict
     detail: str = ""
 
 
@@ -51,7 +51,7 @@ def check_instance(source: Source, method: str, solver: str, time_limit: float |
     return Checked("confirmed", found)
 
 
-def record(path: Path, known: BestKnown, found: Score) -> None:
+def record(path: Path, known: BestKnown, found: Verdict) -> None:
     """Write the better of each pair of figures into the file."""
     objective = min(found.objective, math.inf if known.objective is None else known.objective)
     bound = min(max(found.bound, -math.inf if known.bound is None else known.bound), objective)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pwaopt.benchmark.charts import COLOURS, Line, chart
-from pwaopt.benchmark.exponents import Fit, fit_runs, has_horizons, theorem, verdict
-from pwaopt.benchmark.page import Panel, Section, Table, figure, grouped, mean
+from pwaopt.benchmark.exponents import ExponentFit, fit_runs, has_horizons, theorem, verdict
+from pwaopt.benchmark.page import PageTable, Panel, Section, figure, grouped, mean
 from pwaopt.benchmark.results import Row
 
 _BY_INSTANCE = itemgetter("experiment", "instance")
@@ -24,7 +24,7 @@ def complexity(rows: Sequence[Row]) -> Section:
     series = grouped(rows, lambda row: (*_BY_INSTANCE(row), _contestant(row)))
     swept = {key: own for key, own in series.items() if has_horizons(own)}
     table: list[list[Any]] = []
-    fitted: dict[str, list[tuple[str, Fit, float | None]]] = {}
+    fitted: dict[str, list[tuple[str, ExponentFit, float | None]]] = {}
     for (experiment, instance, name), own in (swept or series).items():
         head, fit, proven = (
             [experiment, instance, own[0]["class"], name],
@@ -61,11 +61,11 @@ def complexity(rows: Sequence[Row]) -> Section:
         "Dashed lines have the theorem's slope and start at the first point; the theorems are "
         "upper bounds that hide constants and logarithms."
     )
-    tables = [Table(headers, table)] if table else []
+    tables = [PageTable(headers, table)] if table else []
     return Section("complexity", "Oracle complexity", text, tables, panels)
 
 
-def _draw_fits(fits: Sequence[tuple[str, Fit, float | None]]) -> list[str]:
+def _draw_fits(fits: Sequence[tuple[str, ExponentFit, float | None]]) -> list[str]:
     lines = []
     for index, (_, fit, proven) in enumerate(fits):
         x, y = 1 / fit.epsilon, fit.calls
@@ -105,7 +105,7 @@ def regret(rows: Sequence[Row]) -> Section:
         "model, or against the best fixed solution that was found in hindsight. “At most” uses "
         "the proven bound on that solution."
     )
-    return Section("regret", "Regret", text, [Table(headers, table)] if table else [], panels)
+    return Section("regret", "Regret", text, [PageTable(headers, table)] if table else [], panels)
 
 
 def _draw_curves(contestants: Sequence[Sequence[Row]]) -> list[str]:
@@ -190,7 +190,7 @@ def warm_starts(rows: Sequence[Row]) -> Section:
     headers = ["Experiment", "Instance", "Learner", "Oracle seconds, warm", "cold", "Cold ÷ warm"]
     headers += ["Nodes, warm", "cold", "Regret, warm", "cold"]
     text = "Oracles that differ only in whether a call starts from the last answer."
-    tables = [Table(headers, table)] if table else []
+    tables = [PageTable(headers, table)] if table else []
     return Section("warm", "Warm against cold", text, tables, panels)
 
 

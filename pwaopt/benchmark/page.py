@@ -9,7 +9,7 @@ from pwaopt.benchmark.results import Row
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
@@ -27,7 +27,7 @@ class Section(NamedTuple):
     anchor: str
     title: str
     text: str
-    tables: Sequence[Table] = ()
+    tables: Sequence[PageTable] = ()
     panels: Sequence[Panel] = ()
 
 

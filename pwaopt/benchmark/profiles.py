@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from pwaopt.benchmark.charts import Line, chart
-from pwaopt.benchmark.page import Panel, Section, Table, grouped
+from pwaopt.benchmark.page import PageTable, Panel, Section, grouped
 from pwaopt.benchmark.results import Row
 from pwaopt.benchmark.scorer import OVERSHOOT
 from pwaopt.numerics.arrays import Floats
@@ -58,7 +58,7 @@ def offline(rows: Sequence[Row]) -> Section:
         "that are not solved stay in the denominator. “Best objective” counts the runs within "
         "0.01% of the best of any oracle. A failed run is charged its timeout."
     )
-    tables = [Table(headers, counts)] if counts else []
+    tables = [PageTable(headers, counts)] if counts else []
     return Section("offline", "Offline solvers", text, tables, panels)
 
 

@@ -8,7 +8,7 @@ from jinja2 import Environment, StrictUndefined
 
 from pwaopt.benchmark import online_sections
 from pwaopt.benchmark.charts import colour
-from pwaopt.benchmark.page import Section, Table, figure, grouped
+from pwaopt.benchmark.page import PageTable, Section, figure, grouped
 from pwaopt.benchmark.profiles import offline
 from pwaopt.benchmark.results import LABELS, MACHINE, Row
 from pwaopt.files.atomic import write_text
@@ -61,7 +61,7 @@ def _trouble(rows: Sequence[Row]) -> Section:
         "Runs that failed, had oracle calls that failed, or made a claim that the scorer refuted. "
         "Failed online runs are left out of the figures below."
     )
-    tables = [Table(headers, listed)] if listed else []
+    tables = [PageTable(headers, listed)] if listed else []
     return Section("trouble", "Failed and flagged", text, tables)
 
 
@@ -77,7 +77,7 @@ def _answers(rows: Sequence[Row]) -> Section:
     headers = ["Experiment", "Instance", "Oracle", "Seed", "Status", "Objective", "Bound"]
     headers += ["Best known", "Gap", "Seconds"]
     text = "Each objective is the scorer's, computed from the solution that was returned."
-    return Section("answers", "Offline runs", text, [Table(headers, listed)] if listed else [])
+    return Section("answers", "Offline runs", text, [PageTable(headers, listed)] if listed else [])
 
 
 def _precise(value: float | None) -> str:
@@ -90,5 +90,5 @@ def _machines(rows: Sequence[Row]) -> Section:
     setups = grouped(known, lambda row: tuple(row[name] for name in names))
     listed = [[len(own), *setup] for setup, own in setups.items()]
     text = "Each run had one thread. Seconds are wall-clock time, so they depend on the load."
-    tables = [Table(["Runs", *names], listed)] if listed else []
+    tables = [PageTable(["Runs", *names], listed)] if listed else []
     return Section("machines", "Versions and hardware", text, tables)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pwaopt.benchmark.jobs import Job, Record
 from pwaopt.benchmark.machine import LIBRARIES
-from pwaopt.benchmark.scorer import Score, against, against_record
+from pwaopt.benchmark.scorer import Verdict, against, against_record
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable, write_text
 
@@ -26,11 +26,12 @@ COLUMNS = {
         *("best_objective", "best_bound", "loss", "regret", "regret_high", "regret_against"),
         *("mistakes", "mode_mistakes", "oracle_calls", "oracle_proven", "oracle_failures"),
         *("oracle_error", "nodes", "oracle_seconds", "seconds", "message", *MACHINE, "plugins"),
+        *("route", "solver"),
     ),
     "calls.csv": (
         *LABELS,
         *("call", "round", "status", "claimed_status", "flags", "objective", "bound", "error"),
-        *("warm_started", "stop", "nodes", "seconds", "message"),
+        *("warm_started", "stop", "nodes", "seconds", "message", "route", "solver"),
     ),
     "curves.csv": (*LABELS, "round", "regret", "oracle_calls", "seconds"),
 }
@@ -126,7 +127,7 @@ def _row(job: Job, record: Record, best: float) -> Row:
     }
     if "score" in record:
         known = source.best_known
-        judged = against(Score(**record["score"]), best, "another run's solution")
+        judged = against(Verdict(**record["score"]), best, "another run's solution")
         judged = against_record(judged, known.objective, known.bound)
         verdict = judged._asdict() | {"gap": judged.gap, "flags": "; ".join(judged.flags)}
         row |= verdict | {"best_objective": known.objective, "best_bound": known.bound}

@@ -12,7 +12,7 @@ ROUNDING = 1e-7
 OVERSHOOT = 1e-5
 
 
-class Score(NamedTuple):
+class Verdict(NamedTuple):
     """What survives checking. A bound that was refuted is dropped."""
 
     status: str
@@ -33,7 +33,7 @@ class Score(NamedTuple):
 
 def score(
     problem: Problem[Any], answer: Any, gap: float, abs_gap: float, rivals: Iterable[Any] = ()
-) -> Score:
+) -> Verdict:
     """Score a result or a bare solution. `rivals` are other solutions, to test the bound with."""
     solution = getattr(answer, "solution", answer)
     claimed = str(getattr(answer, "status", "no_solution" if solution is None else "feasible"))
@@ -64,14 +64,14 @@ def score(
         flags.append(f"claims {claimed}, but the bound leaves a gap")
     if found and claimed in ("infeasible", "no_solution"):
         flags.append(f"claims {claimed}, but gives a solution")
-    judged = Score(status, claimed, objective, bound, scale, tuple(flags))
+    judged = Verdict(status, claimed, objective, bound, scale, tuple(flags))
     judged = against(judged, objective, "its own solution")
     for rival in rivals:
         judged = against(judged, evaluated(problem, rival), "another solution")
     return judged
 
 
-def against(judged: Score, objective: float, witness: str) -> Score:
+def against(judged: Verdict, objective: float, witness: str) -> Verdict:
     """The score once `witness` is known to reach `objective`."""
     if not judged.bound > objective + OVERSHOOT * (judged.scale or abs(objective)):
         return judged
@@ -83,7 +83,7 @@ def against(judged: Score, objective: float, witness: str) -> Score:
     )
 
 
-def against_record(judged: Score, objective: float | None, bound: float | None) -> Score:
+def against_record(judged: Verdict, objective: float | None, bound: float | None) -> Verdict:
     """The score beside an instance's best known objective and bound. Either side may be wrong."""
     if objective is not None:
         judged = against(judged, objective, "the best known solution")

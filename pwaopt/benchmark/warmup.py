@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from pwaopt.core.losses import LOSSES
 from pwaopt.core.planted import planted
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.oracles.options import METHODS
@@ -21,7 +22,7 @@ def warm_up(built: Any, method: str | None, solver: str, learner: str | None = N
     if (method := method or "auto") not in METHODS:
         return
     if isinstance(problem, ERMProblem):
-        inputs, loss = min(max(problem.n_terms, 1), 2), str(problem.loss)
+        inputs, loss = min(max(problem.n_terms, 1), 2), problem.loss_function.name
         _fit(method, solver, inputs, loss, problem.continuous, problem.coef_bound is not None)
     else:
         _plan(method, solver, problem.norm, bool(learner) or problem.n_scenarios > 1)
@@ -30,7 +31,7 @@ def warm_up(built: Any, method: str | None, solver: str, learner: str | None = N
 @cache
 def _fit(method: str, solver: str, inputs: int, loss: str, continuous: Any, boxed: bool) -> None:
     x, y, *_ = planted(12 if method == "milp" else 40, inputs, 2, 0)
-    if loss == "zero_one":
+    if LOSSES[loss].predicts_signs:
         y = (y > y.mean()) * 2.0 - 1
     bound = 1.0 if boxed else None
     solve(ERMProblem(x, y, 2, loss=loss, continuous=continuous, coef_bound=bound), method, solver)

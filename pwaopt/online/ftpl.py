@@ -7,6 +7,7 @@ import numpy as np
 
 from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
+from pwaopt.core.losses import loss_of
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online import tuning
 from pwaopt.online.history import Round
@@ -19,7 +20,7 @@ from pwaopt.online.perturbations import (
     GaussianProcess,
     Perturbation,
 )
-from pwaopt.online.regression import RegressionTask, check_bounded, check_options, check_targets
+from pwaopt.online.regression import RegressionTask, check_bounded, check_options
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Fixed, Power, Schedule, as_schedule
 from pwaopt.online.task import Task
@@ -141,7 +142,8 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
 
     def check_targets(self, targets: Floats) -> None:
         task = self._task
-        check_targets(task.options if isinstance(task, RegressionTask) else self._options, targets)
+        loss = task.loss_function if isinstance(task, RegressionTask) else loss_of(self._options)
+        loss.check_targets(targets)
 
     def _predict_row(self, x: Floats) -> Floats:
         function = self.play()

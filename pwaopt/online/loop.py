@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic
 from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Result, Solution
 from pwaopt.online.history import History, Round
-from pwaopt.online.schedules import Schedule, Triggered
+from pwaopt.online.schedules import Schedule
 from pwaopt.online.task import Task
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 
@@ -23,6 +23,7 @@ class EpochLearner(ABC, Generic[Solution]):
 
     # With the history and the oracle's log, these attributes are all that a checkpoint holds.
     STATE: ClassVar[tuple[str, ...]] = (
+        "rounds",
         "solution",
         "epochs",
         "epoch_start",
@@ -40,6 +41,7 @@ class EpochLearner(ABC, Generic[Solution]):
         self.oracle = oracle if isinstance(oracle, Oracle) else Oracle(oracle)
         self.schedule = schedule
         self.history = History()
+        self.rounds = 0
         self.settings: dict[str, Any] = {}
         self.solution: Solution | None = None
         self.epochs = 0
@@ -53,10 +55,6 @@ class EpochLearner(ABC, Generic[Solution]):
         self._expected_loss = math.inf
 
     @property
-    def rounds(self) -> int:
-        return len(self.history)
-
-    @property
     def task(self) -> Task[Solution]:
         if self._task is None:
             raise InputError("the learner has seen no row yet")
@@ -66,11 +64,6 @@ class EpochLearner(ABC, Generic[Solution]):
     def left_out(self) -> list[int]:
         """The rows, counting from 0, that refits leave out."""
         return []
-
-    @property
-    def alarmed(self) -> bool:
-        """Whether the losses say that the model is wrong."""
-        return isinstance(self.schedule, Triggered) and self._evidence >= self.schedule.patience
 
     @property
     @abstractmethod
@@ -91,15 +84,17 @@ class EpochLearner(ABC, Generic[Solution]):
 
     def _record(self, revealed: Round, loss: float) -> None:
         self.history.append(revealed)
+        self.rounds += 1
         self._epoch_loss += loss
-        if isinstance(schedule := self.schedule, Triggered):
-            self._evidence = schedule.evidence(self._evidence, loss, self._expected_loss)
-            if self.alarmed and self.rounds >= schedule.least_growth * self.epoch_start:
-                self.epoch_end = self.rounds
+        self._evidence = evidence = self.schedule.evidence(
+            self._evidence, loss, self._expected_loss
+        )
+        if evidence and self.schedule.ends_early(evidence, self.epoch_start, self.rounds):
+            self.epoch_end = self.rounds
 
     def _turn(self) -> None:
         """Start an epoch if one is due. After an interruption it is still due."""
-        rounds = len(self.history)
+        rounds = self.rounds
         if rounds < self.epoch_end:
             return
         if rounds > self.epoch_start:

@@ -2,20 +2,30 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import with_ones
+from pwaopt.core.arrays import check_amount, check_count, with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import kernel
 from pwaopt.online.dynamics import dense_pieces, function_of
-from pwaopt.online.stability import project_stable
+from pwaopt.online.predictor import Predictor, Preset
+from pwaopt.online.regression import RegressionTask
+from pwaopt.online.schedules import Fixed, Schedule, as_schedule
+from pwaopt.online.stability import lyapunov_matrix, project_stable
+
+DEFAULT_HORIZON = 1000
 
 
 @kernel
 def hinge_descent(w: Floats, rows: Floats, labels: Ints, gamma: float, eta: float) -> None:
-    """Algorithm 2: a projected gradient step on the multiclass hinge loss for each row x̄."""
+    """Algorithm 2: a projected gradient step on the multiclass hinge loss for each row x̄.
+
+    The loss of a row with label i is max(0, maxⱼ 1 − (wᵢ − wⱼ)ᵀx̄ / γ) over j ≠ i. After a step of
+    size η, each changed vector is projected onto the unit ball.
+    """
     for t in range(len(rows)):
         own, rival, worst = labels[t], -1, 0.0
         for j in range(len(w)):
@@ -66,7 +76,7 @@ def relabel(
 
 
 @dataclass(eq=False)
-class HingePredictor:
+class HingePredictor(Predictor):
     """Algorithm 1's state: Θ̂ and w, both as maps of x̄. With `lyapunov`, Algorithm 4's."""
 
     pieces: Floats
@@ -81,9 +91,6 @@ class HingePredictor:
     def predict(self, x: Floats) -> Floats:
         mode = int((self.w[:, :-1] @ x + self.w[:, -1]).argmax())
         return np.append(self.pieces[mode, :, :-1] @ x + self.pieces[mode, :, -1], mode)
-
-    def learn(self, x: Floats, y: Floats) -> Floats:
-        return self.predict(x)
 
     def admit(self, X: Floats, Y: Floats, answer: PWAFunction) -> None:
         pieces = np.zeros_like(self.pieces)
@@ -101,3 +108,39 @@ class HingePredictor:
 
     def model(self) -> PWAFunction:
         return function_of(self.pieces.copy(), self.w.copy())
+
+
+class PaperPreset(Preset):
+    """Equation F.6. Without a horizon, the one that would give the epoch's length is used."""
+
+    METHOD = "auto"
+    OPTIONS = ("horizon", "gamma", "eta", "merge_rows", "merge_gap", "lyapunov")
+    PROBLEM_OPTIONS = ("split_on", "regress_on", "min_size", "coef_bound", "margin")
+
+    def __init__(
+        self,
+        epoch: int | Schedule | None,
+        horizon: int | None = None,
+        gamma: float | None = None,
+        eta: float | None = None,
+        merge_rows: float = 0,
+        merge_gap: float = 0.0,
+        lyapunov: Any = None,
+    ) -> None:
+        T: float = DEFAULT_HORIZON if horizon is None else check_count(horizon, "horizon")
+        if horizon is None and epoch is not None and isinstance(fixed := as_schedule(epoch), Fixed):
+            T = fixed.rounds ** (18 / 17)
+        self.schedule = Fixed(round(T ** (17 / 18)))
+        self.gamma = check_amount(
+            T ** (-1 / 36) if gamma is None else gamma, "gamma", positive=True
+        )
+        self.eta = check_amount(T ** (-19 / 36) if eta is None else eta, "eta", positive=True)
+        self.merging = check_amount(merge_rows, "merge_rows"), check_amount(merge_gap, "merge_gap")
+        self.lyapunov = None if lyapunov is None else lyapunov_matrix(lyapunov)
+
+    def predictor(self, task: RegressionTask) -> Predictor:
+        if self.lyapunov is not None:
+            lyapunov_matrix(self.lyapunov, min(task.n_outputs, task.n_features))
+        pieces = np.zeros((task.n_modes, task.n_outputs, task.n_features + 1))
+        w = np.zeros_like(pieces[:, 0])
+        return HingePredictor(pieces, w, self.gamma, self.eta, *self.merging, self.lyapunov)

@@ -11,7 +11,8 @@ import numpy as np
 from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses import LOSSES
+from pwaopt.core.losses import loss_of
+from pwaopt.core.losses.base import LossFunction
 from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.regression.checks import MAX_MODES
@@ -35,13 +36,8 @@ def check_options(n_modes: int, options: Mapping[str, Any]) -> None:
 
 
 def check_bounded(options: Mapping[str, Any]) -> None:
-    if options.get("coef_bound") is None and options.get("loss") != "zero_one":
+    if options.get("coef_bound") is None and not loss_of(options).predicts_signs:
         raise InputError("a perturbation needs bounded parameters: set coef_bound (--coef-bound)")
-
-
-def check_targets(options: Mapping[str, Any], targets: Floats) -> None:
-    if options.get("loss") == "zero_one" and (np.abs(targets) != 1).any():
-        raise InputError("the zero_one loss needs targets of -1 or 1")
 
 
 @dataclass(frozen=True)
@@ -63,6 +59,10 @@ class RegressionTask(Task[PWAFunction]):
         """A problem of the right shape, on placeholder rows: it checks and resolves the options."""
         rows = max(1, int(self.options.get("min_size", 1)))
         return self.on(np.ones((rows, self.n_features)), np.ones((rows, self.n_outputs)))
+
+    @cached_property
+    def loss_function(self) -> LossFunction:
+        return self.sample.loss_function
 
     def on(self, X: Floats, Y: Floats, **changes: Any) -> ERMProblem:
         options = {"n_modes": self.n_modes, **self.options, **changes}
@@ -90,12 +90,15 @@ class RegressionTask(Task[PWAFunction]):
         modes = solution.partition.modes(X)
         return self.row_losses(solution.values(X, modes), Y, modes)
 
+    def row_loss(self, prediction: Floats, target: Floats, mode: float) -> float:
+        """The loss of one round. The short cut for the usual loss saves several microseconds."""
+        if self.loss_function.is_least_squares:
+            distance = math.dist(prediction.tolist(), target.tolist())
+            return distance * distance
+        return float(self.row_losses(prediction[None], target[None], np.array([int(mode)]))[0])
+
     def row_losses(self, predictions: Floats, targets: Floats, modes: Ints) -> Floats:
-        problem = self.sample
-        if isinstance(problem.loss, str):
-            return np.asarray(LOSSES[problem.loss](predictions, targets).sum(axis=1), dtype=float)
-        rows = zip(modes.tolist(), predictions.tolist(), targets.tolist(), strict=True)
-        return np.array([sum(map(problem.piece_loss(k), f, y)) for k, f, y in rows], dtype=float)
+        return self.loss_function.row_losses(predictions, targets, modes)
 
     def blocks(self) -> list[Block]:
         check_bounded(self.options)
@@ -106,7 +109,7 @@ class RegressionTask(Task[PWAFunction]):
         return Linear(*weights)
 
     def loss_scale(self, history: History) -> float:
-        if self.options.get("loss") == "zero_one":
+        if self.loss_function.predicts_signs:
             return 1.0
         targets = history.columns[1]
         targets = targets[:: 1 + len(targets) // 1000]
@@ -115,7 +118,7 @@ class RegressionTask(Task[PWAFunction]):
         return CAUTION * float(np.abs(losses).mean())
 
     def fallback(self) -> PWAFunction:
-        level = float(self.options.get("loss") == "zero_one")
+        level = float(self.loss_function.predicts_signs)
         everywhere = Partition(np.ones((1, 1)), (), np.empty(0))
         pieces = np.full((1, self.n_outputs, 1), level)
         flat = self.n_outputs == 1

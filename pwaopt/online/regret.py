@@ -36,7 +36,7 @@ def hindsight_regret(
     if result.stop == "interrupted":
         raise KeyboardInterrupt
     total, bound = float(np.sum(losses)), result.bound
-    if isinstance(problem, ERMProblem) and isinstance(problem.loss, str):
+    if isinstance(problem, ERMProblem) and problem.loss_function.has_fit:
         bound = max(bound, 0.0)  # the local search claims no bound, but these losses have one
     if result.solution is None:
         return Regret(-math.inf, total - bound, "hindsight", np.empty(0))

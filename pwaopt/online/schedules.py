@@ -14,6 +14,18 @@ class Schedule:
         """The length of the epoch that starts after `rounds` rounds."""
         raise NotImplementedError
 
+    def evidence(self, so_far: float, loss: float, expected: float) -> float:
+        """The evidence that the model is wrong, after one more round. It is 0 in a new epoch."""
+        return 0.0
+
+    def is_alarm(self, evidence: float) -> bool:
+        """Whether that much evidence says that the model is wrong."""
+        return False
+
+    def ends_early(self, evidence: float, start: int, rounds: int) -> bool:
+        """Whether the epoch that began after `start` rounds ends now, after `rounds`."""
+        return False
+
 
 @dataclass(frozen=True)
 class Fixed(Schedule):
@@ -106,6 +118,12 @@ class Triggered(Schedule):
         normal = self.ratio * expected
         change = 1.0 if loss > 4 * normal else (loss / normal - 1) / 3 if normal > 0 else -1 / 3
         return max(0.0, so_far + change)
+
+    def is_alarm(self, evidence: float) -> bool:
+        return evidence >= self.patience
+
+    def ends_early(self, evidence: float, start: int, rounds: int) -> bool:
+        return self.is_alarm(evidence) and rounds >= self.least_growth * start
 
 
 def as_schedule(epoch: int | Schedule) -> Schedule:

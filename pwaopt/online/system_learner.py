@@ -67,7 +67,8 @@ class OnlineSystem:
         return simulate(self.system, x0, inputs, gains=self.feedback, **options)
 
     def _latest(self, system: PWASystem) -> list[Floats]:
-        return np.hsplit(self.learner.trusted()[0][-2000:], [system.n_states])
+        X, _ = self.learner.predictor.training_rows(self.learner.history)
+        return np.hsplit(X[-2000:], [system.n_states])
 
     def _gains(self, system: PWASystem) -> Floats | None:
         """For each learned mode, the gain that was in force on most of its latest rows."""

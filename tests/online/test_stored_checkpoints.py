@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from pwaopt import InputError, load, save
-from pwaopt.files.checkpoints import restore, resume_run, sealed, snapshot
+from pwaopt.files.checkpoints import restore, resume_run
 from pwaopt.files.checkpoints import values as checkpoint_values
+from pwaopt.files.checkpoints.state import snapshot
+from pwaopt.files.kinds.checkpoint import sealed
 from pwaopt.online.schedules import Schedule
 from tests.online.stored import END, LEARNERS, RUNS, STOP, WITH_FUNCTIONS, new_run, play
 
@@ -36,6 +38,9 @@ def holds(new, old):
 
 def assert_goes_on(learner, path, expected, go_on):
     old, new = json.loads(path.read_text())["content"], snapshot(learner)
+    if "version" not in old and "ensemble" in new["state"].get("predictor", {}).get("fields", ()):
+        # Version 1 kept the ensemble in the predictor's place.
+        new["state"]["predictor"] = new["state"]["predictor"]["fields"]["ensemble"]
     assert all(holds(new[part], old[part]) for part in ("settings", "state", "history", "log"))
     calls, fixed = learner.oracle.calls, learner.epoch_end - STOP
     losses = go_on()

@@ -18,14 +18,16 @@ from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import NonlinearSystem, PolynomialSystem, VaryingSystem
 from pwaopt.core.system import PWASystem
 from pwaopt.online.ftpl import LazyFTPL
-from pwaopt.online.learner import Leader, OnlinePWA
+from pwaopt.online.leader import LeaderPredictor
+from pwaopt.online.learner import OnlinePWA
 from pwaopt.online.paper import HingePredictor
 from pwaopt.online.perturbations import Exponential, GaussianProcess
 from pwaopt.online.planning import PlanTask
-from pwaopt.online.practical.belief import Beliefs
-from pwaopt.online.practical.committee import Committee
-from pwaopt.online.practical.outliers import Screen
-from pwaopt.online.practical.seating import Columns
+from pwaopt.online.practical.ensemble import Ensemble
+from pwaopt.online.practical.initialisation import Columns
+from pwaopt.online.practical.outliers import OutlierScreen
+from pwaopt.online.practical.posteriors import Posteriors
+from pwaopt.online.practical.predictor import PracticalPredictor
 from pwaopt.online.regression import RegressionTask
 from pwaopt.online.schedules import Fixed, Geometric, Power, Slowing, Triggered
 from pwaopt.online.tuning import Constants
@@ -41,11 +43,12 @@ RECORDS: dict[str, type] = {
     "varying_system": VaryingSystem,
     "nonlinear_system": NonlinearSystem,
     "polynomial_system": PolynomialSystem,
-    "practical_predictor": Committee,
-    "posteriors": Beliefs,
+    "practical_predictor": PracticalPredictor,
+    "ensemble": Ensemble,
+    "posteriors": Posteriors,
     "columns": Columns,
-    "outliers": Screen,
-    "leader_predictor": Leader,
+    "outliers": OutlierScreen,
+    "leader_predictor": LeaderPredictor,
     "hinge_predictor": HingePredictor,
     "exponential_perturbation": Exponential,
     "gaussian_perturbation": GaussianProcess,
@@ -61,7 +64,17 @@ RECORDS: dict[str, type] = {
 }
 # When a record's field or a learner's attribute is renamed, files keep the first name:
 # RENAMED[tag][name in files] is its name in the code. A field that is added needs a default.
-RENAMED: dict[str, dict[str, str]] = {}
+RENAMED: dict[str, dict[str, str]] = {
+    "ensemble": {
+        "beliefs": "posteriors",
+        "standing": "penalties",
+        "credit": "budget",
+        "asleep": "constant_columns",
+        "woken": "moved_at",
+        "refreshed": "refreshed_at",
+    },
+    "posteriors": {"frame": "whitening", "marks": "factors"},
+}
 
 
 def tag_of(kind: type, table: Mapping[str, type]) -> str | None:

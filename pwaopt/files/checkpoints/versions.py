@@ -12,7 +12,7 @@ _VERSION_1_RECORDS = {
     "pwaopt.core.planning_systems:VaryingSystem": "varying_system",
     "pwaopt.core.planning_systems:NonlinearSystem": "nonlinear_system",
     "pwaopt.core.planning_systems:PolynomialSystem": "polynomial_system",
-    "pwaopt.online.committee:Committee": "practical_predictor",
+    "pwaopt.online.committee:Committee": "ensemble",
     "pwaopt.online.belief:Beliefs": "posteriors",
     "pwaopt.online.seating:Columns": "columns",
     "pwaopt.online.learner:Leader": "leader_predictor",
@@ -36,7 +36,17 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     if "version" not in content:
         learner = _VERSION_1_LEARNERS.get(content["learner"], content["learner"])
         content = _tagged(content) | {"version": 2, "learner": learner}
+        content["state"] = _version_2_state(content["state"], content["history"])
     return content
+
+
+def _version_2_state(state: dict[str, Any], history: list[Any]) -> dict[str, Any]:
+    """Version 1 counted rounds by the history, and its practical predictor was the ensemble."""
+    rounds = history[0]["shape"][0] if history else 0
+    if state.get("predictor", {}).get("record") == "ensemble":
+        parts = {"ensemble": state["predictor"], "rounds": rounds}
+        state = state | {"predictor": {"record": "practical_predictor", "fields": parts}}
+    return state | {"rounds": rounds}
 
 
 def _tagged(value: Any) -> Any:

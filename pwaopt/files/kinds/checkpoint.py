@@ -1,11 +1,14 @@
 """An online learner in mid-stream. See `pwaopt.files.checkpoints`."""
 
+import hashlib
+import json
 from typing import Any, ClassVar, Self
 
+from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Document
 
 
-class File(Document):
+class CheckpointFile(Document):
     version: ClassVar[int] = 2
     holds: ClassVar[str] = "EpochLearner"
 
@@ -14,11 +17,30 @@ class File(Document):
 
     @classmethod
     def of(cls, learner: Any, /) -> Self:
-        from pwaopt.files.checkpoints import sealed, snapshot
+        from pwaopt.files.checkpoints.state import snapshot
 
         return cls(**sealed(snapshot(learner)))
 
     def build(self) -> Any:
-        from pwaopt.files.checkpoints import rebuild, unsealed
+        from pwaopt.files.checkpoints.state import rebuild
 
         return rebuild(unsealed(self))
+
+
+def sealed(content: dict[str, Any]) -> dict[str, Any]:
+    """Compiled kernels trust the shapes of their arrays, so a changed file must be noticed."""
+    content = {"version": CheckpointFile.version} | content
+    return {"content": content, "checksum": _checksum(content)}
+
+
+def unsealed(document: Any) -> dict[str, Any]:
+    """The content of a checkpoint of any version, in today's layout."""
+    from pwaopt.files.checkpoints.versions import upgraded
+
+    if _checksum(document.content) != document.checksum:
+        raise InputError("the checkpoint is damaged: its checksum does not match")
+    return upgraded(dict(document.content))
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

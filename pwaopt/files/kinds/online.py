@@ -4,11 +4,12 @@ from typing import Any, Literal
 
 from pydantic import StrictBool, StrictInt, StrictStr
 
+from pwaopt.files.kinds.regression import LossName
 from pwaopt.files.schema import Count, Document, Index, Number, Schema
 
 
 class ProblemSchema(Schema):
-    loss: Literal["squared", "absolute", "zero_one"] = "squared"
+    loss: LossName = "squared"
     partition: Literal["argmax", "tournament"] = "argmax"
     degree: Count = 1
     split_on: list[Index] | None = None
@@ -20,7 +21,7 @@ class BoundsSchema(Schema):
     separation: Number | None = None
 
 
-class File(Document):
+class OnlineFile(Document):
     name: str = ""
     description: str = ""
     environment: str

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pwaopt.environments.planning_instance import OnlinePlanning
 
 
-class File(Stated):
+class OnlinePlanningFile(Stated):
     holds: ClassVar[str] = "OnlinePlanning"
 
     rounds: Count

@@ -28,30 +28,31 @@ LONGEST_LAG = 200
 
 
 @dataclass(eq=False)
-class Screen:
+class OutlierScreen:
     """The rows that are left out, and what a new row must meet to be learned without a review.
 
     `limits` has the least and the largest value of each input, target and error. Each of
-    `stand_ins` is the row, column and value of an outlier, then a likelier value.
+    `replacements` is the row, column and value of an outlier, then a likelier value. No row is
+    within the first limits, so the first one to meet them brings a review.
     """
 
-    limits: Floats
+    limits: Floats = field(default_factory=lambda: np.array([[np.inf], [-np.inf]]))
     left_out: list[int] = field(default_factory=list)
-    stand_ins: list[tuple[int, int, float, float]] = field(default_factory=list)
+    replacements: list[tuple[int, int, float, float]] = field(default_factory=list)
     unreviewed: int = 0
     reports: int = 0
 
-    def mended(self, x: Floats, rounds: int) -> Floats:
+    def imputed(self, x: Floats, rounds: int) -> Floats:
         """`x`, with a likelier value wherever a recent outlier comes back as a lag."""
-        for row, column, value, stand_in in self.stand_ins:
+        for row, column, value, replacement in self.replacements:
             if rounds - row <= LONGEST_LAG and (is_lag := x == value).any():
                 is_lag &= ~self._within(x) & (np.arange(len(x)) != column)
-                x = np.where(is_lag, stand_in, x)
+                x = np.where(is_lag, replacement, x)
         return x
 
     def explains(self, x: Floats, y: Floats, model: PWAFunction) -> bool:
         """Whether a row is usual, and only lies on the other side of a boundary."""
-        return bool(self._within(np.r_[x, y, _residuals(model, x[None], y[None])[0]]).all())
+        return bool(self._within(np.hstack([x, y, *_residuals(model, x[None], y[None])])).all())
 
     def hold(self, row: int) -> bool:
         """Leave a row out for now. Returns whether to review, which grows rarer if many are."""
@@ -62,10 +63,10 @@ class Screen:
     def review(self, X: Floats, Y: Floats, model: PWAFunction | None) -> None:
         """Judge every row again, and report those that are newly left out."""
         table, (n, d) = np.hstack([X, Y]), X.shape
-        wild = _outlying_values(table, d)
-        out = np.asarray(wild.any(axis=1))
+        outlying = _outlying_values(table, d)
+        out = np.asarray(outlying.any(axis=1))
         if out.sum() > n // 2 + 1:
-            wild[:], out[:] = False, False
+            outlying[:], out[:] = False, False
         tolerance = np.full(Y.shape[1], np.inf)
         if model is not None and n - out.sum() >= ROWS_PER_PARAMETER * (d + 1):
             tolerance = _mark_lone_residuals(table, _residuals(model, X, Y), out)
@@ -73,7 +74,7 @@ class Screen:
         low, high = kept.min(axis=1), kept.max(axis=1)
         reach = INPUT_GAP * _width(low, high)
         self.limits = np.array([np.r_[low - reach, -tolerance], np.r_[high + reach, tolerance]])
-        self.stand_ins = _stand_ins(table, wild, out, model)
+        self.replacements = _replacements(table, outlying, out, model)
         known = set(self.left_out[: len(self.left_out) - self.unreviewed])
         self.left_out, self.unreviewed = np.flatnonzero(out).tolist(), 0
         if new := [row for row in self.left_out if row not in known]:
@@ -93,22 +94,22 @@ class Screen:
 
 
 def _outlying_values(table: Floats, inputs: int) -> Bools:
-    wild = np.zeros(table.shape, dtype=bool)
+    outlying = np.zeros(table.shape, dtype=bool)
     if len(table) < 3:
-        return wild
+        return outlying
     for column, values in enumerate(np.ascontiguousarray(table.T)):
         ordered = np.sort(values)
         low, high = _sentinel_limits(ordered, values[-JUMP_ROWS:])
         gap = INPUT_GAP if column < inputs else TARGET_GAP
         low, high = _usual_range(ordered[(low <= ordered) & (ordered <= high)], gap)
-        wild[:, column] = (values < low) | (values > high)
-    for row, output in np.argwhere(wild[:, inputs:]):
-        wild[_copies(table, row, inputs + output)] = True
+        outlying[:, column] = (values < low) | (values > high)
+    for row, output in np.argwhere(outlying[:, inputs:]):
+        outlying[_copies(table, row, inputs + output)] = True
     # After a jump, each lag meets the new level alone at first.
-    for row, column in _recent(wild):
+    for row, column in _recent(outlying):
         rows, columns = _copies(table, row, column)
-        wild[row, column] = wild[rows, columns][rows < row].all()
-    return wild
+        outlying[row, column] = outlying[rows, columns][rows < row].all()
+    return outlying
 
 
 def _sentinel_limits(ordered: Floats, latest: Floats) -> tuple[float, float]:
@@ -193,26 +194,26 @@ def _copies(table: Floats, row: int, column: int) -> tuple[Ints, Ints]:
     return rows + start, columns
 
 
-def _recent(wild: Bools) -> list[tuple[int, int]]:
-    start = max(len(wild) - LONGEST_LAG, 0)
-    return [(start + row, column) for row, column in np.argwhere(wild[start:]).tolist()]
+def _recent(outlying: Bools) -> list[tuple[int, int]]:
+    start = max(len(outlying) - LONGEST_LAG, 0)
+    return [(start + row, column) for row, column in np.argwhere(outlying[start:]).tolist()]
 
 
-def _stand_ins(
-    table: Floats, wild: Bools, out: Bools, model: PWAFunction | None
+def _replacements(
+    table: Floats, outlying: Bools, out: Bools, model: PWAFunction | None
 ) -> list[tuple[int, int, float, float]]:
     """For each recent outlier, the model's prediction or else its column's last usual value."""
     found: dict[float, tuple[int, int, float, float]] = {}
-    for row, column in _recent(wild):
+    for row, column in _recent(outlying):
         d = table.shape[1] if model is None else model.n_features
-        if wild[row, :d].any() and wild[row, d:].any():
+        if outlying[row, :d].any() and outlying[row, d:].any():
             # A target that follows its input is likely to be real, as when a system is reset.
             continue
         usual = np.flatnonzero(~out[:row])
-        stand_in = table[usual[-1] if len(usual) else out.argmin(), column]
+        replacement = table[usual[-1] if len(usual) else out.argmin(), column]
         if model is not None and column >= d:
             x = table[row : row + 1, :d]
-            stand_in = model.values(x, model.partition.modes(x))[0, column - d]
+            replacement = model.values(x, model.partition.modes(x))[0, column - d]
         value = float(table[row, column])
-        found.setdefault(value, (row, column, value, float(stand_in)))
+        found.setdefault(value, (row, column, value, float(replacement)))
     return list(found.values())

@@ -16,7 +16,7 @@ from pwaopt.online.task import Task
 from pwaopt.oracles.oracle import Oracle
 
 
-class Guest(EpochLearner[Any]):
+class PluginLearner(EpochLearner[Any]):
     """`learner` has `play` and `step`, or else `predict_one` and `learn_one`.
 
     Its losses are computed here, from what it played.
@@ -61,7 +61,7 @@ class Guest(EpochLearner[Any]):
         prediction = np.array(self.learner.predict_one(x), dtype=float).reshape(-1)
         if prediction.shape != y.shape:
             raise InputError(f"predict_one gave {prediction.size} numbers for {y.size} outputs")
-        if self.task.sample.loss == "zero_one":
+        if self.task.loss_function.predicts_signs:
             prediction = prediction.clip(-1, 1)  # beyond them the loss would be negative
         loss = self.task.row_losses(prediction[None], y[None], np.zeros(1, dtype=np.int64))
         return float(loss[0]), prediction, 0

@@ -9,7 +9,9 @@ from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.online.practical.belief import Beliefs, revisit
+from pwaopt.online.practical.gate import MEAN, MODE, NOISE
+from pwaopt.online.practical.pieces import WEIGHT
+from pwaopt.online.practical.posteriors import LABELS, N_MODES, N_ROWS, Posteriors, revisit
 
 SLOTS = 384  # rows that one model remembers
 SWEEPS = 4
@@ -19,26 +21,28 @@ BLUR = 3.0  # after n rows, the noise on a score difference has deviation BLUR /
 
 
 class Columns(NamedTuple):
+    """The inputs that the boundaries and the pieces depend on."""
+
     split_on: tuple[int, ...]
     regress_on: tuple[int, ...]
 
 
-def empty_beliefs(seats: int, modes: int, d: int, m: int, columns: Columns) -> Beliefs:
+def empty_posteriors(models: int, modes: int, d: int, m: int, columns: Columns) -> Posteriors:
     p, g = len(columns.regress_on) + 1, len(columns.split_on) + 1
-    return Beliefs(
-        counters=np.tile([0, 0, 0, *range(modes)], (seats, 1)),
-        frame=np.zeros((seats, p + g + m, d + m + 1)),
-        centre=np.zeros((seats, d)),
-        pieces=np.zeros((seats, modes, m + p, p)),
-        noise=np.zeros((seats, modes, m + 1)),
-        gate=np.zeros((seats, modes * g + 2, modes * g)),
-        rows=np.zeros((seats, SLOTS + 1, p + g + m)),
-        marks=np.zeros((seats, SLOTS + 1, 3 * modes + 1)),
+    return Posteriors(
+        counters=np.tile([0, 0, 0, *range(modes)], (models, 1)),
+        whitening=np.zeros((models, p + g + m, d + m + 1)),
+        centre=np.zeros((models, d)),
+        pieces=np.zeros((models, modes, m + p, p)),
+        noise=np.zeros((models, modes, m + 1)),
+        gate=np.zeros((models, modes * g + 2, modes * g)),
+        rows=np.zeros((models, SLOTS + 1, p + g + m)),
+        factors=np.zeros((models, SLOTS + 1, 3 * modes + 1)),
     )
 
 
-def seat(
-    b: Beliefs,
+def initialise(
+    post: Posteriors,
     j: int,
     columns: Columns,
     X: Floats,
@@ -56,9 +60,9 @@ def seat(
     labels, modes = scores.argmax(axis=1), scores.shape[1]
     carried = _carried(X, Y, columns.regress_on)
     Y = Y - X @ carried.T
-    b.centre[j] = centre = _mean(X)
+    post.centre[j] = centre = _mean(X)
     X = X - centre
-    to_regressors, to_terms = (_whitening(X, centre, chosen) for chosen in reversed(columns))
+    to_regressors, to_terms = (_decorrelation(X, centre, chosen) for chosen in reversed(columns))
     Z, p, g = with_ones(X @ to_regressors.T), len(to_regressors) + 1, len(to_terms) + 1
     trend = np.zeros((Y.shape[1], p))
     trend[:, -1] = _mean(Y)
@@ -68,51 +72,65 @@ def seat(
     scale = _spread(targets, Y[0] + carried @ centre)
     targets /= scale
 
-    frame = b.frame[j]
-    frame[:] = 0
-    frame[: p - 1, :d], frame[p : p + g - 1, :d] = to_regressors, to_terms
-    frame[[p - 1, p + g - 1], -1] = 1
-    frame[p + g :] = -trend @ frame[:p] / scale[:, None]
-    frame[p + g :, [*range(d), -1]] -= np.column_stack([carried, carried @ centre]) / scale[:, None]
-    frame[p + g :, d:-1] = np.diag(1 / scale)
-    _fit_pieces(b.pieces[j, :modes], b.noise[j, :modes], Z, targets, labels)
-    b.counters[j, :3] = modes, 0, 0
-    b.gate[j] = np.eye(*b.gate[j].shape)
+    whitening = post.whitening[j]
+    whitening[:] = 0
+    whitening[: p - 1, :d], whitening[p : p + g - 1, :d] = to_regressors, to_terms
+    whitening[[p - 1, p + g - 1], -1] = 1
+    whitening[p + g :] = -trend @ whitening[:p] / scale[:, None]
+    whitening[p + g :, [*range(d), -1]] -= (
+        np.column_stack([carried, carried @ centre]) / scale[:, None]
+    )
+    whitening[p + g :, d:-1] = np.diag(1 / scale)
+    _fit_pieces(post.pieces[j, :modes], post.noise[j, :modes], Z, targets, labels)
+    post.counters[j, :LABELS] = modes, 0, 0
+    post.gate[j] = np.eye(*post.gate[j].shape)
     # Some noise on the scores keeps the posterior from collapsing where no gate fits the data.
-    b.gate[j, -2, 0] = (BLUR / n) ** 2 + 1e-10
-    if modes == 1:
-        return
+    post.gate[j, NOISE, 0] = (BLUR / n) ** 2 + 1e-10
+    if modes > 1:
+        _start_gate(post, j, scores, Z, with_ones(X @ to_terms.T), targets, work)
 
-    sample = slice(None, None, 1 + n // 200)
-    weights = np.linalg.lstsq(with_ones(X[sample] @ to_terms.T), scores[sample])[0].T
+
+def _start_gate(
+    post: Posteriors,
+    j: int,
+    scores: Floats,
+    Z: Floats,
+    terms: Floats,
+    targets: Floats,
+    work: Floats,
+) -> None:
+    """Centre model j's gate on `scores`, and fit its posterior to the rows near a boundary."""
+    labels, sample = scores.argmax(axis=1), slice(None, None, 1 + len(scores) // 200)
+    weights = np.linalg.lstsq(terms[sample], scores[sample])[0].T
     weights -= weights.mean(axis=0)
-    b.gate[j, -1, : modes * g] = weights.ravel() / (2 * math.sqrt(np.mean(weights**2)) or 1.0)
+    post.gate[j, MEAN, : weights.size] = weights.ravel() / (
+        2 * math.sqrt(np.mean(weights**2)) or 1.0
+    )
     near = _nearest_rows(scores, labels, SLOTS * 3 // 4)
-    b.rows[j, : len(near)] = np.hstack([Z[near], with_ones(X[near] @ to_terms.T), targets[near]])
-    b.marks[j] = 0
-    b.marks[j, np.arange(len(near)), labels[near]] = 1
-    b.marks[j, : len(near), -1] = labels[near]
-    b.counters[j, 1] = len(near)
+    post.rows[j, : len(near)] = np.hstack([Z[near], terms[near], targets[near]])
+    post.factors[j] = 0
+    post.factors[j, np.arange(len(near)), labels[near]] = 1
+    post.factors[j, : len(near), MODE] = labels[near]
+    post.counters[j, N_ROWS] = len(near)
     for forced in (True, False):
-        revisit(b, j, SWEEPS * len(near), forced, work)
+        revisit(post, j, SWEEPS * len(near), forced, work)
 
 
-def function_at(b: Beliefs, j: int, columns: Columns) -> PWAFunction:
+def function_at(post: Posteriors, j: int, columns: Columns) -> PWAFunction:
     """Model j's posterior mean, with hard boundaries and its modes in the order of their labels."""
-    (split_on, regress_on), frame, centre = columns, b.frame[j], b.centre[j]
-    d, p, g, m = len(centre), len(regress_on) + 1, len(split_on) + 1, b.noise.shape[2] - 1
-    order = mode_labels(b, j).argsort()
-    pieces = (b.pieces[j, order, :m] @ frame[:p] - frame[-m:]) / frame[-m:, d:-1].diagonal()[
-        :, None
-    ]
-    weights = b.gate[j, -1].reshape(-1, g)[order] @ frame[p : p + g]
+    (split_on, regress_on), whitening, centre = columns, post.whitening[j], post.centre[j]
+    d, p, g, m = len(centre), len(regress_on) + 1, len(split_on) + 1, post.noise.shape[2] - 1
+    order = mode_labels(post, j).argsort()
+    units = whitening[-m:, d:-1].diagonal()[:, None]
+    pieces = (post.pieces[j, order, :m] @ whitening[:p] - whitening[-m:]) / units
+    weights = post.gate[j, MEAN].reshape(-1, g)[order] @ whitening[p : p + g]
     regions = Partition(weights[:, [*split_on, -1]], split_on, centre[list(split_on)])
     origin = centre[list(regress_on)]
     return PWAFunction(regions, pieces[..., [*regress_on, -1]], regress_on, origin, d, m == 1)
 
 
-def mode_labels(b: Beliefs, j: int) -> Ints:
-    return b.counters[j, 3 : 3 + b.counters[j, 0]]
+def mode_labels(post: Posteriors, j: int) -> Ints:
+    return post.counters[j, LABELS : LABELS + post.counters[j, N_MODES]]
 
 
 def _carried(X: Floats, Y: Floats, regress_on: tuple[int, ...]) -> Floats:
@@ -138,7 +156,7 @@ def _spread(deviations: Floats, level: Floats) -> Floats:
     return np.where(spread > 1e-14 * size, spread, np.where(size > 1e-100, size, 1.0))
 
 
-def _whitening(X: Floats, centre: Floats, columns: tuple[int, ...]) -> Floats:
+def _decorrelation(X: Floats, centre: Floats, columns: tuple[int, ...]) -> Floats:
     """The map from centred rows to uncorrelated coordinates of the chosen columns."""
     chosen = X[:, columns]
     scale = _spread(chosen, centre[list(columns)])
@@ -169,7 +187,7 @@ def _fit_pieces(pieces: Floats, noise: Floats, Z: Floats, targets: Floats, label
         variance = (errors.sum(axis=0) + least_errors) / n
     pieces[:, :m], pieces[:, m:] = coefficients.transpose(0, 2, 1), inverse
     noise[:, :m] = errors + PRIOR_ROWS * variance
-    noise[:, m] = grams[:, p - 1, p - 1] + PRIOR_ROWS
+    noise[:, WEIGHT] = grams[:, p - 1, p - 1] + PRIOR_ROWS
 
 
 def _nearest_rows(scores: Floats, labels: Ints, count: int) -> Ints:
