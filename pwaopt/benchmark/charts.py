@@ -34,7 +34,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
     """`band` is a low and a high value for each x."""
 
     x: Any
@@ -48,7 +48,7 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def chart(lines: Sequence[Line], x_label: str, y_label: str, log: str = "") -> str:
+def chart(lines: Sequence[Series], x_label: str, y_label: str, log: str = "") -> str:
     """`log` names the logarithmic axes, such as "xy". One that comes near zero is linear."""
     with rc_context(_STYLE):
         figure = Figure(figsize=(4.2, 2.9))

@@ -28,7 +28,17 @@ ROUNDS = 60
 
 
 class Finding(NamedTuple):
-    """`outcome` is "passed", "failed", or "declined" after a `NotImplementedError`."""
+    """What came of one case.
+
+    Attributes
+    ----------
+    case : str
+        What was tried.
+    outcome : {"passed", "failed", "declined"}
+        A case is declined by raising `NotImplementedError`.
+    detail : str
+        The first fault, or the reason for declining.
+    """
 
     case: str
     outcome: str
@@ -36,13 +46,45 @@ class Finding(NamedTuple):
 
 
 def passed(findings: list[Finding]) -> bool:
-    """Whether no case failed, and not all were declined."""
+    """Whether no case failed, and not all were declined.
+
+    Parameters
+    ----------
+    findings : list of Finding
+        What `check_oracle` or `check_learner` returned.
+
+    Returns
+    -------
+    bool
+        Whether the contract was kept.
+
+    Examples
+    --------
+    >>> passed([Finding("regression", "passed"), Finding("planning", "declined")])
+    True
+    """
     outcomes = {finding.outcome for finding in findings}
     return "passed" in outcomes and "failed" not in outcomes
 
 
 def check_oracle(oracle: str | Callable[[Any, Any], Any]) -> list[Finding]:
-    """Try an oracle, or the plug-in of that name, on small problems whose optima are known."""
+    """Try an oracle, or the plug-in of that name, on small problems whose optima are known.
+
+    Parameters
+    ----------
+    oracle : str or callable
+        A name, or a function of a problem and a warm start that returns a solution or a `Result`.
+
+    Returns
+    -------
+    list of Finding
+        One for each case.
+
+    Examples
+    --------
+    >>> check_oracle(lambda problem, warm_start: None)[0]
+    Finding(case='regression', outcome='failed', detail='cold: gave no solution')
+    """
     if not isinstance(oracle, str):
         function = oracle
     elif oracle in BUILT_IN[ORACLE_GROUP]:
@@ -53,7 +95,26 @@ def check_oracle(oracle: str | Callable[[Any, Any], Any]) -> list[Finding]:
 
 
 def check_learner(learner: str | Callable[..., Any], **options: Any) -> list[Finding]:
-    """Try a learner's factory, or the plug-in of that name, on short online runs."""
+    """Try a learner's factory, or the plug-in of that name, on short online runs.
+
+    Parameters
+    ----------
+    learner : str or callable
+        A name, or a function of the keywords `task`, `oracle`, `rounds` and `seed` that returns a
+        learner. That has `play` and `step`, or `predict_one` and `learn_one`.
+    **options
+        Further keywords for the factory.
+
+    Returns
+    -------
+    list of Finding
+        One for each case.
+
+    Examples
+    --------
+    >>> passed(check_learner("pwa"))
+    True
+    """
     if isinstance(learner, str):
         check_name(LEARNER_GROUP, learner)
     chosen = {"name": learner, "options": options}
@@ -114,7 +175,7 @@ def _problems() -> dict[str, tuple[Any, Any]]:
     x, y, *_ = planted(24, 2, 2, seed=0)
     line = np.arange(12.0)
     plain = ERMProblem(x, y, 2)
-    tilt = Linear(*(-np.ones(shape) for shape in plain.parameter_shapes))
+    perturbation = Linear(*(-np.ones(shape) for shape in plain.parameter_shapes))
     fits = {
         "regression": plain,
         "an exact fit on one column": ERMProblem(line, abs(line - 4.5), 2),
@@ -122,7 +183,9 @@ def _problems() -> dict[str, tuple[Any, Any]]:
         "two outputs": ERMProblem(x, np.column_stack([y, x[:, 0] ** 2]), 2),
         "absolute loss": ERMProblem(x[:12], y[:12], 2, loss="absolute"),
         "a least mode size": replace(plain, min_size=11),
-        "a perturbed objective": ERMProblem(x[:10], y[:10], 2, coef_bound=4, perturbation=tilt),
+        "a perturbed objective": ERMProblem(
+            x[:10], y[:10], 2, coef_bound=4, perturbation=perturbation
+        ),
     }
     cases: dict[str, tuple[Any, Any]] = {
         case: (p, replace(p, X=p.X[:-2], y=p.y[:-2])) for case, p in fits.items()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pwaopt.benchmark.charts import COLOURS, Line, chart
+from pwaopt.benchmark.charts import COLOURS, Series, chart
 from pwaopt.benchmark.exponents import ExponentFit, fit_runs, has_horizons, theorem, verdict
 from pwaopt.benchmark.page import PageTable, Panel, Section, figure, grouped, mean
 from pwaopt.benchmark.results import Row
@@ -69,14 +69,16 @@ def _draw_fits(fits: Sequence[tuple[str, ExponentFit, float | None]]) -> list[st
     lines = []
     for index, (_, fit, proven) in enumerate(fits):
         x, y = 1 / fit.epsilon, fit.calls
-        lines.append(Line(x, y, index, "points"))
+        lines.append(Series(x, y, index, "points"))
         reach = np.array([y.min(), y.max()])
         # Both lines span the measured calls, so that a steep one stays inside the chart.
         if 0.05 < fit.exponent < math.inf:
             centre = np.exp(np.log([x, y]).mean(axis=1))
-            lines.append(Line(centre[0] * (reach / centre[1]) ** (1 / fit.exponent), reach, index))
+            lines.append(
+                Series(centre[0] * (reach / centre[1]) ** (1 / fit.exponent), reach, index)
+            )
         if proven is not None:
-            lines.append(Line(x[0] * (reach / y[0]) ** (1 / proven), reach, index, "dashed"))
+            lines.append(Series(x[0] * (reach / y[0]) ** (1 / proven), reach, index, "dashed"))
     return [chart(lines, "1/ε", "oracle calls", "xy")]
 
 
@@ -115,7 +117,7 @@ def _draw_curves(contestants: Sequence[Sequence[Row]]) -> list[str]:
         for index, runs in enumerate(contestants):
             x, y = (np.array([row["curve"][name] for row in runs]) for name in (axis, "regret"))
             band = y.min(axis=0), y.max(axis=0)
-            lines.append(Line(x.mean(axis=0), y.mean(axis=0), index, band=band))
+            lines.append(Series(x.mean(axis=0), y.mean(axis=0), index, band=band))
         charts.append(chart(lines, label, "regret"))
     return charts
 
@@ -162,8 +164,8 @@ def _effect(
             x = [mean(group, column) for group in groups]
             values = [[row["regret"] / row["rounds"] for row in group] for group in groups]
             band = list(map(min, values)), list(map(max, values))
-            regrets.append(Line(x, list(map(np.mean, values)), index, "marked", band))
-            times.append(Line(x, [mean(g, "oracle_seconds") for g in groups], index, "marked"))
+            regrets.append(Series(x, list(map(np.mean, values)), index, "marked", band))
+            times.append(Series(x, [mean(g, "oracle_seconds") for g in groups], index, "marked"))
         log = "" if column in ("dimension", "modes") else "x"
         return [
             chart(regrets, label, "average regret", log),
@@ -199,7 +201,7 @@ def _draw_starts(pair: Sequence[Sequence[Row]]) -> list[str]:
     for index, runs in enumerate(pair):
         calls = sorted((call["round"], call["seconds"]) for row in runs for call in row["calls"])
         rounds, seconds = np.reshape(calls, (-1, 2)).T
-        lines.append(Line(rounds, np.cumsum(seconds) / len(runs), index, "steps"))
+        lines.append(Series(rounds, np.cumsum(seconds) / len(runs), index, "steps"))
     return [chart(lines, "rounds", "oracle seconds so far")]
 
 

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from pwaopt.benchmark.charts import Line, chart
+from pwaopt.benchmark.charts import Series, chart
 from pwaopt.benchmark.page import PageTable, Panel, Section, grouped
 from pwaopt.benchmark.results import Row
 from pwaopt.benchmark.scorer import OVERSHOOT
@@ -71,11 +71,11 @@ def _draw(seconds: Floats) -> list[str]:
     ]
 
 
-def _counts(table: Floats, start: float, unit: float) -> list[Line]:
+def _counts(table: Floats, start: float, unit: float) -> list[Series]:
     """For each column, how many of its entries are at most x."""
     finite = table[np.isfinite(table)]
     x = np.unique([start, *finite, 2 * finite.max()])
     return [
-        Line(x, unit * np.searchsorted(np.sort(column), x, side="right"), index, "steps")
+        Series(x, unit * np.searchsorted(np.sort(column), x, side="right"), index, "steps")
         for index, column in enumerate(table.T)
     ]

@@ -11,6 +11,7 @@ from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner
@@ -24,7 +25,34 @@ BLOCK = 512
 
 
 class Environment(ABC):
-    """`smoothness` is σ_dir of x given the past, 0 if there is none; `radius` bounds |x|."""
+    """A source of rows (x, y). Subclass it, define `stream`, and set the attributes that apply.
+
+    Attributes
+    ----------
+    n_features, n_outputs : int, default 1
+        The lengths of x and y.
+    feature_names, output_names : tuple of str, optional
+        The names of their entries.
+    truth : PWAFunction, optional
+        The true model, against which regret is measured.
+    smoothness : float, optional
+        The directional smoothness σ_dir of x given the past; 0 if it has none.
+    radius : float, default 1
+        A bound on the absolute value of an input.
+    classifies : bool, default False
+        Whether y is −1 or 1.
+
+    Examples
+    --------
+    >>> from pwaopt.online.run import run_online
+    >>> class Vee(Environment):
+    ...     def stream(self, rng, learner):
+    ...         while True:
+    ...             x = rng.uniform(-1, 1, 1)
+    ...             yield x, abs(x)
+    >>> run_online(PredictionInstance(Vee()), rounds=30, regret="none").losses.shape
+    (30,)
+    """
 
     n_features: int = 1
     n_outputs: int = 1
@@ -33,7 +61,7 @@ class Environment(ABC):
     truth: PWAFunction | None = None
     smoothness: float | None = None
     radius: float = 1.0
-    classifies = False  # whether y is -1 or 1
+    classifies = False
 
     @abstractmethod
     def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
@@ -49,9 +77,31 @@ class Environment(ABC):
 
 @dataclass
 class PredictionInstance(OnlineInstance):
-    """An environment, with the class of functions to learn. `problem` has `ERMProblem`'s options.
+    """An environment, with the class of functions to learn on it.
 
-    `bounds` has those that only the perturbed leader needs, such as `coef_bound`.
+    Parameters
+    ----------
+    environment : Environment
+        The source of the rows.
+    n_modes : int, default 2
+        The number of affine pieces.
+    rounds : int, optional
+        The default length of a run.
+    learner : {"pwa", "ftpl"}, default "pwa"
+        The default learner.
+    problem : mapping, optional
+        Options of `ERMProblem`.
+    bounds : mapping, optional
+        Those options that only the perturbed leader needs, such as `coef_bound`.
+    name : str, optional
+        A label for reports.
+
+    Examples
+    --------
+    >>> from pwaopt.environments.catalogue import environment
+    >>> source = environment("planted", {"inputs": 2, "modes": 3})
+    >>> PredictionInstance(source, n_modes=3, rounds=1000).task().n_features
+    2
     """
 
     environment: Environment
@@ -90,8 +140,6 @@ class PredictionInstance(OnlineInstance):
     def make_learner(
         self, name: str, oracle: Oracle, rounds: int | None, seed: int, **options: Any
     ) -> EpochLearner[Any]:
-        from pwaopt.online.ftpl import LazyFTPL
-
         if name == "ftpl":
             options = self.tuned(rounds, options)
             own = {

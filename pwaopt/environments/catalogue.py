@@ -14,7 +14,7 @@ from pwaopt.environments.noise import Noise
 from pwaopt.environments.streams import BoundaryAdversary, Labelled, planted_truth
 from pwaopt.environments.systems import benchmark, interval_guards
 from pwaopt.environments.thresholds import Bisection, LeaderSwitching
-from pwaopt.environments.trajectories import ClosedLoop, regulator
+from pwaopt.environments.trajectories import ControlledSystem, regulator
 from pwaopt.online.dynamics import function_of
 
 
@@ -76,7 +76,7 @@ def closed_loop(
     low, high = (np.where(np.isfinite(side), side, chosen.x0) for side in chosen.x_bounds)
     gain = regulator(chosen.system) if feedback else None
     noises = Noise(noise, kind), Noise(exploration, kind)
-    return ClosedLoop(chosen.system, *noises, (low, high), chosen.x_bounds, gain, episode)
+    return ControlledSystem(chosen.system, *noises, (low, high), chosen.x_bounds, gain, episode)
 
 
 def three_segments() -> Environment:
@@ -138,4 +138,4 @@ def _segments(
 def _driven(system: PWASystem, noise: Noise, reach: float) -> Environment:
     """One state, driven by an input that is uniform on ±`reach`."""
     start, limit = np.zeros(1), np.full(1, 5.0 * reach)
-    return ClosedLoop(system, noise, Noise(reach, "uniform"), (start, start), (-limit, limit))
+    return ControlledSystem(system, noise, Noise(reach, "uniform"), (start, start), (-limit, limit))

@@ -16,7 +16,20 @@ KINDS = ("gaussian", "ball", "uniform")
 
 @dataclass(frozen=True)
 class Noise:
-    """`size` is a Gaussian's deviation, a ball's radius, or a cube's half-width."""
+    """Random vectors of mean zero.
+
+    Parameters
+    ----------
+    size : float
+        A Gaussian's deviation, a ball's radius, or a cube's half-width.
+    kind : {"gaussian", "ball", "uniform"}, default "gaussian"
+        The distribution: normal, uniform in a ball, or uniform in a cube.
+
+    Examples
+    --------
+    >>> Noise(0.1, "ball")(np.random.default_rng(0), (5, 2)).shape
+    (5, 2)
+    """
 
     size: float
     kind: str = "gaussian"
@@ -36,6 +49,23 @@ class Noise:
         return self.size * normal
 
     def smoothness(self, dimension: int) -> float:
+        """The directional smoothness σ_dir.
+
+        Parameters
+        ----------
+        dimension : int
+            The length of a vector.
+
+        Returns
+        -------
+        float
+            One over the largest density of a projection on a unit vector.
+
+        Examples
+        --------
+        >>> Noise(0.5, "uniform").smoothness(1)
+        1.0
+        """
         if self.kind == "gaussian":
             return math.sqrt(2 * math.pi) * self.size
         if self.kind == "uniform":

@@ -13,10 +13,24 @@ from pwaopt.numerics.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """A system, its limits as (low, high), and a task with squared costs.
+    """A system, its limits, and a task with squared costs.
 
-    A cost is a vector of weights, or a matrix. `terminal_cost` takes the place of `state_cost` on
-    the last state. `reference` is the state to track; None is the origin.
+    Attributes
+    ----------
+    system : PWASystem
+        The dynamics.
+    x0 : ndarray
+        The start.
+    horizon : int
+        The number of steps.
+    x_bounds, u_bounds : tuple of ndarray
+        The limits (low, high) of the states and of the inputs.
+    state_cost, input_cost : ndarray
+        Each a vector of weights, or a matrix.
+    terminal_cost : ndarray or None
+        It takes the place of `state_cost` on the last state.
+    reference : ndarray or None
+        The state to track; None is the origin.
     """
 
     system: PWASystem
@@ -110,6 +124,23 @@ SYSTEMS: dict[str, Callable[[], Benchmark]] = {
 
 
 def benchmark(name: str) -> Benchmark:
+    """A controlled system from the literature, with its usual task.
+
+    Parameters
+    ----------
+    name : {"rotation", "pendulum", "cart_pole", "gear_car"}
+        The system.
+
+    Returns
+    -------
+    Benchmark
+        The system, its limits and its costs.
+
+    Examples
+    --------
+    >>> benchmark("pendulum").system.n_modes
+    2
+    """
     check_choice(name, "system", SYSTEMS)
     return SYSTEMS[name]()
 

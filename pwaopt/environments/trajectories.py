@@ -15,7 +15,7 @@ from pwaopt.online.history import Round
 from pwaopt.online.loop import EpochLearner
 
 
-class ClosedLoop(Environment):
+class ControlledSystem(Environment):
     """x⁺ = system(x, u) + `noise`, under u = `gain` x + `exploration`.
 
     The state starts anywhere in the box `starts`, and starts again after `episode` steps and

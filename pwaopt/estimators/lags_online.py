@@ -13,9 +13,29 @@ from pwaopt.online.learner import OnlinePWA
 
 
 class OnlineARX:
-    """`OnlinePWA` on lags of y and u; the other options are its own.
+    """`OnlinePWA` on lags of the output y and the input u.
 
     In each step call `predict_one(u)` and then `learn_one(y, u)`, with that step's input.
+
+    Parameters
+    ----------
+    n_modes : int, default 2
+        The largest number of affine pieces.
+    lags : int or sequence of int, default 1
+        How many past outputs are regressors, or which.
+    input_lags : int or sequence of int, optional
+        The same for the inputs; by default as `lags`.
+    **options
+        Options of `OnlinePWA`.
+
+    Examples
+    --------
+    >>> learner, y = OnlineARX(2, lags=1), 0.0
+    >>> for u in np.sin(np.arange(200.0) ** 2):
+    ...     learner.learn_one(y, u)
+    ...     y = 0.5 * abs(y) + u
+    >>> bool(abs(learner.predict_one(0.0) - y) < 0.01)
+    True
     """
 
     def __init__(
@@ -38,13 +58,33 @@ class OnlineARX:
         return ARXModel(function, self.window.lags, *self._names)
 
     def predict_one(self, u: Any = ()) -> Any:
-        """Until the learner has a row, the last output."""
+        """Predict this step's output.
+
+        Parameters
+        ----------
+        u : float or sequence, optional
+            This step's input, if the system has one.
+
+        Returns
+        -------
+        float or ndarray
+            The prediction or, until the learner has a row, the last output.
+        """
         row = self.window.regressors(self._vector(u, "u"))
         return (
             self._last if row is None or not self.learner.rounds else self.learner.predict_one(row)
         )
 
     def learn_one(self, y: Any, u: Any = ()) -> None:
+        """Learn one step.
+
+        Parameters
+        ----------
+        y : float or sequence
+            This step's output.
+        u : float or sequence, optional
+            This step's input, if the system has one.
+        """
         outputs, inputs = self._vector(y, "y"), self._vector(u, "u")
         if self._names is None:
             self._names = (

@@ -10,8 +10,29 @@ from pwaopt.online.learner import OnlinePWA
 
 
 class RiverPWA(base.Regressor):
-    """River's rows may gain and lose features. A missing one counts as 0, as in its linear
-    models; a new one restarts the learner on the whole history, with zeros in the new column."""
+    """`OnlinePWA` as a river regressor.
+
+    River's rows may gain and lose features. A missing one counts as 0, as in its linear models. A
+    new one restarts the learner on the whole history, with zeros in the new column.
+
+    Parameters
+    ----------
+    n_modes : int, default 2
+        The largest number of affine pieces.
+    method : str, default "local"
+        The oracle's method.
+    preset : {"practical", "paper", "leader"}, default "practical"
+        As for `OnlinePWA`.
+    options : dict, optional
+        Further options of `OnlinePWA`.
+
+    Examples
+    --------
+    >>> model = RiverPWA(2)
+    >>> model.learn_one({"speed": 1.0}, 3.0)
+    >>> round(model.predict_one({"speed": 1.0}), 6)
+    3.0
+    """
 
     def __init__(
         self,

@@ -28,14 +28,43 @@ from pwaopt.oracles.oracle import Oracle, OracleFunction
 
 
 class LazyFTPL(EpochLearner[Any], RowLearner):
-    """Each epoch: draw ω afresh, minimise (loss of earlier epochs + ω), and play the answer.
+    """Lazy follow the perturbed leader, which competes with the best fixed solution in hindsight.
 
-    Give a `Task` and use `play` and `step`; or give `n_modes` and `ERMProblem`'s options, and use
-    `predict_one` and `learn_one`. `perturbation` is "exponential", "gaussian" or a function of an
-    `Epoch`. By default η and the epochs grow with the rounds at the theorem's rates; `theory`
-    fixes both as the theorem does; `eta` and `epoch` override either. With `eta=0` this is the
-    unperturbed leader. The first prediction precedes every label, so several outputs need
-    `n_outputs`.
+    In each epoch it draws a perturbation ω afresh, minimises (loss of earlier epochs + ω), and
+    plays the answer. Give a `Task` and use `play` and `step`; or give `n_modes` and the options of
+    `ERMProblem`, and use `predict_one` and `learn_one`.
+
+    Parameters
+    ----------
+    task : Task or int, optional
+        The kind of problem. An integer stands for `n_modes`.
+    n_modes : int, default 2
+        The number of affine pieces, if there is no task.
+    n_outputs : int, default 1
+        The number of targets. It is needed because the first prediction precedes every label.
+    oracle : Oracle, str or callable, default "auto"
+        What solves each epoch's problem.
+    perturbation : {"exponential", "gaussian"} or callable, default "exponential"
+        How ω is drawn. A function receives an `Epoch`.
+    eta : float, optional
+        The size η of the perturbation; 0 gives the unperturbed leader. By default it grows with the
+        rounds at the theorem's rate.
+    epoch : int or Schedule, optional
+        The rounds between oracle calls. By default they grow at the theorem's rate.
+    theory : Constants, optional
+        Fixes η and the epoch length as the theorem does, unless `eta` or `epoch` is given.
+    seed : int, default 0
+        The seed of the perturbations.
+    **options
+        Options of `ERMProblem`, if there is no task. A perturbation needs `coef_bound`.
+
+    Examples
+    --------
+    >>> x = np.sin(np.arange(40.0))
+    >>> learner = LazyFTPL(2, oracle="local", coef_bound=4, epoch=20)
+    >>> predictions = learner.learn_many(x, abs(x))
+    >>> learner.call_rounds
+    [0, 20]
     """
 
     STATE = (*EpochLearner.STATE, *RowLearner.SHAPE)
@@ -95,7 +124,14 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
         return self.task.fallback() if self.solution is None else self.solution
 
     def play(self) -> Any:
-        """The solution for the coming round."""
+        """The solution for the coming round.
+
+        Returns
+        -------
+        object
+            A solution of the task, such as a `PWAFunction` or a plan. The oracle is called first if
+            an epoch starts.
+        """
         self._turn()
         return self.model
 

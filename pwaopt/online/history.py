@@ -10,7 +10,20 @@ Round = tuple[Any, ...]
 
 
 class History:
-    """One growing array for each field of a round. Numbers are floats; other objects stay."""
+    """One growing array for each field of a round. Numbers are floats; other objects stay.
+
+    Parameters
+    ----------
+    *columns : ndarray
+        Earlier rounds: an array for each field, with the round as its first axis.
+
+    Examples
+    --------
+    >>> history = History()
+    >>> history.append(([1.0, 2.0], [3.0]))
+    >>> [column.shape for column in history.columns]
+    [(1, 2), (1, 1)]
+    """
 
     def __init__(self, *columns: NDArray[Any]) -> None:
         self._store = list(columns)
@@ -28,6 +41,13 @@ class History:
         return views
 
     def append(self, fields: Round) -> None:
+        """Add a round.
+
+        Parameters
+        ----------
+        fields : tuple
+            A number or an array for each column.
+        """
         if not self._store:
             arrays = [np.asarray(field) for field in fields]
             self._store = [

@@ -21,10 +21,25 @@ class OnlineInstance(ABC):
     """A source of rounds and the task that they pose. An instance file's `build` returns one.
 
     Only `stream` and `task` are required; `pwaopt learn` and `run_online` need nothing else.
+
+    Attributes
+    ----------
+    name : str
+        A label for reports.
+    rounds : int or None
+        The default length of a run. With None, a run lasts until the stream ends.
+
+    Examples
+    --------
+    >>> from pwaopt.environments.base import PredictionInstance
+    >>> from pwaopt.environments.catalogue import environment
+    >>> instance = PredictionInstance(environment("planted", {"inputs": 1, "modes": 2}))
+    >>> isinstance(instance, OnlineInstance), instance.learners()
+    (True, ('pwa', 'ftpl'))
     """
 
     name: str = ""
-    rounds: int | None = None  # the default length of a run; None: until the stream ends
+    rounds: int | None = None
 
     @abstractmethod
     def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
@@ -35,7 +50,8 @@ class OnlineInstance(ABC):
         """
 
     @abstractmethod
-    def task(self) -> Task[Any]: ...
+    def task(self) -> Task[Any]:
+        """The kind of problem that the rounds pose."""
 
     def learners(self) -> tuple[str, ...]:
         """The learners that can run on it, the default first."""

@@ -72,7 +72,18 @@ class EpochLearner(ABC, Generic[Solution]):
 
     @abstractmethod
     def step(self, revealed: Round) -> Round:
-        """Play one round, then learn from it. The answer is the loss, then what was played."""
+        """Play one round, then learn from it.
+
+        Parameters
+        ----------
+        revealed : tuple
+            What the round reveals, such as the vectors (x, y).
+
+        Returns
+        -------
+        tuple
+            The loss, and then what was played, such as the prediction and the mode.
+        """
 
     @abstractmethod
     def _renew(self) -> None:

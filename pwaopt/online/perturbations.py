@@ -20,7 +20,19 @@ EPOCH_FACTOR = 3.0
 
 
 class Epoch(NamedTuple):
-    """What a perturbation may depend on. `eta` is None unless the user or a theorem set it."""
+    """What a perturbation may depend on.
+
+    Attributes
+    ----------
+    task : Task
+        The kind of problem. Its `blocks` are the shapes and ranges of the parameters.
+    history : History
+        The rounds of all earlier epochs.
+    rng : numpy.random.Generator
+        The generator for this epoch.
+    eta : float or None
+        None unless the user or a theorem set it.
+    """
 
     task: Task[Any]
     history: History
@@ -28,7 +40,18 @@ class Epoch(NamedTuple):
     eta: float | None
 
     def size(self, rate: float) -> float:
-        """The practical range of ω after t rounds: t^rate rounds' worth of loss."""
+        """The practical range of ω after t rounds: t^rate rounds' worth of loss.
+
+        Parameters
+        ----------
+        rate : float
+            The power of the rounds, such as 2/3.
+
+        Returns
+        -------
+        float
+            t^rate times the task's `loss_scale`.
+        """
         rounds = len(self.history)
         scale = self.task.loss_scale(self.history) if rounds else 1.0
         return (scale or 1.0) * math.pow(max(rounds, 1), rate)
@@ -56,8 +79,19 @@ class Exponential:
 class GaussianProcess:
     """ω(f) = η Σ γᵢ f(xᵢ), γᵢ standard normal, xᵢ from a base measure (Corollary 3.1).
 
-    `base(rng, count)` draws the xᵢ; by default they are uniform on the box of the inputs so far.
-    `anchors` is their number; by default √t after t rounds.
+    Parameters
+    ----------
+    base : callable, optional
+        ``base(rng, count)`` draws the xᵢ. By default they are uniform on the box of the inputs so
+        far.
+    anchors : int, optional
+        The number of the xᵢ; by default √t after t rounds.
+
+    Examples
+    --------
+    >>> from pwaopt import LazyFTPL
+    >>> normal = GaussianProcess(lambda rng, count: rng.normal(size=(count, 1)), anchors=10)
+    >>> learner = LazyFTPL(2, coef_bound=4, perturbation=normal)
     """
 
     base: Callable[[np.random.Generator, int], Floats] | None = None

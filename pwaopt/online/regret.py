@@ -12,7 +12,17 @@ from pwaopt.oracles.oracle import Oracle
 
 
 class Regret(NamedTuple):
-    """`curve[t]` is the learner's loss less the comparator's over the first t + 1 rounds."""
+    """A learner's loss less that of a fixed solution.
+
+    Attributes
+    ----------
+    low, high : float
+        The interval that holds the regret. Against the true model they are equal.
+    against : {"truth", "hindsight"}
+        Whether the fixed solution is the true model, or the best in hindsight.
+    curve : ndarray
+        Entry t is the regret over the first t + 1 rounds, against the solution that was found.
+    """
 
     low: float
     high: float
@@ -27,9 +37,32 @@ class Regret(NamedTuple):
 def hindsight_regret(
     learner: EpochLearner[Any], losses: Any, oracle: Oracle | None = None
 ) -> Regret:
-    """[loss − objective, loss − bound], for the `losses` of all the learner's rounds.
+    """Regret against the best fixed solution over all of a learner's rounds.
 
     The solve is not one of the learner's oracle calls.
+
+    Parameters
+    ----------
+    learner : EpochLearner
+        The learner that played the rounds.
+    losses : array-like
+        Its loss in each round.
+    oracle : Oracle, optional
+        What finds the best fixed solution. The default is ``Oracle("auto")``.
+
+    Returns
+    -------
+    Regret
+        The interval [loss − objective, loss − bound].
+
+    Examples
+    --------
+    >>> from pwaopt import OnlinePWA
+    >>> x, learner = np.sin(np.arange(30.0)), OnlinePWA(2)
+    >>> losses = (learner.learn_many(x, abs(x)) - abs(x)) ** 2
+    >>> regret = hindsight_regret(learner, losses)
+    >>> bool(np.isclose(regret.high, losses.sum()))  # two pieces fit |x| exactly
+    True
     """
     problem = learner.hindsight()
     result = (oracle or Oracle("auto"))(problem, learner.solution)

@@ -29,7 +29,26 @@ class RowLearner(ABC):
     flat = True
 
     def predict_one(self, x: Any) -> Any:
-        """A float for one output; an array if the targets were given as sequences."""
+        """Predict the target of one row.
+
+        Parameters
+        ----------
+        x : sequence or mapping
+            The inputs of one row. The keys of a mapping are matched by name.
+
+        Returns
+        -------
+        float or ndarray
+            A float for one output; an array if the targets were given as sequences.
+
+        Examples
+        --------
+        >>> from pwaopt import OnlinePWA
+        >>> learner = OnlinePWA(2)
+        >>> learner.learn_one([1.0], 3.0)
+        >>> round(learner.predict_one([1.0]), 6)
+        3.0
+        """
         row = self._inputs(x)
         if self.n_outputs is None:
             self._meet(_names(x), len(row))
@@ -37,20 +56,75 @@ class RowLearner(ABC):
         return float(values[0]) if self.flat else values
 
     def learn_one(self, x: Any, y: Any) -> None:
+        """Learn one row, and call the oracle if an epoch ends.
+
+        Parameters
+        ----------
+        x : sequence or mapping
+            The inputs of one row. The keys of a mapping are matched by name.
+        y : float or sequence
+            Its target, or one for each output.
+
+        Examples
+        --------
+        >>> from pwaopt import OnlinePWA
+        >>> learner = OnlinePWA(2)
+        >>> learner.learn_one({"speed": 1.0, "load": 0.5}, 3.0)
+        >>> learner.feature_names
+        ('speed', 'load')
+        """
         row, target = self._inputs(x), self._target(y)
         if self.n_outputs is None:
             self.adopt(_names(x), len(row), len(target), np.ndim(y) == 0)
         self._learn_row(row, target)
 
     def predict_many(self, X: Any) -> Floats:
-        """Predictions of the present model. Nothing is learned."""
+        """Predictions of the present model. Nothing is learned.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, inputs)
+            The inputs. The columns of a data frame are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+            The predictions.
+
+        Examples
+        --------
+        >>> from pwaopt import OnlinePWA
+        >>> learner = OnlinePWA(2)
+        >>> learner.predict_many([[1.0], [2.0]])
+        array([0., 0.])
+        """
         rows = self._input_table(X)
         if self.n_outputs is None:
             self._meet(_names(X), rows.shape[1])
         return self._stacked([self._predict_row(row) for row in rows])
 
     def learn_many(self, X: Any, y: Any) -> Floats:
-        """Learn the rows in order. Returns what was predicted for each before its label came."""
+        """Learn the rows in order.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (rows, inputs)
+            The inputs. The columns of a data frame are matched by name.
+        y : array-like of shape (rows,) or (rows, outputs)
+            The targets.
+
+        Returns
+        -------
+        ndarray
+            What was predicted for each row before its label came.
+
+        Examples
+        --------
+        >>> from pwaopt import OnlinePWA
+        >>> learner = OnlinePWA(2)
+        >>> learner.learn_many([[1.0], [1.0]], [3.0, 3.0]).round(6)
+        array([0., 3.])
+        """
         rows, targets = self._input_table(X), check_magnitude(as_table(y, "y"), "y")
         if len(rows) != len(targets):
             raise InputError(f"X has {len(rows)} rows but y has {len(targets)}")

@@ -25,7 +25,25 @@ REGRETS = ("default", "proven", "none")
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """A finished run. `seconds` covers the rounds and their oracle calls, not the regret's."""
+    """A finished run.
+
+    Attributes
+    ----------
+    losses : ndarray
+        The loss of each round.
+    regret : Regret or None
+        None if it was not asked for.
+    log : list of Call
+        The status, time and error of each oracle call.
+    call_rounds : list of int
+        The round of each call.
+    seconds : float
+        The time of the rounds and their oracle calls, without that of finding the regret.
+    measures : dict
+        Further figures of the instance, such as "mode_mistakes".
+    learner : EpochLearner
+        The learner after the last round.
+    """
 
     losses: Floats
     regret: Regret | None
@@ -160,5 +178,33 @@ def run_online(
     regret: str = "default",
     **options: Any,
 ) -> Report:
-    """Run a learner to the end. The options are `OnlineRun`'s, then the learner's."""
+    """Run a learner on an online instance, and measure its regret.
+
+    Parameters
+    ----------
+    instance : OnlineInstance
+        The source of the rounds, such as `load` returns for an online instance file.
+    learner : {"pwa", "ftpl"} or EpochLearner, optional
+        A name, or a learner that has seen no round. The default is the instance's.
+    regret : {"default", "proven", "none"}, default "default"
+        By default, regret is against the true model where the instance has one for this learner,
+        and else against the best in hindsight that the learner's own method finds. "proven" tries
+        to prove the best in hindsight, and "none" skips it.
+    **options
+        `rounds`, which defaults to the instance's; `seed`; `oracle`, an `Oracle` or a mapping of
+        options that override the instance's; and the options of the learner.
+
+    Returns
+    -------
+    Report
+        Each round's loss, the regret and the oracle's log.
+
+    Examples
+    --------
+    >>> from pwaopt.environments.base import PredictionInstance
+    >>> from pwaopt.environments.catalogue import environment
+    >>> instance = PredictionInstance(environment("planted", {"inputs": 1, "modes": 2}))
+    >>> run_online(instance, rounds=50).figures()["rounds"]
+    50
+    """
     return OnlineRun(instance, learner, **options).finish(regret)

@@ -8,10 +8,30 @@ from pwaopt.core.errors import InputError
 
 
 class Schedule:
-    """Subclass it and define `length` for a schedule of your own."""
+    """When epochs end. Subclass it and define `length` for a schedule of your own.
+
+    Examples
+    --------
+    >>> class Doubling(Schedule):
+    ...     def length(self, rounds):
+    ...         return max(rounds, 1)
+    >>> Doubling().length(8)
+    8
+    """
 
     def length(self, rounds: int) -> int:
-        """The length of the epoch that starts after `rounds` rounds."""
+        """The length of the epoch that starts after `rounds` rounds.
+
+        Parameters
+        ----------
+        rounds : int
+            The rounds played so far.
+
+        Returns
+        -------
+        int
+            At least 1.
+        """
         raise NotImplementedError
 
     def evidence(self, so_far: float, loss: float, expected: float) -> float:
@@ -29,7 +49,18 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Fixed(Schedule):
-    """Epochs of equal length, as in both papers."""
+    """Epochs of equal length, as in both papers.
+
+    Parameters
+    ----------
+    rounds : int
+        The length of each epoch.
+
+    Examples
+    --------
+    >>> Fixed(50).length(1000)
+    50
+    """
 
     rounds: int
 
@@ -42,7 +73,20 @@ class Fixed(Schedule):
 
 @dataclass(frozen=True)
 class Geometric(Schedule):
-    """The history grows by the factor `growth` in each epoch after the `first` rounds."""
+    """The history grows by the factor `growth` in each epoch after the `first` rounds.
+
+    Parameters
+    ----------
+    growth : float, default 2
+        The factor, above 1.
+    first : int, default 1
+        The length of the first epoch.
+
+    Examples
+    --------
+    >>> Geometric(1.5).length(100)
+    50
+    """
 
     growth: float = 2.0
     first: int = 1
@@ -61,6 +105,20 @@ class Slowing(Schedule):
     """Geometric, with growth that rises from `early` to `late` around `knee` rounds.
 
     Early calls are cheap and change much; late ones are dear and change little.
+
+    Parameters
+    ----------
+    early : float, default 1.25
+        The factor by which the history grows in an epoch at first.
+    late : float, default 3
+        The factor in the long run.
+    knee : int, default 1500
+        The round at which the factor is halfway between the two.
+
+    Examples
+    --------
+    >>> Slowing().length(100), Slowing().length(1500)
+    (36, 1688)
     """
 
     early: float = 1.25
@@ -79,7 +137,20 @@ class Slowing(Schedule):
 
 @dataclass(frozen=True)
 class Power(Schedule):
-    """After t rounds an epoch of about factor · t^exponent: a theorem's length, with no horizon."""
+    """After t rounds an epoch of about factor · t^exponent: a theorem's length, with no horizon.
+
+    Parameters
+    ----------
+    factor : float
+        The length after one round.
+    exponent : float
+        The power of the rounds.
+
+    Examples
+    --------
+    >>> Power(3, 0.5).length(100)
+    30
+    """
 
     factor: float
     exponent: float
@@ -98,6 +169,22 @@ class Triggered(Schedule):
 
     It takes at least `patience` bad rounds, so an outlier ends nothing, and the history must have
     grown by the factor `least_growth`, so total oracle work stays linear in the rounds.
+
+    Parameters
+    ----------
+    base : Schedule, default Geometric()
+        The epochs while all goes well.
+    ratio : float, default 3
+        A round is bad if its loss is above this many times the last epoch's mean.
+    patience : int, default 10
+        The least number of bad rounds that ends an epoch.
+    least_growth : float, default 1.15
+        The least factor by which the history grows in an epoch that ends early.
+
+    Examples
+    --------
+    >>> Triggered(Fixed(100), patience=5).length(0)
+    100
     """
 
     base: Schedule = Geometric()

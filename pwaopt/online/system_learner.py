@@ -18,8 +18,24 @@ from pwaopt.online.stability import lyapunov_matrix, mode_gains, stabilised
 class OnlineSystem:
     """Algorithm 4: learns x⁺ from (x, u) with an `OnlinePWA`, and simulates with what it knows.
 
-    With `lyapunov`, each mode's A is projected onto the stable set; under `feedback`, each closed
-    loop. The other options are `OnlinePWA`'s.
+    Parameters
+    ----------
+    n_modes : int, default 2
+        The largest number of modes.
+    lyapunov : array-like of shape (states, states), optional
+        A positive definite matrix P. Each mode's A is projected onto the matrices that are stable
+        under P.
+    feedback : Feedback, optional
+        The gains in force. With them, each closed loop is projected in place of A.
+    **options
+        Options of `OnlinePWA`.
+
+    Examples
+    --------
+    >>> learner = OnlineSystem(1)
+    >>> predictions = learner.learn_trajectory(0.9 ** np.arange(100.0))
+    >>> learner.system.A.round(2)
+    array([[[0.9]]])
     """
 
     def __init__(
@@ -52,10 +68,32 @@ class OnlineSystem:
         return stable
 
     def learn_step(self, x: Any, u: Any, following: Any) -> None:
+        """Learn one transition.
+
+        Parameters
+        ----------
+        x, u : array-like
+            The state and the input.
+        following : array-like
+            The next state.
+        """
         self.learn_trajectory([np.atleast_1d(x), np.atleast_1d(following)], [np.atleast_1d(u)])
 
     def learn_trajectory(self, states: Any, inputs: Any = None) -> Floats:
-        """Learn each step in turn. Returns the one-step predictions made along the way."""
+        """Learn each step in turn.
+
+        Parameters
+        ----------
+        states : array-like of shape (steps + 1, states)
+            The states.
+        inputs : array-like of shape (steps, inputs), optional
+            The inputs. One more row, for the last state, is ignored.
+
+        Returns
+        -------
+        ndarray of shape (steps, states)
+            The one-step predictions made along the way.
+        """
         x = as_table(states, "states")
         u = x[:, :0] if inputs is None else as_table(inputs, "inputs")
         if len(x) - len(u) not in (0, 1):
@@ -63,7 +101,22 @@ class OnlineSystem:
         return self.learner.learn_many(np.hstack([x[:-1], u[: len(x) - 1]]), x[1:])
 
     def simulate(self, x0: Any, inputs: Any, **options: Any) -> Paths:
-        """See `simulate`."""
+        """Simulate the learned system, under the feedback if there is one.
+
+        Parameters
+        ----------
+        x0 : array-like
+            The start.
+        inputs : array-like of shape (steps, inputs)
+            The open-loop inputs.
+        **options
+            Options of `pwaopt.online.simulation.simulate`.
+
+        Returns
+        -------
+        Paths
+            The simulated paths.
+        """
         return simulate(self.system, x0, inputs, gains=self.feedback, **options)
 
     def _latest(self, system: PWASystem) -> list[Floats]:
@@ -110,6 +163,36 @@ def simulation_regret(
     """Each episode draws a start and open-loop inputs; the learner simulates, then sees one path.
 
     The learner's sample and the floor's share their noise, so that their difference is sharp.
+
+    Parameters
+    ----------
+    learner : OnlineSystem
+        It learns from each episode.
+    truth : PWASystem
+        The true system.
+    episodes, horizon : int
+        The number of episodes, and of steps in each.
+    noise, starts, inputs : callable
+        Functions of a generator and a shape, such as a `Noise`, that draw the noise on the states,
+        the start and the inputs.
+    samples : int, default 64
+        The number of paths from which a distance is estimated.
+    seed : int, default 0
+        The seed of all draws.
+
+    Returns
+    -------
+    SimulationRegret
+        Each episode's distance and floor.
+
+    Examples
+    --------
+    >>> from pwaopt.environments.noise import Noise
+    >>> truth = PWASystem([[[0.5]]], [[[1.0]]], [[0.0]], [[0, 0, 0]])
+    >>> draws = {"noise": Noise(0.01), "starts": Noise(1), "inputs": Noise(1)}
+    >>> regret = simulation_regret(OnlineSystem(1), truth, episodes=5, horizon=10, **draws)
+    >>> bool(regret.distances[-1] < regret.distances[0])
+    True
     """
     rng = np.random.default_rng(seed)
     figures = np.empty((2, check_count(episodes, "episodes")))

@@ -20,7 +20,18 @@ class Block(NamedTuple):
 
 
 class Task(ABC, Generic[Solution]):
-    """Builds problems from the history, and scores a solution on a round."""
+    """Builds problems from the history, and scores a solution on a round.
+
+    Subclass it to run `LazyFTPL` on a problem of your own. `RegressionTask` and `PlanTask` are the
+    two that pwaopt has.
+
+    Examples
+    --------
+    >>> from pwaopt.online.regression import RegressionTask
+    >>> task = RegressionTask(n_modes=2, n_features=1)
+    >>> task.loss(task.fallback(), (np.array([1.0]), np.array([3.0])))
+    9.0
+    """
 
     @abstractmethod
     def problem(self, history: History, perturbation: Any = None) -> Problem[Solution]:

@@ -9,13 +9,32 @@ from pwaopt.core.arrays import check_amount, check_count
 
 @dataclass(frozen=True)
 class Constants:
-    """What the theorems know in advance. The rest comes from the problem."""
+    """What the theorems know in advance. The rest comes from the problem.
 
-    rounds: int  # T
-    smoothness: float  # σ
-    radius: float = 1.0  # B, the largest |x| of a coordinate
-    lipschitz: float = 1.0  # L
-    loss_range: float = 1.0  # the theorems' loss lies in [0, 1]; η grows with a wider range
+    Parameters
+    ----------
+    rounds : int
+        The horizon T.
+    smoothness : float
+        The smoothness σ of the inputs.
+    radius : float, default 1
+        The largest absolute value B of an input.
+    lipschitz : float, default 1
+        The Lipschitz constant L of the loss.
+    loss_range : float, default 1
+        The theorems' loss lies in [0, 1], and η is multiplied by this.
+
+    Examples
+    --------
+    >>> Constants(rounds=1000, smoothness=0.5).radius
+    1.0
+    """
+
+    rounds: int
+    smoothness: float
+    radius: float = 1.0
+    lipschitz: float = 1.0
+    loss_range: float = 1.0
 
     def __post_init__(self) -> None:
         check_count(self.rounds, "rounds")

@@ -68,7 +68,8 @@ class PracticalPredictor(Predictor):
         if min(modes, problem.n_modes) < 2:
             return None
         is_short = self.rounds < SHORT_HISTORY * parameters * problem.n_modes
-        start = usual.start and replace(self.model(), feature_names=problem.feature_names)
+        names = None if problem.feature_names is None else tuple(problem.feature_names)
+        start = None if usual.start is None else replace(self.model(), feature_names=names)
         problem = replace(problem, n_modes=modes) if modes < problem.n_modes else problem
         cold = usual.cold or (is_short and calls % 3 == 0)
         return OracleRequest(problem, start, cold, own_restarts=True)
