@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pwaopt.oracles.solve import solve as solve
     from pwaopt.oracles.solve import solve_model as solve_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use: `pwaopt --help` must not pay for numba, Pyomo or scikit-learn.
 _HOMES = {
