@@ -38,3 +38,8 @@ def test_json_says_which_route_and_solver_ran(tmp_path):
     assert (searched["solver"], solved["solver"]) == (None, "highs")
     assert searched["route"] not in (None, "milp")
     assert solved["route"] == "milp"
+
+
+def test_two_outputs_cannot_share_a_file(tmp_path):
+    fit = ["fit", "instances/nile.csv", "--target", "flow", "--out", tmp_path / "nile.svg"]
+    assert "two outputs" in pwaopt(*fit, "--plot", tmp_path / "nile.svg").error

@@ -9,14 +9,11 @@ import typer
 from typer import Argument, Option
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.experiment import ExperimentOptions
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
 
 SHOWN_FAULTS = 5
-
-
-def _listed(summary: str, metavar: str = "NAMES") -> Any:
-    return Option(metavar=metavar, help=f"{summary} Repeat it, or use commas.")
 
 
 def command(
@@ -24,13 +21,8 @@ def command(
         list[Path], Argument(help="A suite (.toml), or instance files and folders of them.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder of results.")] = Path("results"),
-    learner: Annotated[list[str] | None, _listed("pwa, ftpl or a plug-in.")] = None,
-    method: Annotated[list[str] | None, _listed("auto, milp, local or a plug-in.")] = None,
-    solver: Annotated[list[str] | None, _listed("highs, ortools or another.")] = None,
-    time_limit: options.TimeLimit = None,
-    gap: Annotated[float | None, Option(help="The relative gap that counts as optimal.")] = None,
-    rounds: Annotated[list[str] | None, _listed("Horizons of online runs.", "T")] = None,
-    seeds: Annotated[int | None, Option(metavar="N", help="Run seeds 0 to N − 1.")] = None,
+    *,
+    runs: ExperimentOptions,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="A longer run fails. By default 600.")
     ] = None,
@@ -52,28 +44,16 @@ def command(
     from dask.system import CPU_COUNT
 
     from pwaopt.benchmark.results import Folder
-    from pwaopt.benchmark.suite import Suite, expand, read_suite
+    from pwaopt.benchmark.suite import expand
     from pwaopt.benchmark.sweep import sweep
-    from pwaopt.core.arrays import check_choice
-    from pwaopt.files.store import validated
+    from pwaopt.core.arrays import check_amount, check_choice
 
-    _check_amounts(time_limit, gap, seeds, timeout)
+    settings = runs.settings()
+    if timeout is not None:
+        check_amount(timeout, "--timeout", positive=True)
     if scheduler and workers:
         raise InputError("--workers is for a local cluster: with --scheduler, start workers there")
-    settings = _experiment(learner, method, solver, time_limit, gap, rounds, seeds)
-    folder = Path()
-    if not any(path.suffix.lower() == ".toml" for path in inputs):
-        experiment = {"name": "instances", "instances": list(map(os.fspath, inputs)), **settings}
-        suite = validated(Suite, {"experiment": [experiment]})
-    elif len(inputs) > 1:
-        raise InputError("give one suite file, or instance files, but not both or two suites")
-    elif settings:
-        raise InputError("a suite sets its own learners, oracles, rounds and seeds: edit the file")
-    else:
-        suite, folder = read_suite(inputs[0]), inputs[0].parent
-    if timeout is not None:
-        experiments = [each.model_copy(update={"timeout": None}) for each in suite.experiment]
-        suite = validated(Suite, dict(suite) | {"timeout": timeout, "experiment": experiments})
+    suite, folder = _suite(inputs, settings, timeout)
     jobs = expand(suite, folder)
     for name in only or ():
         check_choice(name, "experiment", dict.fromkeys(job.experiment for job in jobs))
@@ -90,47 +70,25 @@ def command(
     _finish(outcome, suite.name, len(jobs), out, json)
 
 
-def _check_amounts(
-    time_limit: float | None, gap: float | None, seeds: int | None, timeout: float | None
-) -> None:
-    from pwaopt.core.arrays import check_amount, check_count
+def _suite(inputs: list[Path], settings: dict[str, Any], timeout: float | None) -> tuple[Any, Path]:
+    """The suite in a file, or one made of instance files, and the folder that its paths are in."""
+    from pwaopt.benchmark.suite import Suite, read_suite
+    from pwaopt.files.store import validated
 
-    check_amount(time_limit or 0, "--time-limit")
-    check_amount(gap or 0, "--gap")
-    if seeds is not None:
-        check_count(seeds, "--seeds")
+    folder = Path()
+    if not any(path.suffix.lower() == ".toml" for path in inputs):
+        experiment = {"name": "instances", "instances": list(map(os.fspath, inputs)), **settings}
+        suite = validated(Suite, {"experiment": [experiment]})
+    elif len(inputs) > 1:
+        raise InputError("give one suite file, or instance files, but not both or two suites")
+    elif settings:
+        raise InputError("a suite sets its own learners, oracles, rounds and seeds: edit the file")
+    else:
+        suite, folder = read_suite(inputs[0]), inputs[0].parent
     if timeout is not None:
-        check_amount(timeout, "--timeout", positive=True)
-
-
-def _experiment(
-    learners: list[str] | None,
-    methods: list[str] | None,
-    solvers: list[str] | None,
-    time_limit: float | None,
-    gap: float | None,
-    rounds: list[str] | None,
-    seeds: int | None,
-) -> dict[str, Any]:
-    """The options that were given, as the fields of a suite's experiment."""
-
-    def each(given: list[str] | None) -> list[Any]:
-        return list(dict.fromkeys(options.names(",".join(given or [])) or []))
-
-    if not all(count.isdecimal() and int(count) for count in each(rounds)):
-        raise InputError(f"--rounds takes whole numbers above 0, not {','.join(each(rounds))!r}")
-    oracles = [
-        {"method": method, "solver": solver, "time_limit": time_limit, "gap": gap}
-        for method in each(methods) or [None]
-        for solver in each(solvers) or [None]
-    ]
-    fields = {
-        "learners": each(learners),
-        "oracles": [oracle for oracle in oracles if set(oracle.values()) != {None}],
-        "horizons": list(map(int, each(rounds))),
-        "seeds": seeds,
-    }
-    return {name: value for name, value in fields.items() if value not in (None, [])}
+        experiments = [each.model_copy(update={"timeout": None}) for each in suite.experiment]
+        suite = validated(Suite, dict(suite) | {"timeout": timeout, "experiment": experiments})
+    return suite, folder
 
 
 def _finish(outcome: Any, title: str, planned: int, out: Path, json: bool) -> None:

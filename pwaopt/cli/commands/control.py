@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from pwaopt.cli import options, output
+from pwaopt.cli.destinations import check_outputs
 from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.cli.options.solving import StepSolvingOptions
-from pwaopt.cli.plots import check_plot, drawing
+from pwaopt.cli.plots import drawing
 from pwaopt.cli.progress import Live
-from pwaopt.files.atomic import check_writable, write_text
+from pwaopt.files.atomic import write_text
 
 if TYPE_CHECKING:
     from pwaopt.core.planning.problem import PlanProblem
@@ -45,9 +46,7 @@ def command(
     from pwaopt.online.control import closed_loop
     from pwaopt.oracles.oracle import Oracle
 
-    check_writable(out, inputs=(instance, plant or instance, reference or instance))
-    output.check_csv(out)
-    check_plot(plot)
+    check_outputs([instance, plant, reference], csv=out, plot=plot)
     problem = load(instance, "planning")
     system = None if plant is None else load_system(plant, "planning")
     with Live() as live, warnings.catch_warnings():

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from pwaopt.cli import options, output
+from pwaopt.cli.destinations import check_outputs
 from pwaopt.cli.options import described, flag
 from pwaopt.cli.options.columns import ColumnOptions
 from pwaopt.cli.options.inference import InferenceOptions
@@ -12,10 +13,9 @@ from pwaopt.cli.options.problem import ProblemOptions
 from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.cli.options.selection import SelectionOptions
 from pwaopt.cli.options.solving import SolvingOptions
-from pwaopt.cli.plots import check_plot, drawing
+from pwaopt.cli.plots import drawing
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
-from pwaopt.files.atomic import check_writable
 
 
 def command(
@@ -43,7 +43,7 @@ def command(
     from pwaopt.estimators.identification.refinement import check_tuning
     from pwaopt.files.store import save
 
-    _check_outputs(data, out, instance, plot)
+    check_outputs([data], out, instance, plot=plot)
     _check_combination(columns, past, problem, inference, free_run=free_run)
     table = reading.read(data, options.names(columns.target) or [])
     dataset = dataset_of(table, columns, past, drop_missing=drop_missing)
@@ -76,14 +76,6 @@ def command(
         with drawing(plot) as figure:
             draw_fit(figure, fitted.model, fitted.problem)
     output.finish(fitted.result)
-
-
-def _check_outputs(data: Path, out: Path | None, instance: Path | None, plot: Path | None) -> None:
-    for path in (out, instance):
-        check_writable(path, inputs=(data,))
-    check_plot(plot)
-    if out and out == instance:
-        raise InputError("--out and --instance name the same file")
 
 
 def _check_combination(

@@ -7,6 +7,7 @@ import typer
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.destinations import check_outputs
 from pwaopt.cli.options import described
 from pwaopt.cli.options.lags import LagOptions
 from pwaopt.cli.options.online import (
@@ -16,10 +17,9 @@ from pwaopt.cli.options.online import (
     StreamOptions,
 )
 from pwaopt.cli.options.reading import ReadingOptions
-from pwaopt.cli.plots import check_plot, drawing
+from pwaopt.cli.plots import drawing
 from pwaopt.core.arrays import check_amount, check_choice
 from pwaopt.core.errors import InputError
-from pwaopt.files.atomic import check_writable
 
 
 def command(
@@ -53,9 +53,7 @@ def command(
     piped = str(predictions) == "-"
     if piped and json:
         raise InputError("--json and --predictions - would both write to standard output")
-    _check_outputs(source, saving.checkpoint, out, plot, None if piped else predictions)
-    check_plot(plot)
-    output.check_csv(predictions)
+    check_outputs([source], saving.checkpoint, out, csv=None if piped else predictions, plot=plot)
     check_choice(regret, "regret", REGRETS)
     check_amount(saving.checkpoint_every, "--checkpoint-every")
     if not (lags := past.parsed()) and past.order.given:
@@ -87,11 +85,3 @@ def command(
             draw(report, opened.instance.name or source.name, figure)
     if interrupted:
         raise typer.Exit(output.INTERRUPTED)
-
-
-def _check_outputs(source: Path, *paths: Path | None) -> None:
-    written = [path for path in paths if path is not None]
-    for path in written:
-        check_writable(path, inputs=(source,))
-        if sum(path.resolve() == other.resolve() for other in written) > 1:
-            raise InputError(f"{path} is named for two outputs, and one would be lost")

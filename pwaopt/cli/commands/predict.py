@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.destinations import check_outputs
 from pwaopt.cli.options.lags import OrderOptions
 from pwaopt.cli.options.reading import ReadingOptions
-from pwaopt.files.atomic import check_writable, write_text
+from pwaopt.files.atomic import write_text
 
 if TYPE_CHECKING:
     from pwaopt.core.function import PWAFunction
@@ -41,8 +42,7 @@ def command(
     from pwaopt.files.store import load
     from pwaopt.files.tables.series import read_series
 
-    check_writable(out, inputs=(model, data))
-    output.check_csv(out)
+    check_outputs([model, data], csv=out)
     loaded = load(model, "model", "arx", "function")
     function = loaded if isinstance(loaded, PWAFunction) else loaded.function
     if isinstance(loaded, ARXModel):

@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.destinations import check_outputs
 from pwaopt.cli.options.lags import OrderOptions
 from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.cli.options.simulation import SimulationOptions
-from pwaopt.cli.plots import check_plot, drawing
+from pwaopt.cli.plots import drawing
 from pwaopt.core.errors import InputError
-from pwaopt.files.atomic import check_writable, write_text
+from pwaopt.files.atomic import write_text
 
 
 def command(
@@ -33,9 +34,7 @@ def command(
     from pwaopt.cli import rollouts
     from pwaopt.core.system import PWASystem
 
-    check_writable(out, inputs=(model, simulation.inputs or model))
-    check_plot(plot)
-    output.check_csv(out)
+    check_outputs([model, simulation.inputs], csv=out, plot=plot)
     system, start = rollouts.open_model(model)
     if isinstance(system, PWASystem):
         if order.given or drop_missing:
