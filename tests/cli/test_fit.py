@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pwaopt import ERMProblem, load, save
+from pwaopt import ERMProblem, PWARegressor, load, save
 from pwaopt.core.planted import planted
+from pwaopt.estimators.fitting import fit
 from tests.cli.shell import pwaopt
 
 NILE = ["fit", "instances/nile.csv", "--target", "flow", "--regress-on", "none", "--min-size", 15]
@@ -230,3 +231,17 @@ def test_predict_refuses_another_unit(csv, tmp_path):
     assert "'x' is in m, but was fitted in km" in ran.error
     ran = pwaopt("predict", tmp_path / "m.json", csv(x=[3, 4]), "--json")
     assert ran.json["predictions"] == pytest.approx([3, 4])
+
+
+def test_every_way_of_fitting_takes_a_quantile(csv, tmp_path):
+    # The 0.8 quantile of 0 to 10 is 8, where the loss is 0.2 (8 + ... + 1) + 0.8 (1 + 2).
+    x, y = np.arange(22.0), np.r_[np.arange(11) * 3 % 11, 100 + np.arange(11) * 5 % 11]
+    stated = {"loss": "quantile", "quantile": 0.8, "regress_on": []}
+    regressor = PWARegressor(**stated).fit(x[:, None], y)
+    command = ["fit", csv(x=x, y=y), "--target", "y", "--regress-on", "none", "--quantile", 0.8]
+    printed = pwaopt(*command, "--loss", "quantile", "--json", "--out", tmp_path / "m.json").json
+    assert (printed["status"], printed["objective"]) == ("optimal", pytest.approx(2 * 9.6))
+    for model in (regressor.model_, fit(x[:, None], y, **stated).model, load(tmp_path / "m.json")):
+        assert model.predict([[0], [21]]) == pytest.approx([8, 108])
+        assert model.problem["quantile"] == 0.8
+    assert "quantile" in pwaopt(*command).error
