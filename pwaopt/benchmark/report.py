@@ -70,12 +70,12 @@ def _answers(rows: Sequence[Row]) -> Section:
         [
             *(row[name] for name in ("experiment", "instance", "oracle", "seed", "status")),
             *(_precise(row.get(name)) for name in ("objective", "bound", "best_objective")),
-            *(row.get(name) for name in ("gap", "seconds")),
+            *(row.get(name) for name in ("gap", "route", "seconds")),
         ]
         for row in rows
     ]
     headers = ["Experiment", "Instance", "Oracle", "Seed", "Status", "Objective", "Bound"]
-    headers += ["Best known", "Gap", "Seconds"]
+    headers += ["Best known", "Gap", "Route", "Seconds"]
     text = "Each objective is the scorer's, computed from the solution that was returned."
     return Section("answers", "Offline runs", text, [PageTable(headers, listed)] if listed else [])
 

@@ -12,7 +12,7 @@ from pwaopt.online.schedules import Schedule
 
 
 class OracleRequest(NamedTuple):
-    """A problem for the oracle, and a warm start. With `cold`, the oracle also searches afresh.
+    """A problem for the oracle, and a warm start. With `cold`, the oracle ignores the start.
 
     `own_restarts` says that the predictor schedules cold calls, so the oracle need add none.
     """

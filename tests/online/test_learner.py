@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pwaopt import InputError, OnlinePWA, Oracle, solve
 from pwaopt.core.planted import planted
+from pwaopt.online.leader import LeaderPredictor, LeaderPreset
+from pwaopt.online.learner import PRESETS as PRESET_TABLE
 from pwaopt.online.measures import mode_mistakes, parameter_errors
 
 DATA = planted(1500, 2, 3, seed=1)
@@ -140,12 +144,42 @@ def test_a_mode_that_appears_late_triggers_a_call():
     assert np.median(np.abs(errors[-300:])) < 0.05
 
 
+def test_the_leader_learns_a_quantile():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 400)
+    y = np.abs(x) + 0.1 * rng.normal(size=400)
+    learner = OnlinePWA(2, preset="leader", epoch=200, loss="quantile", quantile=0.9)
+    learner.learn_many(x, y)
+    assert np.mean(y <= learner.predict_many(x)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_preset_needs_only_its_row_in_the_table(monkeypatch):
+    class Recent(LeaderPredictor):
+        def training_rows(self, history):
+            return [column[-30:] for column in history.columns]
+
+        def request(self, usual, calls):
+            return usual._replace(problem=replace(usual.problem, n_modes=1), cold=True)
+
+    class RecentPreset(LeaderPreset):
+        def predictor(self, task):
+            return Recent(task.fallback())
+
+    monkeypatch.setitem(PRESET_TABLE, "recent", RecentPreset)
+    learner, x = OnlinePWA(2, preset="recent", epoch=50), DATA.x[:100, 0]
+    learner.learn_many(x, np.r_[x[:60], 3 - x[60:]])
+    assert learner.model.n_modes == 1
+    assert learner.predict_one([1.0]) == pytest.approx(2)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"preset": "fast"}, "unknown preset"),
         ({"gamma": 1}, "belongs to the preset 'paper'"),
         ({"degree": 2}, "use the preset 'leader'"),
+        ({"loss": "quantile", "quantile": 0.9}, "use the preset 'leader'"),
+        ({"preset": "paper", "loss": "quantile"}, "use the preset 'leader'"),
         ({"preset": "paper", "eta": -1}, "eta must be"),
         ({"preset": "paper", "lyapunov": [[1, 2], [2, 1]]}, "positive definite"),
         ({"n_modes": 2.5}, "n_modes"),

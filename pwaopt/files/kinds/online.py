@@ -10,6 +10,7 @@ from pwaopt.files.schema import Count, Document, Index, Number, Schema
 
 class ProblemSchema(Schema):
     loss: LossName = "squared"
+    quantile: Number | None = None
     partition: Literal["argmax", "tournament"] = "argmax"
     degree: Count = 1
     split_on: list[Index] | None = None
