@@ -14,8 +14,8 @@ from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.continuous.knots import Knots
 from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note, rounding_of_weights
-from pwaopt.oracles.regression.geometric.search import Search
-from pwaopt.oracles.regression.geometric.state import can_walk
+from pwaopt.oracles.regression.geometric.search import GeometricSearch
+from pwaopt.oracles.regression.geometric.state import is_searchable
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.one_column.search import OneColumn
@@ -116,7 +116,7 @@ def _local(task: RouteInput) -> None:
 
 def _local_before_proof(task: RouteInput) -> None:
     # A proof that stalls starts the local search afresh by itself.
-    is_last_search = task.warm is not None and not can_walk(task.context.design)
+    is_last_search = task.warm is not None and not is_searchable(task.context.design)
     _start(task.context, task.warm, doubt_warm=is_last_search)
 
 
@@ -231,7 +231,7 @@ def _prove_one_region(task: RouteInput) -> None:
 
 
 def _is_out_of_reach(task: RouteInput) -> bool:
-    return task.run.exhausted() or not can_walk(task.context.design)
+    return task.run.exhausted() or not is_searchable(task.context.design)
 
 
 def _give_up_proof(task: RouteInput) -> None:
@@ -253,11 +253,11 @@ def _prove_envelopes(task: RouteInput) -> None:
             else:
                 run.prove_inside(min(bounds.values()), {"convex_or_concave": 1.0})
 
-        Search(task.context, record, convex).prove()
+        GeometricSearch(task.context, record, convex).prove()
 
 
 def _geometric(task: RouteInput) -> None:
-    Search(task.context, task.run.prove).prove()
+    GeometricSearch(task.context, task.run.prove).prove()
 
 
 def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:

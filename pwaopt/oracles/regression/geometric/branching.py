@@ -3,7 +3,7 @@
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.compilation import inner
 from pwaopt.numerics.givens import add_row
-from pwaopt.oracles.regression.geometric.node import GROUP, OPEN, Path
+from pwaopt.oracles.regression.geometric.node import GROUP, UNSETTLED, WORK, SearchPath
 from pwaopt.oracles.regression.subproblems.choices import Choices, possible_modes
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
@@ -12,16 +12,16 @@ _SAMPLE = 48
 
 @inner
 def pick_group(
-    path: Path, groups: Groups, choices: Choices, depth: int, row: Floats, prices: Floats
+    path: SearchPath, groups: Groups, choices: Choices, depth: int, row: Floats, added_loss: Floats
 ) -> int:
     """A row far from earlier branching rows, whose few possible modes would cost much.
 
-    Its wrong modes then fail soon, and its right one settles many rows. `prices` gets the loss
-    that the row would add to each mode.
+    Its wrong modes then fail soon, and its right one settles many rows. `added_loss` gets the
+    loss that the group's first row would add to each mode. The pick affects speed, never a bound.
     """
-    points, factors, marks = path.points, path.factors[depth], path.marks
+    points, factors, levels = path.points, path.factors[depth], path.levels
     table, weights, first = groups.table, groups.weights, groups.first
-    unsettled = marks[depth, OPEN]
+    unsettled = levels[depth, UNSETTLED]
     best, chosen, sample = -1.0, path.order[0], min(unsettled, _SAMPLE, 12 + unsettled // 12)
     for s in range(sample):
         member = path.order[(s + depth * sample) % unsettled]
@@ -29,19 +29,21 @@ def pick_group(
         for above in range(1, depth + 1):
             distance = 1e-9
             for j in range(points.shape[1]):
-                distance += (points[member, j] - points[marks[above, GROUP], j]) ** 2
+                distance += (points[member, j] - points[levels[above, GROUP], j]) ** 2
             nearest = min(nearest, distance)
-        modes, r = possible_modes(choices, path.states[member]), first[member]
+        modes, r = possible_modes(choices.modes, path.states[member]), first[member]
         total, count = 0.0, 0
         for k in range(len(factors)):
             if modes >> k & 1:
-                total += add_row(factors[k], table, r, weights[r], row, r < 0) + 0.01
+                total += add_row(factors[k], table, r, weights[r], row, False) + 0.01
                 count += 1
-        # Points are unit vectors, so a small last coordinate marks a row far from the centre.
+        # Points are unit vectors, so a small last coordinate levels a row far from the centre.
         score = nearest * total / (count * points[member, -1]) ** 2
         if score > best:
             best, chosen = score, member
-    path.trail[-1, 1] += sample * (10 * depth + 150 * len(factors))
+    path.counters[WORK] += sample * (10 * depth + 150 * len(factors))
     for k in range(len(factors)):
-        prices[k] = add_row(factors[k], table, first[chosen], weights[first[chosen]], row, k < 0)
+        added_loss[k] = add_row(
+            factors[k], table, first[chosen], weights[first[chosen]], row, False
+        )
     return int(chosen)

@@ -12,8 +12,13 @@ import numpy as np
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import inner
 
-START, COUNT, LINES, BITS = range(4)
+# Fields of a cone: its first ray in the pool, its counts of rays and of whole lines, and the bits
+# that its constraints occupy.
+START, COUNT, LINES, BITS = CONE_FIELDS = range(4)
+# What `cut` did.
 EMPTY, UNCHANGED, CHANGED = range(3)
+# Rows of the array that `extremes` fills: its two results, and two running sums.
+HIGHEST, LOWEST, _FIRST_SUM, _SECOND_SUM = SCORE_ROWS = range(4)
 MAX_RAYS = 6000
 
 # A ray is on a constraint below the first, and off it above the second. Between them rounding
@@ -25,9 +30,15 @@ _ON, _OFF = 3e-13, 1e-10
 def cut(
     pool: Floats, tight: Ints, top: int, cone: Ints, normal: Floats, values: Floats, sides: Ints
 ) -> int:
-    """Keep the part of `cone` where normal·w > 0, writing the new rays at `top`."""
+    """Keep the part of `cone` where normal·w > 0, writing the new rays at `top`.
+
+    If a whole line crosses the hyperplane, it becomes a ray, and everything else slides along it
+    into the hyperplane. Otherwise the rays above the hyperplane stay, and each edge from one of
+    them to a ray below gives a new ray where it crosses. `values` and `sides` are scratch space.
+    """
     start, count, lines, bits = cone[START], cone[COUNT], cone[LINES], cone[BITS]
     terms = len(normal)
+    rays_above, rays_below = sides[0], sides[1]
     above, below, pivot = 0, 0, -1
     for r in range(count):
         value = 0.0
@@ -36,11 +47,11 @@ def cut(
         if _ON < abs(value) < _OFF:
             return UNCHANGED
         values[r] = value = value if abs(value) > _ON else 0.0
-        sides[0, above], sides[1, below] = r, r
+        rays_above[above], rays_below[below] = r, r
         above, below = above + (value > 0), below + (value < 0)
         if r < 2 * lines and value > 0 and (pivot < 0 or value > values[pivot]):
             pivot = r
-    bit = ~bits & (bits + 1)
+    bit = ~bits & (bits + 1)  # the lowest free one
     if not above:
         return EMPTY
     if not below or bit >= 1 << 62 or top + MAX_RAYS > len(pool):
@@ -59,19 +70,16 @@ def cut(
     if pivot >= 0:
         _combine(pool, start + pivot, 1.0, start + pivot, 0.0, end)
         tight[end] = bits
-        cone[START], cone[COUNT], cone[LINES], cone[BITS] = (
-            top,
-            end + 1 - top,
-            lines - 1,
-            bits | bit,
-        )
+        cone[START], cone[COUNT] = top, end + 1 - top
+        cone[LINES], cone[BITS] = lines - 1, bits | bit
         return CHANGED
 
+    # The two ends of an edge lie on at least this many common constraints.
     shared = terms - lines - 2
     for a in range(above):
-        kept = start + sides[0, a]
+        kept = start + rays_above[a]
         for b in range(below):
-            lost = start + sides[1, b]
+            lost = start + rays_below[b]
             common = tight[kept] & tight[lost]
             if _ones(common) < shared:
                 continue
@@ -95,12 +103,14 @@ def cut(
 
 
 @inner
-def extremes(pool: Floats, cone: Ints, chunk: Floats, size: int, work: Floats) -> None:
+def extremes(pool: Floats, cone: Ints, chunk: Floats, size: int, scores: Floats) -> None:
     """The highest and lowest score that any ray gives each of `chunk`'s first `size` columns.
 
-    They go to work[0] and work[1]. Rays go in twos and coordinates in fours, to fill the registers.
+    They go to `scores[HIGHEST]` and `scores[LOWEST]`. Every boundary in the cone is a sum of rays
+    with weights ≥ 0, so if no ray gives a point a positive score, no such boundary does. Rays go in
+    twos and coordinates in fours, to fill the registers.
     """
-    high, low, one, two = work[0], work[1], work[2], work[3]
+    high, low, one, two = scores[HIGHEST], scores[LOWEST], scores[_FIRST_SUM], scores[_SECOND_SUM]
     for i in range(size):
         high[i], low[i], one[i], two[i] = -1.0, 1.0, 0.0, 0.0
     last, end = len(chunk) - 4, cone[START] + cone[COUNT]
@@ -127,6 +137,7 @@ def extremes(pool: Floats, cone: Ints, chunk: Floats, size: int, work: Floats) -
 
 @inner
 def _combine(pool: Floats, first: int, a: float, second: int, b: float, target: int) -> None:
+    """Write a·pool[first] + b·pool[second], scaled to length 1, at `target`."""
     length = 0.0
     for j in range(pool.shape[1]):
         pool[target, j] = a * pool[first, j] + b * pool[second, j]

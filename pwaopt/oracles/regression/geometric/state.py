@@ -1,14 +1,21 @@
 """The arrays behind one branch and bound, and a Python view of the node that it is at."""
 
+import math
+
 import numpy as np
 
 from pwaopt.core.regression.design import Design
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.simplex import first_tableau
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.geometric import cones, node, tree
-from pwaopt.oracles.regression.subproblems.choices import MAX_SEARCHED_TOURNAMENT, choices_of
-from pwaopt.oracles.regression.subproblems.groups import group_rows
+from pwaopt.oracles.regression.subproblems.choices import (
+    MAX_SEARCHED_TOURNAMENT,
+    Choices,
+    choices_of,
+)
+from pwaopt.oracles.regression.subproblems.groups import Groups, group_rows
 from pwaopt.oracles.regression.subproblems.settled_deviations import settled_bound
 
 _MAX_DEPTH = 600
@@ -17,7 +24,7 @@ _TREE_NODES = 4_000_000
 _POOL_RAYS = 400_000
 
 
-def can_walk(design: Design) -> bool:
+def is_searchable(design: Design) -> bool:
     """Whether the search's arrays are of a reasonable size. Far below it, proofs are hopeless."""
     problem = design.problem
     if problem.partition == "tournament" and problem.n_modes > MAX_SEARCHED_TOURNAMENT:
@@ -25,61 +32,18 @@ def can_walk(design: Design) -> bool:
     return problem.parameter_shapes[1][0] * len(design.whitening.T) <= _MAX_WEIGHTS
 
 
-class Walk:
-    def __init__(self, design: Design, rules: tree.Rules) -> None:
-        problem = design.problem
+class SearchState:
+    """Bounds here are losses on the design's scaled table."""
+
+    def __init__(self, design: Design, rules: tree.SearchRules) -> None:
         self.design, self.rules = design, rules
-        self._pieces = np.zeros(problem.parameter_shapes[0])
-        self.choices = choices_of(problem)
+        self._pieces = np.zeros(design.problem.parameter_shapes[0])
+        self.choices = choices_of(design.problem)
         self.groups = group_rows(design, shuffle=True)
-        points = design.gates.take(self.groups.leaders, axis=0)
-        points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
-        count, terms = points.shape
-        modes, (options, n_matches) = problem.n_modes, self.choices.signs.shape
-        argmax = problem.partition == "argmax"
-        depths = min(_MAX_DEPTH, count * (1 if argmax else n_matches) + 2)
-        padded = -(-terms // 4) * 4
-        columns = design.table.shape[1]
-
-        # Only pages that the search touches take memory.
-        self.path = node.Path(
-            points=points,
-            order=np.arange(count),
-            states=np.full(count, (1 << options) - 1),
-            trail=np.zeros((count * options + 1, 2), dtype=np.int64),
-            marks=np.zeros((depths, node.FRESH + 1), dtype=np.int64),
-            factors=np.zeros((depths, modes, design.width + 1, columns)),
-            sizes=np.zeros((depths, modes)),
-            cones=np.zeros((depths, n_matches, 4), dtype=np.int64),
-            pool=np.zeros((_POOL_RAYS, padded)),
-            tight=np.zeros(_POOL_RAYS, dtype=np.int64),
-        )
-        self.path.pool[: 2 * terms, :terms] = np.kron(np.eye(terms), [[1.0], [-1.0]])
-        self.path.cones[0] = (0, 2 * terms, terms, 0)
-        self.path.marks[0, [node.OPEN, node.POOL]] = count, 2 * terms
-
-        # Argmax scores are relative, so the last mode's can stay at zero.
-        size = (modes - 1 if argmax else n_matches) * terms + 1
-        rows = np.zeros((depths * (modes - 1 if argmax else 1), size))
-        rows[:, -1] = -1.0
-        cost, box = -np.eye(size)[-1], np.outer([-1.0, 1.0], np.ones(size))
-        self.program = node.Separation(
-            rows, np.zeros(len(rows)), cost, box, np.empty((depths, size + 5, size))
-        )
-        self.program.tableaus[0] = first_tableau(cost, box)
-
-        self.scratch = node.Scratch(
-            chunk=np.zeros((padded, node.CHUNK)),
-            work=np.zeros((4, node.CHUNK)),
-            row=np.empty(columns),
-            normal=np.empty(terms),
-            values=np.empty(cones.MAX_RAYS),
-            sides=np.empty((2, cones.MAX_RAYS + 1), dtype=np.int64),
-            changed=np.empty(n_matches, dtype=np.int64),
-        )
-        links = np.zeros((_TREE_NODES, 4), dtype=np.int64)
-        counters = np.array([0, 1, 0, 1])
-        self.tree = tree.Tree(np.zeros(_TREE_NODES), links, counters, np.empty(modes))
+        self.path = _root_path(design, self.groups, self.choices)
+        self.program = _margin_program(design.problem, self.path)
+        self.scratch = _scratch(self.path)
+        self.tree = _root_tree(design.problem.n_modes)
 
     def advance(self, threshold: float, cutoff: float, work: float) -> int:
         """Search until the total work reaches `work`, at the latest."""
@@ -96,15 +60,15 @@ class Walk:
         return settled_bound(design, *state)
 
     def charge(self, work: float) -> None:
-        self.path.trail[-1, 1] += int(work / work_prices.TREE_STEPS.each)
+        self.path.counters[node.WORK] += int(work / work_prices.TREE_STEPS.each)
 
     @property
     def work(self) -> float:
-        return work_prices.TREE_STEPS(int(self.path.trail[-1, 1]))
+        return work_prices.TREE_STEPS(int(self.path.counters[node.WORK]))
 
     @property
     def nodes(self) -> int:
-        return int(self.tree.counters[tree.NODES])
+        return int(self.tree.counters[tree.VISITED])
 
     @property
     def bound(self) -> float:
@@ -117,12 +81,12 @@ class Walk:
 
     @property
     def least_bound(self) -> float:
-        """The least bound anywhere in the tree."""
+        """A bound for the whole tree, also in mid-pass: the path's nodes and their siblings."""
         bounds, links = self.tree.bounds, self.tree.links
         least = self.bound
-        nodes = self._marks[:, node.NODE]
+        nodes = self._levels[:, node.NODE]
         for parent, child in zip(nodes[-2::-1], nodes[:0:-1], strict=True):
-            first, count = links[parent, [tree.CHILD, tree.CHILDREN]]
+            first, count = links[parent, [tree.FIRST_CHILD, tree.N_CHILDREN]]
             siblings = [bounds[other] for other in range(first, first + count) if other != child]
             least = max(bounds[parent], min([least, *siblings]))
         return float(least)
@@ -130,13 +94,13 @@ class Walk:
     @property
     def factors(self) -> Floats:
         """Each mode's factor, over the settled rows."""
-        return np.asarray(self.path.factors[len(self._marks) - 1])
+        return np.asarray(self.path.factors[len(self._levels) - 1])
 
     @property
     def chosen(self) -> tuple[Ints, Ints]:
         """The design's rows that were branched on, and the choice made for each."""
-        marks = self._marks[1:]
-        return self.groups.leaders[marks[:, node.GROUP]], marks[:, node.CHOICE]
+        levels = self._levels[1:]
+        return self.groups.leaders[levels[:, node.GROUP]], levels[:, node.CHOICE]
 
     def labels_from(self, first: int) -> Ints:
         """The mode of the design's rows from `first` on, or -1 while a row is unsettled."""
@@ -147,9 +111,70 @@ class Walk:
         return np.where(modes & (modes - 1), -1, np.bitwise_count(modes - 1).astype(int))
 
     @property
-    def _marks(self) -> Ints:
-        return self.path.marks[: self.tree.counters[tree.DEPTH] + 1]
+    def _levels(self) -> Ints:
+        return self.path.levels[: self.tree.counters[tree.DEPTH] + 1]
 
     @property
     def _node(self) -> int:
-        return int(self.path.marks[self.tree.counters[tree.DEPTH], node.NODE])
+        return int(self.path.levels[self.tree.counters[tree.DEPTH], node.NODE])
+
+
+def _root_path(design: Design, groups: Groups, choices: Choices) -> node.SearchPath:
+    """Nothing is settled, and each cone is the whole space. Only touched pages take memory."""
+    points = design.gates.take(groups.leaders, axis=0)
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+    count, terms = points.shape
+    modes, (n_choices, n_matches) = design.problem.n_modes, choices.signs.shape
+    choices_per_group = 1 if design.problem.partition == "argmax" else n_matches
+    depths = min(_MAX_DEPTH, count * choices_per_group + 2)
+    path = node.SearchPath(
+        points=points,
+        order=np.arange(count),
+        states=np.full(count, (1 << n_choices) - 1),
+        trail=np.zeros((count * n_choices, 2), dtype=np.int64),
+        counters=np.zeros(len(node.PATH_COUNTERS), dtype=np.int64),
+        levels=np.zeros((depths, len(node.LEVEL_FIELDS)), dtype=np.int64),
+        factors=np.zeros((depths, modes, design.width + 1, design.table.shape[1])),
+        sizes=np.zeros((depths, modes)),
+        cones=np.zeros((depths, n_matches, len(cones.CONE_FIELDS)), dtype=np.int64),
+        pool=np.zeros((_POOL_RAYS, 4 * math.ceil(terms / 4))),  # `extremes` reads in fours
+        tight=np.zeros(_POOL_RAYS, dtype=np.int64),
+    )
+    path.pool[: 2 * terms, :terms] = np.kron(np.eye(terms), [[1.0], [-1.0]])
+    path.cones[0, :, cones.COUNT], path.cones[0, :, cones.LINES] = 2 * terms, terms
+    path.levels[0, node.UNSETTLED], path.levels[0, node.POOL_END] = count, 2 * terms
+    return path
+
+
+def _margin_program(problem: ERMProblem, path: node.SearchPath) -> node.MarginProgram:
+    """The unknowns are the boundaries' weights and, last, the margin."""
+    depths, n_matches, _ = path.cones.shape
+    # Argmax scores are relative, so the last mode's can stay at zero.
+    argmax, rivals = problem.partition == "argmax", problem.n_modes - 1
+    vectors, rows_per_choice = (rivals, rivals) if argmax else (n_matches, 1)
+    size = vectors * path.points.shape[1] + 1
+    cost, box = -np.eye(size)[-1], np.outer([-1.0, 1.0], np.ones(size))
+    rows, first = np.tile(cost, (depths * rows_per_choice, 1)), first_tableau(cost, box)
+    tableaus = np.empty((depths, *first.shape))
+    tableaus[0] = first
+    return node.MarginProgram(rows, np.zeros(len(rows)), cost, box, tableaus)
+
+
+def _scratch(path: node.SearchPath) -> node.NodeScratch:
+    return node.NodeScratch(
+        chunk=np.zeros((path.pool.shape[1], node.CHUNK)),
+        scores=np.zeros((len(cones.SCORE_ROWS), node.CHUNK)),
+        flags=np.empty((3, node.CHUNK), dtype=np.int64),
+        row=np.empty(path.factors.shape[-1]),
+        normal=np.empty(path.points.shape[1]),
+        values=np.empty(cones.MAX_RAYS),
+        sides=np.empty((2, cones.MAX_RAYS + 1), dtype=np.int64),
+        changed=np.empty(path.cones.shape[1], dtype=np.int64),
+    )
+
+
+def _root_tree(n_modes: int) -> tree.SearchTree:
+    links = np.zeros((_TREE_NODES, len(tree.LINK_FIELDS)), dtype=np.int64)
+    counters = np.zeros(len(tree.TREE_COUNTERS), dtype=np.int64)
+    counters[tree.STORED] = counters[tree.MUST_EXPAND] = 1
+    return tree.SearchTree(np.zeros(_TREE_NODES), links, counters, np.empty(n_modes))

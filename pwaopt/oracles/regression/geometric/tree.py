@@ -13,18 +13,20 @@ from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.oracles.regression.geometric.branching import pick_group
 from pwaopt.oracles.regression.geometric.node import (
     CHOICE,
-    CURSOR,
-    FRESH,
     GROUP,
-    LABELS,
+    IS_NEW,
+    MODES_USED,
+    NEXT_CHILD,
     NODE,
-    OPEN,
-    Path,
-    Scratch,
-    Separation,
+    UNSETTLED,
+    WORK,
+    MarginProgram,
+    NodeScratch,
+    SearchPath,
     descend,
     lowest_bit,
     separable,
+    settled_loss,
     sizes_reachable,
 )
 from pwaopt.oracles.regression.subproblems.choices import Choices
@@ -32,90 +34,104 @@ from pwaopt.oracles.regression.subproblems.groups import Groups
 
 # Why `advance` returned.
 PASS_DONE, OUT_OF_WORK, AT_NODE, AT_LEAF = range(4)
-# Entries of `Tree.counters`.
-DEPTH, TOP, NODES, EXPAND = range(4)
-# Columns of `Tree.links`: the choice that made a node, its children, and the group they split on.
-MADE_BY, CHILD, CHILDREN, SPLIT = range(4)
+# Entries of `SearchTree.counters`: the present depth, the counts of nodes stored and visited, and
+# whether the present node has yet to get its children.
+DEPTH, STORED, VISITED, MUST_EXPAND = TREE_COUNTERS = range(4)
+# Columns of `SearchTree.links`: the choice that made a node, its children, which are stored side by
+# side, and the group that they differ on.
+MADE_BY, FIRST_CHILD, N_CHILDREN, SPLIT_GROUP = LINK_FIELDS = range(4)
 
 
-class Tree(NamedTuple):
-    bounds: Floats
+class SearchTree(NamedTuple):
+    """The nodes that are kept from pass to pass. Node 0 is the root."""
+
+    bounds: Floats  # [node]: no solution below it has a lower loss
     links: Ints
     counters: Ints
-    prices: Floats
+    added_loss: Floats  # [mode]: scratch space for `pick_group`
 
 
-class Rules(NamedTuple):
-    """`squared`: the settled rows' squared loss is a bound. `pause`: Python bounds each node."""
+class SearchRules(NamedTuple):
+    """What the compiled search may assume of the problem."""
 
-    squared: bool
-    pause: bool
-    interchangeable: bool
+    squared: bool  # the settled rows' squared loss is a bound
+    pause: bool  # Python tightens the bound of each new node
+    interchangeable: bool  # relabelling the modes changes nothing
     min_rows: int
 
 
 @kernel
 def advance(
-    tree: Tree,
-    path: Path,
-    program: Separation,
+    tree: SearchTree,
+    path: SearchPath,
+    program: MarginProgram,
     groups: Groups,
     choices: Choices,
-    scratch: Scratch,
-    rules: Rules,
+    scratch: NodeScratch,
+    rules: SearchRules,
     threshold: float,
     cutoff: float,
     until: int,
 ) -> int:
-    """Go on until the pass ends, Python is needed, or the count of work reaches `until`."""
-    bounds, links, counters, marks = tree.bounds, tree.links, tree.counters, path.marks
+    """Go on until the pass ends, Python is needed, or the count of work reaches `until`.
+
+    A node is skipped in this pass if its bound reaches `threshold`, and for good if it reaches
+    `cutoff`. A node's children share out all its solutions, so on leaving it, its bound rises to
+    the least of theirs.
+    """
+    bounds, links, counters, levels = tree.bounds, tree.links, tree.counters, path.levels
     while True:
         depth = counters[DEPTH]
-        node = marks[depth, NODE]
-        if counters[EXPAND]:
-            counters[EXPAND] = 0
+        node = levels[depth, NODE]
+        if counters[MUST_EXPAND]:
+            counters[MUST_EXPAND] = 0
             if bounds[node] < cutoff:
                 _expand(tree, path, groups, choices, scratch, rules, depth)
-        if path.trail[-1, 1] >= until:
+        if path.counters[WORK] >= until:
             return OUT_OF_WORK
-        first, count = links[node, CHILD], links[node, CHILDREN]
-        if marks[depth, CURSOR] == count:
+        first, count = links[node, FIRST_CHILD], links[node, N_CHILDREN]
+        if levels[depth, NEXT_CHILD] == count:
             least = np.inf if count else bounds[node]
             for child in range(first, first + count):
                 least = min(least, bounds[child])
             bounds[node] = max(bounds[node], least)
-            crowded = counters[TOP] + len(marks) * len(choices.closes) > len(bounds)
+            # Only new children are sure to be the last nodes stored, so only they can be freed.
+            # Their bound lives on in the parent.
+            crowded = counters[STORED] + len(levels) * len(choices.closes) > len(bounds)
             if depth == 0:
-                marks[0, CURSOR] = 0
+                levels[0, NEXT_CHILD] = 0
                 return PASS_DONE
-            if marks[depth, FRESH] and (least >= cutoff or crowded):
-                counters[TOP], links[node, CHILDREN] = first, 0
+            if levels[depth, IS_NEW] and (least >= cutoff or crowded):
+                counters[STORED], links[node, N_CHILDREN] = first, 0
             counters[DEPTH] -= 1
             continue
 
-        child = first + marks[depth, CURSOR]
-        marks[depth, CURSOR] += 1
+        child = first + levels[depth, NEXT_CHILD]
+        levels[depth, NEXT_CHILD] += 1
         if bounds[child] >= min(threshold, cutoff):
             continue
         depth += 1
-        marks[depth, GROUP], marks[depth, CHOICE] = links[node, SPLIT], links[child, MADE_BY]
-        marks[depth, NODE], marks[depth, CURSOR], marks[depth, FRESH] = child, 0, 0
-        counters[NODES] += 1
+        levels[depth, GROUP], levels[depth, CHOICE] = (
+            links[node, SPLIT_GROUP],
+            links[child, MADE_BY],
+        )
+        levels[depth, NODE], levels[depth, NEXT_CHILD], levels[depth, IS_NEW] = child, 0, 0
+        counters[VISITED] += 1
         loss = descend(path, groups, choices, scratch, depth, cutoff if rules.squared else np.inf)
         if rules.squared or loss == np.inf:
             bounds[child] = max(bounds[child], loss)
         if bounds[child] >= cutoff:
             continue
-        is_new = links[child, CHILDREN] == 0
+        is_new = links[child, N_CHILDREN] == 0
         if not (
             sizes_reachable(path, groups, choices, depth, rules.min_rows)
             and separable(path, choices, program, depth, is_new)
         ):
             bounds[child] = np.inf
             continue
-        counters[DEPTH], counters[EXPAND] = depth, is_new
-        if marks[depth, OPEN] == 0 or depth + 1 == len(marks):
-            counters[EXPAND] = 0
+        counters[DEPTH], counters[MUST_EXPAND] = depth, is_new
+        if levels[depth, UNSETTLED] == 0 or depth + 1 == len(levels):
+            counters[MUST_EXPAND] = 0
             return AT_LEAF
         if is_new and rules.pause:
             return AT_NODE
@@ -123,27 +139,35 @@ def advance(
 
 @inner
 def _expand(
-    tree: Tree,
-    path: Path,
+    tree: SearchTree,
+    path: SearchPath,
     groups: Groups,
     choices: Choices,
-    scratch: Scratch,
-    rules: Rules,
+    scratch: NodeScratch,
+    rules: SearchRules,
     depth: int,
 ) -> None:
-    """Give the present node a child for each choice open to one row, cheapest first."""
-    bounds, links, prices, node = tree.bounds, tree.links, tree.prices, path.marks[depth, NODE]
-    group = pick_group(path, groups, choices, depth, scratch.row, prices)
+    """Give the present node a child for each choice open to one row, cheapest first.
+
+    A child's first bound is the settled rows' squared loss plus the least that the row adds to a
+    mode which the choice leaves it. The row must join one of those, and further rows only add.
+    """
+    bounds, links, added_loss, node = (
+        tree.bounds,
+        tree.links,
+        tree.added_loss,
+        path.levels[depth, NODE],
+    )
+    group = pick_group(path, groups, choices, depth, scratch.row, added_loss)
     options = path.states[group]
     is_tournament = len(choices.modes) > 0
     if is_tournament:
-        options = _telling_match(choices, options)
+        options = _most_decisive_match(choices, options)
     elif rules.interchangeable:
-        options &= (2 << path.marks[depth, LABELS]) - 1
-    loss = groups.floor
-    for k in range(len(prices)):
-        loss += path.factors[depth, k, -1, 0]
-    first = end = tree.counters[TOP]
+        # Unused modes are alike, so only the first of them is tried.
+        options &= (2 << path.levels[depth, MODES_USED]) - 1
+    loss = settled_loss(path.factors[depth], groups.floor)
+    first = end = tree.counters[STORED]
     while options:
         choice = lowest_bit(options)
         options &= options - 1
@@ -152,24 +176,28 @@ def _expand(
             if is_tournament
             else 1 << choice
         )
-        price = np.inf
-        for k in range(len(prices)):
-            price = min(price, prices[k]) if modes >> k & 1 else price
-        place = end
-        while place > first and bounds[place - 1] > price:
+        added = np.inf
+        for k in range(len(added_loss)):
+            added = min(added, added_loss[k]) if modes >> k & 1 else added
+        place = end  # insertion sort
+        while place > first and bounds[place - 1] > added:
             bounds[place], links[place, MADE_BY] = bounds[place - 1], links[place - 1, MADE_BY]
             place -= 1
-        bounds[place], links[place, MADE_BY] = price, choice
+        bounds[place], links[place, MADE_BY] = added, choice
         end += 1
     for child in range(first, end):
         bounds[child] = max(bounds[node], loss + bounds[child]) if rules.squared else bounds[node]
-        links[child, CHILDREN] = 0
-    links[node, CHILD], links[node, CHILDREN], links[node, SPLIT] = first, end - first, group
-    tree.counters[TOP], path.marks[depth, FRESH] = end, 1
+        links[child, N_CHILDREN] = 0
+    links[node, FIRST_CHILD], links[node, N_CHILDREN], links[node, SPLIT_GROUP] = (
+        first,
+        end - first,
+        group,
+    )
+    tree.counters[STORED], path.levels[depth, IS_NEW] = end, 1
 
 
 @inner
-def _telling_match(choices: Choices, state: int) -> int:
+def _most_decisive_match(choices: Choices, state: int) -> int:
     """Both sides of the open match that leaves the row the fewest modes."""
     fewest, both_sides = 1 << 30, 0
     for match in range(len(choices.needs)):

@@ -10,7 +10,7 @@ from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import BoundarySpace
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles.regression.subproblems.choices import choices_of
-from pwaopt.oracles.regression.subproblems.unit_norm import Sides, Sphere
+from pwaopt.oracles.regression.subproblems.unit_norm import FaceSearch, WeightConstraints
 
 
 class Boundaries:
@@ -23,32 +23,34 @@ class Boundaries:
         self.cost = np.zeros((self.choices.scores.shape[1], len(self.space.upper)))
         if isinstance(self.problem.perturbation, Linear):
             self.cost = self.problem.perturbation.boundaries
-        self.sphere = Sphere(self.problem.separation or 0.0)
+        self.faces = FaceSearch(self.problem.separation or 0.0)
         self._recent: dict[int, tuple[bytes | None, float, Floats | None]] = {}
 
     def bound(self, rows: Ints, chosen: Ints, effort: int) -> float:
         """A lower bound on the perturbation's boundary term; infinite if no boundaries fit."""
         if not self.problem.unit_boundaries:
             return math.inf if self.room(rows, chosen) < -1e-9 else 0.0
-        sides, path = self._sides(rows, chosen), np.column_stack([rows, chosen])
+        constraints, path = self._constraints(rows, chosen), np.column_stack([rows, chosen])
         # One more choice changes nothing if the best weights so far already make it.
         earlier, bound, weights = self._recent.get(len(rows) - 1, (None, 0.0, None))
         if (
             earlier != path[:-1].tobytes()
             or weights is None
-            or weights.size != sides.rows.shape[1]
-            or not (sides.rows @ weights.ravel() > sides.floors).all()
+            or weights.size != constraints.rows.shape[1]
+            or not (constraints.rows @ weights.ravel() > constraints.floors).all()
         ):
-            bound, weights = self._on_sphere(sides, effort)
+            bound, weights = self._with_unit_norms(constraints, effort)
         if not self.problem.margin:
             self._recent[len(rows)] = (path.tobytes(), bound, weights)
         return bound
 
     def partition(self, rows: Ints, chosen: Ints) -> Partition | None:
         """The best boundaries that were found. `evaluate` has the last word on them."""
-        sides = self._sides(rows, chosen)
+        constraints = self._constraints(rows, chosen)
         weights = (
-            self._on_sphere(sides, 3000) if self.problem.unit_boundaries else sides.widest()
+            self._with_unit_norms(constraints, 3000)
+            if self.problem.unit_boundaries
+            else constraints.widest()
         )[1]
         if weights is None:
             return None
@@ -58,7 +60,7 @@ class Boundaries:
 
     def room(self, rows: Ints, chosen: Ints) -> float:
         """How far beyond the margin boundaries can stay from these rows."""
-        return self._sides(rows, chosen).widest()[0]
+        return self._constraints(rows, chosen).widest()[0]
 
     def _vectors(self, chosen: Ints) -> Ints:
         """The weight vectors that are constrained. Modes without rows need no separation."""
@@ -66,7 +68,7 @@ class Boundaries:
             return np.unique(chosen) if len(chosen) else np.arange(1)
         return np.arange(len(self.cost))
 
-    def _sides(self, rows: Ints, chosen: Ints) -> Sides:
+    def _constraints(self, rows: Ints, chosen: Ints) -> WeightConstraints:
         vectors = self._vectors(chosen)
         scores = self.choices.scores[:, vectors]
         is_played = abs(scores).sum(axis=1) == abs(self.choices.scores).sum(axis=1)
@@ -80,25 +82,27 @@ class Boundaries:
         upper = np.tile(self.space.upper, len(vectors))
         # Ties go to the lowest mode, so only a higher one must lead.
         strict = (floors == 0) & ((signs < 0) | (self.problem.partition != "argmax"))
-        return Sides(
+        return WeightConstraints(
             matrix.reshape(len(place), len(upper)), floors, strict, np.array([-upper, upper])
         )
 
-    def _on_sphere(self, sides: Sides, effort: int) -> tuple[float, Floats | None]:
+    def _with_unit_norms(
+        self, constraints: WeightConstraints, effort: int
+    ) -> tuple[float, Floats | None]:
         if self.problem.partition == "argmax":
             # Vectors are left out only where the cost is zero.
-            count = sides.box.shape[1] // self.cost.shape[1]
-            return self.sphere.minimise(sides, self.cost[:count], effort)
+            count = constraints.box.shape[1] // self.cost.shape[1]
+            return self.faces.minimise(constraints, self.cost[:count], effort)
         total, vectors = 0.0, []
         for match, own in enumerate(np.arange(self.cost.size).reshape(self.cost.shape)):
-            used = sides.rows[:, own].any(axis=1)
-            part = Sides(
-                sides.rows[used][:, own],
-                sides.floors[used],
-                sides.strict[used],
-                sides.box[:, own].copy(),
+            used = constraints.rows[:, own].any(axis=1)
+            part = WeightConstraints(
+                constraints.rows[used][:, own],
+                constraints.floors[used],
+                constraints.strict[used],
+                constraints.box[:, own].copy(),
             )
-            bound, vector = self.sphere.minimise(part, self.cost[match : match + 1], effort)
+            bound, vector = self.faces.minimise(part, self.cost[match : match + 1], effort)
             total += bound
             vectors += [] if vector is None else [vector]
         return total, np.array(vectors) if len(vectors) == len(self.cost) else None

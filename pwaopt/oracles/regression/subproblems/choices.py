@@ -61,5 +61,6 @@ def _possible_modes(table: tuple[int, ...]) -> Ints:
 
 
 @inner
-def possible_modes(choices: Choices, state: int) -> int:
-    return int(choices.modes[state]) if len(choices.modes) else state
+def possible_modes(modes: Ints, state: int) -> int:
+    """The modes, as bits, that a row in this state can still take. `modes` is `Choices.modes`."""
+    return int(modes[state]) if len(modes) else state

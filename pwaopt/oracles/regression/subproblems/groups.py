@@ -13,6 +13,7 @@ class Groups(NamedTuple):
     """Group g owns `table[first[g]:first[g + 1]]`, and `counts[g]` of the problem's rows.
 
     A large group is replaced by a few rows with the same squared loss, less `floor` in all.
+    `leaders[g]` is one of the group's rows in the design, and `of_row[i]` the group of row i.
     """
 
     table: Floats
