@@ -13,6 +13,11 @@ from pwaopt.oracles.regression import routes as methods
 DATA = planted(6000, 2, 3, seed=0)
 
 
+@pytest.fixture(autouse=True)
+def watch_small_tables(monkeypatch):
+    monkeypatch.setattr(methods, "_MANY_PLAIN_ROWS", 0)
+
+
 @pytest.fixture
 def stall(monkeypatch):
     """The search of the whole table hangs, and the clock then reads `stall.seconds`."""

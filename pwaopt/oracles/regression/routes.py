@@ -24,7 +24,9 @@ from pwaopt.oracles.run import Run
 from pwaopt.oracles.watchdog import watched
 
 _MOST_SEGMENTS = 7
-_LONG_STEPS = 500_000
+# Rows × (columns × modes)² from which the watchdog is worth its millisecond. Steps of plain least
+# squares solve no linear program, and stay short on far larger problems.
+_LONG_STEPS, _LONG_PLAIN_STEPS, _MANY_PLAIN_ROWS = 500_000, 50_000_000, 50_000
 
 
 @dataclass
@@ -88,7 +90,15 @@ def _has_long_steps(problem: ERMProblem) -> bool:
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
     # Bends and faces are tried in patterns, whose number grows fast with the modes.
     has_patterns = (problem.continuous or problem.unit_boundaries) and problem.n_modes > 3
-    return bool(has_patterns or len(problem.X) * (columns * problem.n_modes) ** 2 > _LONG_STEPS)
+    is_plain = (
+        problem.loss_function.is_least_squares
+        and problem.interchangeable
+        and problem.has_free_pieces
+        and not (problem.continuous or problem.margin or problem.perturbation)
+        and len(problem.X) <= _MANY_PLAIN_ROWS
+    )
+    size = len(problem.X) * (columns * problem.n_modes) ** 2
+    return bool(has_patterns or size > (_LONG_PLAIN_STEPS if is_plain else _LONG_STEPS))
 
 
 def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
