@@ -1,6 +1,6 @@
 """A dense interior-point method for the small convex programs that fixed modes leave.
 
-    minimise  tilt·t + Σ |cost row|^power   with  other rows ≤ 0  and  low ≤ t ≤ high
+    minimise  linear_cost·t + Σ |cost row|^power   with  other rows ≤ 0  and  low ≤ t ≤ high
 
 The bound is the Lagrangian of the current multipliers, minimised over the box, less its rounding.
 It is valid whether or not the method converges. Constraints carry a large finite penalty, so that
@@ -93,7 +93,7 @@ def minimise(
     rounding: Floats,
     kinds: Ints,
     power: int,
-    tilt: Floats,
+    linear_cost: Floats,
     low: Floats,
     high: Floats,
     cutoff: float,
@@ -120,7 +120,7 @@ def minimise(
     size = 0.0
     for j in range(n):
         t[j] = (low[j] + high[j]) / 2
-        size += abs(tilt[j])
+        size += abs(linear_cost[j])
     for i in range(rows):
         value[i], weight[i] = offsets[i], 0.0
     _add_rows(slopes, t, value)
@@ -152,8 +152,8 @@ def minimise(
     for iteration in range(_ITERATIONS):
         cost = lagrangian = certificate = error = breach = 0.0
         for j in range(n):
-            gradient[j], ray[j] = tilt[j], 0.0
-            cost += tilt[j] * t[j]
+            gradient[j], ray[j] = linear_cost[j], 0.0
+            cost += linear_cost[j] * t[j]
         lagrangian = cost
         for i in range(rows):
             value[i] = offsets[i]

@@ -48,7 +48,7 @@ def _inside(box, rows, strict):
 
 
 def _least_cost(problem, box, rows, costs):
-    tilt, (slopes, offsets) = problem.tilt.ravel(), (costs[:, :-1], costs[:, -1])
+    linear_cost, (slopes, offsets) = problem.linear_cost.ravel(), (costs[:, :-1], costs[:, -1])
     if problem.norm == "l1":
         minus = -np.eye(len(costs))
         matrix = np.block(
@@ -56,15 +56,15 @@ def _least_cost(problem, box, rows, costs):
         )
         sides = np.concatenate([-rows[:, -1], -offsets, offsets])
         bounds = box + [(0, None)] * len(costs)
-        return linprog([*tilt, *np.ones(len(costs))], matrix, sides, bounds=bounds).fun
+        return linprog([*linear_cost, *np.ones(len(costs))], matrix, sides, bounds=bounds).fun
     rows = rows[rows[:, :-1].any(axis=1)]
     start = _inside(box, np.vstack([rows, np.zeros(len(box) + 1)]), np.zeros(len(rows) + 1))
     best = math.inf
     for size in (1.0, 1e2, 1e4):  # SLSQP stalls at some scales
         found = minimize(
-            lambda u, size=size: (((slopes @ u + offsets) ** 2).sum() + tilt @ u) / size,
+            lambda u, size=size: (((slopes @ u + offsets) ** 2).sum() + linear_cost @ u) / size,
             start,
-            jac=lambda u, size=size: (2 * (slopes @ u + offsets) @ slopes + tilt) / size,
+            jac=lambda u, size=size: (2 * (slopes @ u + offsets) @ slopes + linear_cost) / size,
             bounds=box,
             constraints={
                 "type": "ineq",

@@ -174,7 +174,7 @@ def check(seed):
             known = stated.evaluate(unit * plan)
             if known == math.inf or on_a_tie(wide, plan):
                 continue
-            size = abs(known) + 2 * np.abs(stated.tilt * unit * plan).sum()
+            size = abs(known) + 2 * np.abs(stated.linear_cost * unit * plan).sum()
             slack = 1e-5 * size + 1e-6 * price
             assert result.bound <= known + slack, f"{case}, but a plan costs {known}"
             if result.status == "optimal":

@@ -68,7 +68,7 @@ def random_problems(seed):
     end = draw(m, size=0.5) if chance(0.15) and N == 1 else None
     has_set, norm = chance(0.15), "l1" if chance(0.5) else "squared"
     weights, effort = np.abs(draw(m)) + 0.25 * chance(0.8), random.choice([0, 0.125, 1])
-    target, tilt = draw(H, m) * chance(0.4), draw(H, d) * chance(0.3)
+    target, linear_cost = draw(H, m) * chance(0.4), draw(H, d) * chance(0.3)
     power, form = 1 + (norm == "squared"), "hull" if chance(0.5) else "bigm"
 
     more = np.random.default_rng([seed, 1])
@@ -101,7 +101,7 @@ def random_problems(seed):
             x_bounds=(x_low * x_unit + x_zero, x_high * x_unit + x_zero),
             terminal_set=(F / x_unit, g + F / x_unit @ x_zero) if has_set else None,
             terminal_state=None if end is None else end * x_unit + x_zero,
-            perturbation=price * tilt / u_unit * (not u_zero.any()),
+            perturbation=price * linear_cost / u_unit * (not u_zero.any()),
             formulation=form,
         )
 
@@ -111,7 +111,7 @@ def random_problems(seed):
 
     x_unit, u_unit, price = units(m), units(d), units(1)[0]
     x_zero = x_unit * random.choice([0, 0, 0, 2**10, 2**20])
-    u_zero = u_unit * random.choice([0, 0, 0, 2**10]) * (not tilt.any())
+    u_zero = u_unit * random.choice([0, 0, 0, 2**10]) * (not linear_cost.any())
     plain = stated(np.ones(m), np.zeros(m), np.ones(d), np.zeros(d), 1.0)
     return plain, stated(x_unit, x_zero, u_unit, u_zero, price), price
 
@@ -162,7 +162,7 @@ def bounded_boxes(problem, size, random):
     for bound, centre, radius in zip(bounds, centres, half, strict=True):
         plans = centre + radius * random.uniform(-2, 2, (60, *shape)).clip(-1 + 1e-6, 1 - 1e-6)
         run = problem.replay(plans)
-        costs = run.costs.sum(axis=1) + (plans * problem.tilt).sum(axis=(1, 2))
+        costs = run.costs.sum(axis=1) + (plans * problem.linear_cost).sum(axis=(1, 2))
         holds = (problem.breaches(run.states) <= 0).all(axis=(1, 2, 3))
         yield bound, np.where(holds & ~on_a_tie(problem, plans), costs, math.inf)
 
@@ -178,7 +178,7 @@ def check_a_wider_box(problem, truth, slack, seed):
     case = f"seed {seed}, wider, {method}: {result.objective} ≥ {result.bound}, narrow {truth}"
     assert result.bound <= truth + slack, case
     if method != "local" and result.solution is not None:
-        size = abs(truth) + 2 * np.abs(wide.tilt * result.solution).sum()
+        size = abs(truth) + 2 * np.abs(wide.linear_cost * result.solution).sum()
         assert result.objective <= truth + slack + 1.1 * gap * size, case
 
 
@@ -206,7 +206,7 @@ def check(seed):
         if result.solution is not None:
             assert result.objective == problem.evaluate(result.solution), case
         if result.status == "optimal":
-            swing = (np.abs(plain.tilt) * (plain.high - plain.low)).sum()
+            swing = (np.abs(plain.linear_cost) * (plain.high - plain.low)).sum()
             assert objective <= truth + slack + 1e-4 * (abs(truth) + 2 * swing), case
         statuses[name] = result.status
     if truth < math.inf and seed % 2:

@@ -14,7 +14,7 @@ def best_on_grid(problem, points):
     axes = np.linspace(problem.low.ravel(), problem.high.ravel(), points).T
     plans = np.array(list(product(*axes))).reshape(-1, *problem.low.shape)
     run = problem.replay(plans)
-    costs = run.costs.sum(axis=1) + (plans * problem.tilt).sum(axis=(1, 2))
+    costs = run.costs.sum(axis=1) + (plans * problem.linear_cost).sum(axis=(1, 2))
     return costs[(problem.breaches(run.states) <= 0).all(axis=(1, 2, 3))].min()
 
 

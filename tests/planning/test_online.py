@@ -44,8 +44,8 @@ def test_each_call_sees_earlier_rounds_only_and_a_fresh_perturbation():
         regret="none",
     )
     assert [problem.n_scenarios for problem in seen] == [0, 4, 8]
-    assert len({problem.tilt.tobytes() for problem in seen}) == 3
-    assert all((problem.tilt < 0).all() for problem in seen)
+    assert len({problem.linear_cost.tobytes() for problem in seen}) == 3
+    assert all((problem.linear_cost < 0).all() for problem in seen)
 
 
 def test_the_drifting_environment_varies_by_round_and_step():

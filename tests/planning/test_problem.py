@@ -18,13 +18,13 @@ def test_the_objective_sums_states_after_each_step_and_inputs_with_their_noise()
         random.normal(size=(3, 4, 2)),
         random.normal(size=(3, 4, 1)),
     )
-    plan, tilt, total = random.uniform(-1, 1, (4, 1)), random.normal(size=(4, 1)), 0.0
+    plan, linear_cost, total = random.uniform(-1, 1, (4, 1)), random.normal(size=(4, 1)), 0.0
     for s, x in enumerate(x0):
         for h in range(4):
             x = SYSTEM.step(x, plan[h] + xi[s, h]) + w[s, h]
             total += np.abs(x) @ [1, 2] + 0.1 * abs(plan[h] + xi[s, h]).sum()
-    problem = PlanProblem(SYSTEM, x0, 4, (-1, 1), [1, 2], 0.1, "l1", w, xi, perturbation=tilt)
-    assert problem.evaluate(plan) == pytest.approx(total + (tilt * plan).sum())
+    problem = PlanProblem(SYSTEM, x0, 4, (-1, 1), [1, 2], 0.1, "l1", w, xi, perturbation=linear_cost)
+    assert problem.evaluate(plan) == pytest.approx(total + (linear_cost * plan).sum())
 
 
 def test_matrices_references_and_a_terminal_cost():

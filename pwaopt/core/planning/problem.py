@@ -94,7 +94,7 @@ class PlanProblem:
             self.state_rows = np.concatenate([self.state_rows[:, :-1], last], axis=1)
         self.u_low, self.u_high = interval(self.u_bounds, "u_bounds", (H, d))
         self.low, self.high = self._solution_box()
-        self.tilt = signal(self.perturbation, "perturbation", self.low.shape)
+        self.linear_cost = signal(self.perturbation, "perturbation", self.low.shape)
         self.limits = self._limits()
 
     @property
@@ -113,7 +113,7 @@ class PlanProblem:
         if isinstance(system, VaryingSystem) and len(system.B) > 1:
             system = VaryingSystem(*(part[chosen] for part in system.parts))
         share = len(changes["x0"]) / max(self.n_scenarios, 1)
-        return replace(self, system=system, perturbation=share * self.tilt, **changes)
+        return replace(self, system=system, perturbation=share * self.linear_cost, **changes)
 
     def replay(self, solution: Any) -> Trajectories:
         """Run a solution through the system. Axes in front of it hold several solutions."""
@@ -163,18 +163,18 @@ class PlanProblem:
         plan = self.as_solution(solution)
         if plan.ndim > 2:
             raise InputError(f"the plan must have shape {self.low.shape}, not {plan.shape}")
-        spare = np.minimum(1e-9 * (self.high - self.low), 1e-9)
-        if (plan < self.low - spare).any() or (plan > self.high + spare).any():
+        slack = np.minimum(1e-9 * (self.high - self.low), 1e-9)
+        if (plan < self.low - slack).any() or (plan > self.high + slack).any():
             return math.inf
         run = self.replay(plan)
-        objective = float(run.costs.sum() + (self.tilt * plan).sum())
+        objective = float(run.costs.sum() + (self.linear_cost * plan).sum())
         holds = (self.breaches(run.states) <= self.limit_tolerance).all()
         return objective if holds and math.isfinite(objective) else math.inf
 
     def gap_scale(self, solution: Any, objective: float) -> float:
-        loss = objective - float((self.tilt * self.as_solution(solution)).sum())
+        loss = objective - float((self.linear_cost * self.as_solution(solution)).sum())
         # Over the whole box, one wide bound or heavy entry would make any plan optimal.
-        swing = float(np.abs(self.tilt * (self.as_solution(solution) - self.idle)).sum())
+        swing = float(np.abs(self.linear_cost * (self.as_solution(solution) - self.idle)).sum())
         size, (nil, least) = abs(loss) + swing, self._negligible
         return 1e4 * nil if size <= nil else max(size, least)
 

@@ -44,7 +44,7 @@ def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
     parts = blocks(len(tables.starts), tables.shape[2] ** 2)
     if len(parts) == 1:
         return _reach(tables, ceiling)
-    found = [_reach(tables.scenarios(part)._replace(tilt=tables.tilt), ceiling) for part in parts]
+    found = [_reach(tables.scenarios(part)._replace(linear_cost=tables.linear_cost), ceiling) for part in parts]
     x_low, x_high, u_low, u_high, possible, regions, blocked = zip(*found, strict=True)
     low = np.max(u_low, axis=0)
     return Reach(
@@ -87,15 +87,15 @@ def _reach(tables: Tables, ceiling: float) -> Reach:
         after = row_range(rows, low, high)
         low[..., :m], high[..., :m] = after[0] - pad, after[1] + pad
         limits = np.tile(tables.limits[h], (N, 1, 1, 1))
-        spare = np.tile(tables.spare[h], (N, 1, 1))
+        tolerance = np.tile(tables.tolerance[h], (N, 1, 1))
         if math.isfinite(cap):
             both = np.concatenate([tables.costs[:, h], -tables.costs[:, h]], axis=1)[:, None]
             both[..., -1] -= cap
             limits = np.concatenate([limits, both], axis=2)
-            spare = np.concatenate([spare, np.zeros(both.shape[:-1])], axis=2)
-        spare = spare + _rounding(limits, low, high)
+            tolerance = np.concatenate([tolerance, np.zeros(both.shape[:-1])], axis=2)
+        tolerance = tolerance + _rounding(limits, low, high)
         # Overflow gives NaN, which rules nothing out.
-        alive &= ~(row_range(limits, low, high)[0] > spare).any(axis=-1)
+        alive &= ~(row_range(limits, low, high)[0] > tolerance).any(axis=-1)
         low, high = _clip(limits, low, high)
         # Back through the dynamics: where the state may end narrows the inputs too.
         ends = np.concatenate([rows, -rows], axis=2)

@@ -23,8 +23,8 @@ class Tables(NamedTuple):
     dynamics  (N, H, K, m, w)   on the state before the step
     costs     (N, H, rows, w)   on the state after it; each row costs |row|^power
     limits    (H, rows, w)      on the state after it; each row is at most 0
-    spare     (H, rows)         how far a limit may be exceeded
-    low, high, tilt  (H, d)     the plan's box, and the linear term
+    tolerance     (H, rows)         how far a limit may be exceeded
+    low, high, linear_cost  (H, d)     the plan's box, and the linear term
 
     The box is `loose` if it is so much wider than the inputs that matter that nothing can be
     concluded from a region being thin, or from a solver's tolerances.
@@ -35,10 +35,10 @@ class Tables(NamedTuple):
     dynamics: Floats
     costs: Floats
     limits: Floats
-    spare: Floats
+    tolerance: Floats
     low: Floats
     high: Floats
-    tilt: Floats
+    linear_cost: Floats
     power: int
     loose: bool = False
 
@@ -51,13 +51,13 @@ class Tables(NamedTuple):
     @property
     def floor(self) -> float:
         """The least of the linear term, and so a bound on the objective."""
-        return float(np.minimum(self.tilt * self.low, self.tilt * self.high).sum())
+        return float(np.minimum(self.linear_cost * self.low, self.linear_cost * self.high).sum())
 
     def scenarios(self, chosen: slice) -> "Tables":
         """Fewer scenarios, with their share of the linear term."""
         parts = [np.ascontiguousarray(table[chosen]) for table in self[:4]]
-        tilt = self.tilt * len(parts[0]) / len(self.starts)
-        return Tables._make([*parts, *self[4:8], tilt, *self[9:]])
+        linear_cost = self.linear_cost * len(parts[0]) / len(self.starts)
+        return Tables._make([*parts, *self[4:8], linear_cost, *self[9:]])
 
     def steps(self, chosen: slice) -> "Tables":
         by_scenario = [np.ascontiguousarray(table[:, chosen]) for table in self[1:4]]
@@ -87,7 +87,7 @@ def tables_of(problem: PlanProblem) -> Tables:
     tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
     owned = [
         np.require(table, requirements=["C", "W"])
-        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.tilt.copy())
+        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.linear_cost.copy())
     ]
     return Tables._make([*owned, problem.power, False])
 

@@ -59,11 +59,11 @@ def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
     few = sample_of(problem)
     copies = problem.n_scenarios / max(few.n_scenarios, 1)
     if not problem.is_affine:
-        return 1e-304, copies * _sliver(few)
+        return 1e-304, copies * _solver_resolution(few)
     assert isinstance(few.dynamics, VaryingSystem)
     gains, sizes = np.abs(few.dynamics.B).max(axis=(1, 2)), _term_sizes(few)
     states, inputs = np.abs(few.state_rows), np.abs(few.input_rows)
-    tilt = np.abs(problem.tilt)
+    linear_cost = np.abs(problem.linear_cost)
     width = np.minimum(problem.high - problem.low, 2.0).max(axis=0)
 
     def price(moves: Floats) -> float:
@@ -73,7 +73,7 @@ def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
         steered = terms[np.concatenate([direct, inputs @ moves], axis=-1) > 0]
         most = _HEAVIEST * steered.min(initial=math.inf)
         total = copies * float((np.minimum(terms, most) ** problem.power).sum())
-        total += float(np.minimum(tilt * moves, most).sum())
+        total += float(np.minimum(linear_cost * moves, most).sum())
         return total if 0 < total < math.inf else 1e-304
 
     with np.errstate(all="ignore"):
@@ -81,7 +81,7 @@ def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
         return max(min(price(4 * ROOM * width), 1e-6), rounding), 1e4 * rounding
 
 
-def _sliver(problem: PlanProblem) -> float:
+def _solver_resolution(problem: PlanProblem) -> float:
     """What a solver cannot tell from zero: a sliver of the first step's cost at rest."""
     run = problem.replay(
         np.array([problem.idle, (problem.low + problem.high) / 2, resting(problem)])

@@ -1,1 +1,1 @@
-"""Start, search and verify for planning."""
+"""FirstPlans, search and verify for planning."""

@@ -57,13 +57,13 @@ class Units:
         dynamics = rewritten(tables.dynamics, before)
         dynamics[..., -1] -= self.x_centre[1:, None]
         dynamics = _divided(dynamics, self.x_unit[1:, None, :, None])
-        costs, tilt = rewritten(tables.costs, after), tables.tilt * self.u_unit
+        costs, linear_cost = rewritten(tables.costs, after), tables.linear_cost * self.u_unit
         ones = np.ones(m + d)
         largest = (row_range(np.abs(costs), ones, ones)[1] ** tables.power).sum() + np.abs(
-            tilt
+            linear_cost
         ).sum()
         self.scale = objective or float(largest) or 1.0
-        self.offset = float((tables.tilt * self.u_centre).sum())
+        self.offset = float((tables.linear_cost * self.u_centre).sum())
         costs /= self.scale ** (1 / tables.power)
         centres = np.hstack([self.x_centre[:-1], self.u_centre])[:, None]
         units = np.hstack([self.x_unit[:-1], self.u_unit])[:, None]
@@ -83,13 +83,13 @@ class Units:
             dynamics=dynamics,
             costs=costs,
             limits=limits,
-            tilt=tilt / self.scale,
+            linear_cost=linear_cost / self.scale,
         )
         # An error in a cost goes straight into the bound, so costs are held to more.
         steepest = (
             np.abs(dynamics[boxes.possible]).max(initial=0),
             100 * np.abs(costs).max(initial=0),
-            100 * np.abs(self.tables.tilt).max(),
+            100 * np.abs(self.tables.linear_cost).max(),
         )
         self.trusted = not tables.loose and bool(np.all(np.array(steepest) <= WELL_SCALED))
 
@@ -170,7 +170,7 @@ def call_solver(
     """Solve a model whose objective is in units of `scale`, within the run's gap and budget."""
     rows, gap = model.nconstraints(), run.options.gap
     node_work = work_prices.PLANNING_SOLVER_NODE(rows)
-    floor = problem.gap_scale(problem.idle, float((problem.tilt * problem.idle).sum()))
+    floor = problem.gap_scale(problem.idle, float((problem.linear_cost * problem.idle).sum()))
     limits = Limits(
         gap=0.7 * gap,
         abs_gap=0.7 * max(run.options.abs_gap, gap * floor) / scale,
@@ -190,6 +190,6 @@ def _failing_steps(relaxation: Relaxation, modes: Ints) -> Ints:
     for steps in range(1, modes.shape[1]):
         first = np.where(np.arange(modes.shape[1]) < steps, modes, UNDECIDED)
         program = relaxation.program(first)
-        if program is None or relaxation.is_hollow(program):
+        if program is None or relaxation.has_no_interior(program):
             return modes[:, :steps]
     return modes

@@ -56,10 +56,10 @@ def narrowed(tables: Tables, problem: PlanProblem, best: Floats | None, ceiling:
         )
         if not is_far_inside((tables.low, tables.high), before):
             break
-    return marked(tables, size)
+    return with_looseness(tables, size)
 
 
-def marked(tables: Tables, size: Floats) -> Tables:
+def with_looseness(tables: Tables, size: Floats) -> Tables:
     """The tables, which now say whether their box is loose for inputs of this size."""
     return tables._replace(loose=bool((tables.high - tables.low > _LOOSE * size).any()))
 
@@ -67,15 +67,15 @@ def marked(tables: Tables, size: Floats) -> Tables:
 def _without_costly_inputs(tables: Tables, ceiling: float) -> Tables:
     """Where 1-norm costs outweigh the perturbation, an input cannot go far at a profit.
 
-    Σ |a u + b| + tilt·u ≥ (Σ|a| − |tilt|) |u| − Σ|b|, over the rows that hold one input alone.
+    Σ |a u + b| + linear_cost·u ≥ (Σ|a| − |linear_cost|) |u| − Σ|b|, over the rows that hold one input alone.
     """
-    if tables.power != 1 or not tables.tilt.any() or ceiling == math.inf:
+    if tables.power != 1 or not tables.linear_cost.any() or ceiling == math.inf:
         return tables
     m, costs = tables.shape[3], np.abs(tables.costs)
     alone = (costs[..., m:-1] > 0) & (np.count_nonzero(costs[..., :-1], axis=-1) == 1)[..., None]
-    slopes = (alone * costs[..., m:-1]).sum(axis=(0, 2)) - np.abs(tables.tilt)
+    slopes = (alone * costs[..., m:-1]).sum(axis=(0, 2)) - np.abs(tables.linear_cost)
     offsets = (alone * costs[..., -1:]).sum(axis=(0, 2))
-    ends = np.minimum(tables.tilt * tables.low, tables.tilt * tables.high)
+    ends = np.minimum(tables.linear_cost * tables.low, tables.linear_cost * tables.high)
     budget = max(ceiling - np.where(slopes > 0, -offsets, ends).sum(), 0.0)
     most = np.where(slopes > 0, 2 * budget / slopes + 2e-3 * np.abs(ceiling) / slopes, np.inf)
     most = np.where(most > 0, most, np.inf)

@@ -22,7 +22,7 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
     if run.options.method == "local":
         return
     if problem.loss is None:
-        run.prove(float(np.minimum(problem.tilt * problem.low, problem.tilt * problem.high).sum()))
+        run.prove(float(np.minimum(problem.linear_cost * problem.low, problem.linear_cost * problem.high).sum()))
     try:
         if not (run.closed or run.exhausted()):
             _prove(problem, run)

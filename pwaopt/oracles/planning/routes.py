@@ -15,7 +15,7 @@ from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.deadline import OutOfTime, deadline
 from pwaopt.oracles.planning.boxes.search import BoxSearch
 from pwaopt.oracles.planning.heuristics.start import (
-    Start,
+    FirstPlans,
     compiled_scorer,
     replaying_scorer,
     sampled_plan,
@@ -23,10 +23,10 @@ from pwaopt.oracles.planning.heuristics.start import (
 from pwaopt.oracles.planning.modes.decomposition import decomposed_bound
 from pwaopt.oracles.planning.modes.infeasible import explain
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits
+from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
 from pwaopt.oracles.planning.modes.search import BestPlan, Tails, search_paths
-from pwaopt.oracles.planning.modes.windows import WINDOW, roll, tail_bounds
-from pwaopt.oracles.planning.nested import Box, is_far_inside, marked, narrowed, nested_boxes
+from pwaopt.oracles.planning.modes.windows import WINDOW, receding_horizon_plan, tail_bounds
+from pwaopt.oracles.planning.nested import Box, is_far_inside, with_looseness, narrowed, nested_boxes
 from pwaopt.oracles.run import WORK_LIMIT, Run
 
 # With at most this many scenarios, branching on modes finds plans sooner than sampling does.
@@ -36,7 +36,7 @@ _FEW_COORDINATES, _MANY_COORDINATES = 12, 40
 # Beyond this many steps over all scenarios, the MILP stands none either.
 _MANY_STEPS = 300
 # Work for a first look at the modes, and for a thorough one.
-_GLANCE, _THOROUGH = 0.03, 3.0
+_QUICK, _THOROUGH = 0.03, 3.0
 # Work after which a search with no hope of a proof, and no time limit, ends.
 _UNPROVABLE = 2.5
 # Above this many steps, the first plan comes from a share of the scenarios.
@@ -78,7 +78,7 @@ def least_breach(problem: PlanProblem, run: Run[Floats], warm_start: Any = None)
 
 def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bool) -> None:
     if not problem.n_scenarios:
-        run.prove(run.offer(_tilted(problem)))
+        run.prove(run.offer(_perturbation_minimiser(problem)))
         return
     if _is_huge(problem):
         if warm is not None:
@@ -137,9 +137,9 @@ def whole_model(problem: PlanProblem) -> Any:
 class _Affine:
     def __init__(self, problem: PlanProblem, run: Run[Floats]) -> None:
         self.problem, self.run = problem, run
-        self.tables = self.stated = marked(tables_of(problem), problem.input_scale)
+        self.tables = self.stated = with_looseness(tables_of(problem), problem.input_scale)
         self.polisher = Polisher(problem, self.tables, run)
-        self.few = problem.n_scenarios <= _FEW_SCENARIOS and fits(self.tables)
+        self.few = problem.n_scenarios <= _FEW_SCENARIOS and fits_dense(self.tables)
         # The nested box in which the best plan was found.
         self.focus = problem.low, problem.high
 
@@ -154,14 +154,14 @@ class _Affine:
             run.prove(min(self.tables.floor, run.objective))
         if nested and run.closed and run.solution is not None:
             return
-        if not (self.few and self._paths(_GLANCE, prove=method == "auto")):
+        if not (self.few and self._paths(_QUICK, prove=method == "auto")):
             if self.few and self.problem.n_scenarios == 1 and self.problem.horizon > WINDOW:
-                roll(self.tables, self.polisher, self._precision)
+                receding_horizon_plan(self.tables, self.polisher, self._precision)
             self._sample(warm)
             if method == "auto" and not run.closed:
                 self._search()
-            elif run.solution is None and fits(self.tables):
-                self._paths(10 * _GLANCE, prove=False)
+            elif run.solution is None and fits_dense(self.tables):
+                self._paths(10 * _QUICK, prove=False)
         if method == "milp" and not run.closed:
             self._milp()
         if self.tables.loose and method != "local" and not (run.closed or run.message):
@@ -182,7 +182,7 @@ class _Affine:
             run.prove(self.tables.floor)
         # Near rest any box is wide, and a controller's steps mostly end with this quick look.
         if self.few and method == "auto" and not run.closed:
-            self._paths(_GLANCE / 3, prove=True)
+            self._paths(_QUICK / 3, prove=True)
         for index, box in enumerate(nested):
             if run.closed or (index > 1 and not is_far_inside(box, self._box)):
                 break
@@ -204,8 +204,8 @@ class _Affine:
     def _box(self) -> Box:
         return self.tables.low, self.tables.high
 
-    def _start(self, box: Box) -> Start:
-        return Start(self.problem, box, self.run, compiled_scorer(self.tables))
+    def _start(self, box: Box) -> FirstPlans:
+        return FirstPlans(self.problem, box, self.run, compiled_scorer(self.tables))
 
     def _sample(self, warm: Floats | None) -> None:
         plans = self._start(self._box).plans(warm)
@@ -237,7 +237,7 @@ class _Affine:
             tails = None
             if N == 1:
                 tails = tail_bounds(self.tables, boxes, self.polisher, self._precision, 1.0)
-            if self._paths(_THOROUGH if N == 1 else 10 * _GLANCE, prove=True, tails=tails):
+            if self._paths(_THOROUGH if N == 1 else 10 * _QUICK, prove=True, tails=tails):
                 return
         if N > 1 and run.solution is not None:
             modes = self.problem.replay(run.solution).modes
@@ -298,10 +298,10 @@ def _has_no_time_to_replay(problem: PlanProblem, run: Run[Floats]) -> bool:
     return _is_huge(problem) and run.solution is not None and run.seconds_left == 0
 
 
-def _tilted(problem: PlanProblem) -> Floats:
+def _perturbation_minimiser(problem: PlanProblem) -> Floats:
     """The solution that minimises the perturbation alone."""
-    ends = np.where(problem.tilt > 0, problem.low, problem.high)
-    return np.where(problem.tilt == 0, problem.idle, ends)
+    ends = np.where(problem.linear_cost > 0, problem.low, problem.high)
+    return np.where(problem.linear_cost == 0, problem.idle, ends)
 
 
 def _usable(problem: PlanProblem, warm_start: Any) -> Floats | None:

@@ -20,7 +20,7 @@ from pwaopt.numerics.compilation import helper
 from pwaopt.numerics.deadline import until_deadline
 from pwaopt.numerics.stoppable import call, stoppable
 from pwaopt.oracles import work_prices
-from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, fork
+from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, split_paths
 
 # Scenarios that are followed together, and the most paths that they may take between them.
 _GROUP = 64
@@ -28,14 +28,14 @@ _PATHS = 4104
 _ROUNDING = 1e-14
 
 
-class Bounded(NamedTuple):
+class BoxReport(NamedTuple):
     """By box: its bound, its count of extra paths, and what each coordinate costs the bound.
 
     `losses` is (boxes, 2, coordinates): what is lost to slopes, and what to jumps.
     """
 
     bounds: Floats
-    forks: Ints
+    extra_paths: Ints
     losses: Floats
     work: float
 
@@ -44,22 +44,22 @@ class BoxBounds:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
-        # Entries that are the same in every row need no look-up; the others are marked NaN.
+        # Entries that are the same in every row need no look-up; the others are with_looseness NaN.
         self._shared = tuple(
             np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
         )
         entries = sum(np.count_nonzero(t) + len(t) for t in self._shared) + tables.shape[2] ** 2
         self._step_work = work_prices.BOX_PATH_STEP(float(entries) * (8 + tables.low.size))
 
-    def __call__(self, centres: Floats, halves: Floats) -> Bounded:
+    def __call__(self, centres: Floats, halves: Floats) -> BoxReport:
         tables, (count, n) = self._tables, centres.shape
         out = np.empty(count), np.empty(count, np.int64), np.empty((count, 2, n))
-        given = tables.starts, tables.spare, tables.tilt.ravel(), tables.power
+        given = tables.starts, tables.tolerance, tables.linear_cost.ravel(), tables.power
         # One box takes at most this; the caller keeps a batch of them short.
         most = math.ceil(len(tables.starts) / _GROUP) * _PATHS * len(tables.low) * self._step_work
         arguments = self._flat, self._shared, *given, centres, halves, *out
         steps = call(_bound_boxes, *arguments, work=most / 10)
-        return Bounded(*out, steps * self._step_work + work_prices.BOX_BOUNDS(count))
+        return BoxReport(*out, steps * self._step_work + work_prices.BOX_BOUNDS(count))
 
 
 @helper
@@ -80,7 +80,7 @@ def _charge(
 @helper
 def _pool(
     total: Floats,
-    fence: Floats,
+    boundary: Floats,
     share: Floats,
     owner: Ints,
     width: int,
@@ -108,19 +108,19 @@ def _pool(
         s = owner[p]
         if share[p] == 0:
             continue
-        # A path holds only where its fence is at least 0, so any multiple may be taken off.
+        # A path holds only where its boundary is at least 0, so any multiple may be taken off.
         fall = along = length = size = 0.0
         for j in range(1, width):
             size += abs(total[j, p])
             total[j, p] -= mean[j, s]
             fall += abs(total[j, p])
-            along += total[j, p] * fence[j, p]
-            length += fence[j, p] ** 2
+            along += total[j, p] * boundary[j, p]
+            length += boundary[j, p] ** 2
         if along > 0:
-            fenced = along / length * fence[0, p]
+            restricted = along / length * boundary[0, p]
             for j in range(1, width):
-                fenced += abs(total[j, p] - along / length * fence[j, p])
-            fall = min(fall, fenced)
+                restricted += abs(total[j, p] - along / length * boundary[j, p])
+            fall = min(fall, restricted)
         value = total[0, p] - fall - _ROUNDING * size
         value = value if abs(value) < math.inf else -1e300  # overflow proves nothing
         if value < mean[least, s]:
@@ -134,7 +134,7 @@ def _pool(
         for j in range(1, width):
             pooled[j - 1] += mean[j, s]
             losses[0, j - 1] += abs(total[j, p])
-            losses[1, j - 1] += jump * abs(fence[j, p])
+            losses[1, j - 1] += jump * abs(boundary[j, p])
     return bound
 
 
@@ -143,22 +143,22 @@ def _bound_boxes(
     tables: tuple[Floats, ...],
     shared: tuple[Floats, ...],
     starts: Floats,
-    spare: Floats,
-    tilt: Floats,
+    tolerance: Floats,
+    linear_cost: Floats,
     power: int,
     centres: Floats,
     halves: Floats,
     bounds: Floats,
-    forks: Ints,
+    extra_paths: Ints,
     losses: Floats,
     stop: Floats,
 ) -> int:
     """Returns the steps taken over all paths. The tables have their leading axes flattened."""
     guards, dynamics, costs, limits = tables
-    (N, m), H, K, n = starts.shape, len(limits), guards.shape[1], len(tilt)
+    (N, m), H, K, n = starts.shape, len(limits), guards.shape[1], len(linear_cost)
     x, after = np.empty((m, n + 1, _PATHS)), np.empty((m, n + 1, _PATHS))
     forms = np.empty((max(K, costs.shape[1], limits.shape[1]), n + 1, _PATHS))
-    total, fence = np.empty((n + 1, _PATHS)), np.empty((n + 1, _PATHS))
+    total, boundary = np.empty((n + 1, _PATHS)), np.empty((n + 1, _PATHS))
     share, scratch = np.empty(_PATHS), np.empty(_PATHS)
     lead, rival = np.empty((K, _PATHS)), np.empty((K, _PATHS), dtype=np.int64)
     owner, rows = np.empty(_PATHS, dtype=np.int64), np.empty(_PATHS, dtype=np.int64)
@@ -166,14 +166,14 @@ def _bound_boxes(
     steps = 0
     for box in range(len(centres)):
         centre, half = centres[box], halves[box]
-        bound, forks[box] = 0.0, -N
+        bound, extra_paths[box] = 0.0, -N
         for j in range(n):
-            bound += tilt[j] * centre[j]
-            pooled[j], losses[box, 0, j], losses[box, 1, j] = tilt[j] * half[j], 0.0, 0.0
+            bound += linear_cost[j] * centre[j]
+            pooled[j], losses[box, 0, j], losses[box, 1, j] = linear_cost[j] * half[j], 0.0, 0.0
         for first in range(0, N, _GROUP):
             count = members = min(_GROUP, N - first)
             for p in range(count):
-                owner[p], share[p], total[0, p], fence[0, p] = p, 1.0, 0.0, 1.0
+                owner[p], share[p], total[0, p], boundary[0, p] = p, 1.0, 0.0, 1.0
                 for i in range(m):
                     x[i, 0, p] = starts[first + p, i]
             width = 1
@@ -183,7 +183,7 @@ def _bound_boxes(
                 width += n // H
                 for j in range(width - n // H, width):
                     for p in range(count):
-                        total[j, p] = fence[j, p] = 0.0
+                        total[j, p] = boundary[j, p] = 0.0
                     for i in range(m):
                         for p in range(count):
                             x[i, j, p] = 0.0
@@ -196,9 +196,9 @@ def _bound_boxes(
                     for p in range(count):
                         wanted += lead[k, p] >= POSSIBLE
                 if wanted > _PATHS:
-                    forks[box] += _PATHS  # the steps left out cost at least nothing
+                    extra_paths[box] += _PATHS  # the steps left out cost at least nothing
                     break
-                count = fork(forms, lead, rival, width, count, rows, owner, share, x, total, fence)
+                count = split_paths(forms, lead, rival, width, count, rows, owner, share, x, total, boundary)
                 steps += count
                 combine(dynamics, shared[1], rows, count, x, width, centre, half, scratch, after)
                 x, after = after, x
@@ -215,11 +215,11 @@ def _bound_boxes(
                         for p in range(count):
                             forms[r, 0, p] -= abs(forms[r, j, p]) * (1 + _ROUNDING)
                     for p in range(count):
-                        share[p] = 0.0 if forms[r, 0, p] > spare[h, r] else share[p]
+                        share[p] = 0.0 if forms[r, 0, p] > tolerance[h, r] else share[p]
             for p in range(count):
-                forks[box] += share[p] > 0
+                extra_paths[box] += share[p] > 0
             bound += _pool(
-                total, fence, share, owner, width, count, members, mean, lowest, pooled, losses[box]
+                total, boundary, share, owner, width, count, members, mean, lowest, pooled, losses[box]
             )
             if bound == math.inf:
                 break

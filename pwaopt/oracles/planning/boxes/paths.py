@@ -85,7 +85,7 @@ def find_leads(
 
 
 @helper
-def fork(
+def split_paths(
     scores: Floats,
     lead: Floats,
     rival: Ints,
@@ -96,12 +96,12 @@ def fork(
     share: Floats,
     x: Floats,
     total: Floats,
-    fence: Floats,
+    boundary: Floats,
 ) -> int:
     """Give each path a mode, in `rows`, and a copy for each further one. Returns the new count.
 
     `share` weighs a path by how much of the box it holds in, and is 0 once it holds nowhere.
-    `fence` is the guard that keeps it to the smallest part.
+    `boundary` is the guard that keeps it to the smallest part.
     """
     K = len(lead)
     for p in range(count):
@@ -122,17 +122,17 @@ def fork(
                 q, count = count, count + 1
                 owner[q], rows[q] = owner[p], base + k
                 for j in range(width):
-                    total[j, q], fence[j, q] = total[j, p], fence[j, p]
+                    total[j, q], boundary[j, q] = total[j, p], boundary[j, p]
                     for i in range(len(x)):
                         x[i, j, q] = x[i, j, p]
             ratio = min(lead[k, p], 1.0)
             share[q] = max(share[p] * (3 + ratio) / 6, 1e-100)
-            if ratio < fence[0, q]:
+            if ratio < boundary[0, q]:
                 norm, other = 0.0, rival[k, p]
                 for j in range(1, width):
-                    fence[j, q] = scores[k, j, p] - scores[other, j, p]
-                    norm += abs(fence[j, q])
+                    boundary[j, q] = scores[k, j, p] - scores[other, j, p]
+                    norm += abs(boundary[j, q])
                 for j in range(1, width):
-                    fence[j, q] *= 1 / norm
-                fence[0, q] = ratio
+                    boundary[j, q] *= 1 / norm
+                boundary[0, q] = ratio
     return count

@@ -12,14 +12,14 @@ from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.boxes.bound import BoxBounds
 from pwaopt.oracles.planning.heuristics.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits
+from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
 from pwaopt.oracles.planning.modes.search import BestPlan, search_paths
 
 # Work between looks at the clock, and bytes of open boxes beyond which the easiest go first.
 _SLICE = 0.05
 _MEMORY = 150_000_000
 # A box with few extra paths is finished by solving each of them; with some more, if it is stuck.
-_FEW_FORKS, _SOME_FORKS = 1, 8
+_FEW_PATHS, _SOME_PATHS = 1, 8
 
 
 class _Boxes(NamedTuple):
@@ -112,7 +112,7 @@ class BoxSearch:
 
     def _bounded(self, centres: Floats, halves: Floats, floors: Floats) -> _Boxes:
         run, tables, count = self._run, self._tables, len(centres)
-        bounds, forks, losses, work = self._bounds(centres, halves)
+        bounds, extra_paths, losses, work = self._bounds(centres, halves)
         run.nodes += count
         run.spend(work)
         self._box_work = work / count if count else self._box_work
@@ -123,10 +123,10 @@ class BoxSearch:
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
         # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
         stuck = bounds + 0.5 * losses[:, 0].sum(axis=1) < run.cutoff
-        small = (forks <= np.where(stuck, _SOME_FORKS, _FEW_FORKS)) | (
+        small = (extra_paths <= np.where(stuck, _SOME_PATHS, _FEW_PATHS)) | (
             widths[np.arange(count), cuts] < 1e-7
         )
-        return _Boxes(centres, halves, bounds, np.where(small & fits(tables), -1 - cuts, cuts))
+        return _Boxes(centres, halves, bounds, np.where(small & fits_dense(tables), -1 - cuts, cuts))
 
     def _try_centres(self, centres: Floats) -> None:
         plans = centres.reshape(-1, *self._tables.low.shape)
@@ -157,6 +157,6 @@ def _without_idle_limits(tables: Tables, boxes: Reach) -> Tables:
     m = tables.shape[3]
     rows = np.delete(tables.limits, slice(m, -1), axis=-1)
     most = row_range(rows, boxes.x_low[:, 1:].min(axis=0), boxes.x_high[:, 1:].max(axis=0))[1]
-    kept = ((most > -1e3 * tables.spare) & rows.any(axis=-1)).any(axis=0)
-    limits, spare = (np.ascontiguousarray(t[:, kept]) for t in (tables.limits, tables.spare))
-    return tables._replace(limits=limits, spare=spare)
+    kept = ((most > -1e3 * tables.tolerance) & rows.any(axis=-1)).any(axis=0)
+    limits, tolerance = (np.ascontiguousarray(t[:, kept]) for t in (tables.limits, tables.tolerance))
+    return tables._replace(limits=limits, tolerance=tolerance)

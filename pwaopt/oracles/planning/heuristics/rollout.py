@@ -13,7 +13,7 @@ _LANES = 64
 
 def score_plans(tables: Tables, plans: Floats) -> tuple[Floats, Floats]:
     """The objectives of plans (count, H, d), and their summed breaches of the limits."""
-    cost, breach = (plans * tables.tilt).sum(axis=(1, 2)), np.zeros(len(plans))
+    cost, breach = (plans * tables.linear_cost).sum(axis=(1, 2)), np.zeros(len(plans))
     for first in range(0, len(plans), _LANES):
         part = slice(first, first + _LANES)
         lanes = plans[part].transpose(1, 2, 0).copy()

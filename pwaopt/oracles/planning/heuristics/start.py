@@ -25,7 +25,7 @@ _ANNEALING = 0.5
 _BATCH = 2_000_000
 
 
-class Start:
+class FirstPlans:
     """Plans from sampling. They may break the limits."""
 
     def __init__(self, problem: PlanProblem, box: Box, run: Run[Floats], scorer: Scorer) -> None:
@@ -60,14 +60,14 @@ def sampled_plan(
     whole, rounds = (problem.low, problem.high), 30 if problem.n_scenarios < 100 else 2
     found = [] if warm is None else [warm]
     for box in [*nested_boxes(problem), whole]:
-        start = Start(problem, box, run, scorer)
+        start = FirstPlans(problem, box, run, scorer)
         best = start.plans(found[-1] if found else None)[0]
         found.append(start.everything.descend(best, 3e-3, rounds, finest=1e-7))
         if run.exhausted():
             break
     # Plans that there is no time to score keep their order.
     return np.asarray(
-        Start(problem, whole, run, scorer).everything.ranked(np.array(found[::-1]))[0][0]
+        FirstPlans(problem, whole, run, scorer).everything.ranked(np.array(found[::-1]))[0][0]
     )
 
 
@@ -92,7 +92,7 @@ def _score(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
     scores = []
     for part in np.array_split(plans, min(math.ceil(len(plans) * size / _BATCH), len(plans))):
         run = problem.replay(part)
-        cost = run.costs.sum(axis=1) + (problem.tilt * part).sum(axis=(1, 2))
+        cost = run.costs.sum(axis=1) + (problem.linear_cost * part).sum(axis=(1, 2))
         excess = problem.breaches(run.states) - problem.limit_tolerance
         scores.append([cost, excess.clip(0).sum(axis=(1, 2, 3))])
     cost, breach = np.hstack(scores)

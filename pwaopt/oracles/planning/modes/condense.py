@@ -38,7 +38,7 @@ def condense(
     dynamics: Floats,
     costs: Floats,
     limits: Floats,
-    spare: Floats,
+    tolerance: Floats,
     origin: Floats,
     unit: Floats,
     low: Floats,
@@ -118,7 +118,7 @@ def condense(
                 least, most, norm, error = _form(row, z, width, low, high, form)
                 kind = STRICT_GUARD if r < k else GUARD if r < K else COST if limit < 0 else LIMIT
                 if kind != COST:
-                    if kind == LIMIT and least > error + spare[h, limit]:
+                    if kind == LIMIT and least > error + tolerance[h, limit]:
                         return -1, 0, -1, H
                     if norm == 0 or most < -1e-4 * norm:
                         continue

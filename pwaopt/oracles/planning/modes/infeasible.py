@@ -8,7 +8,7 @@ from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.reach import reach
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats
-from pwaopt.oracles.planning.modes.relaxation import Optimum, Program, Relaxation, fits
+from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation, fits_dense
 from pwaopt.oracles.planning.modes.search import search_paths
 from pwaopt.oracles.run import Run
 
@@ -23,9 +23,9 @@ class _AnyPlan:
     def __init__(self, relaxation: Relaxation) -> None:
         self._relaxation, self.cutoff = relaxation, math.inf
 
-    def accept(self, program: Program, optimum: Optimum) -> bool:
+    def accept(self, program: ConvexProgram, optimum: Optimum) -> bool:
         exact = self._relaxation.solve(program, self.precision, finish=True)
-        if exact.bound == math.inf or self._relaxation.is_hollow(program):
+        if exact.bound == math.inf or self._relaxation.has_no_interior(program):
             return False
         self.cutoff = -math.inf
         return True
@@ -36,9 +36,9 @@ def explain(problem: PlanProblem, tables: Tables, run: Run[Floats]) -> str:
     H, has_end = problem.horizon, problem.limits.shape[1] > problem.n_bounds
     bounded = tables._replace(
         costs=np.zeros_like(tables.costs[:, :, :0]),
-        tilt=np.zeros_like(tables.tilt),
+        linear_cost=np.zeros_like(tables.linear_cost),
         limits=tables.limits[:, : problem.n_bounds],
-        spare=tables.spare[:, : problem.n_bounds],
+        tolerance=tables.tolerance[:, : problem.n_bounds],
     )
     # Step H + 1 stands for the terminal set.
     met, failed, sure = 0, reach(bounded).blocked or H + has_end, True
@@ -60,7 +60,7 @@ def _can_meet(tables: Tables, run: Run[Floats]) -> bool | None:
     """None if the search for an answer took too long."""
     if not tables.limits.any():
         return True
-    if not fits(tables):
+    if not fits_dense(tables):
         return None
     goal = _AnyPlan(relaxation := Relaxation(tables, run.spend))
     bound, ended = search_paths(relaxation, goal, run, _BUDGET)

@@ -16,7 +16,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import OutOfTime
 from pwaopt.numerics.interior_point import STRICT_GUARD
 from pwaopt.oracles import work_prices
-from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits
+from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
 from pwaopt.oracles.run import Run
 
 # Beyond this many matrix entries, so many boundaries hem a plan in that polishing gains nothing.
@@ -28,7 +28,7 @@ class Polisher:
 
     def __init__(self, problem: PlanProblem, tables: Tables, run: Run[Floats]) -> None:
         self.problem, self.run = problem, run
-        self._relaxation = Relaxation(tables, run.spend) if fits(tables) else None
+        self._relaxation = Relaxation(tables, run.spend) if fits_dense(tables) else None
         self._width = tables.high - tables.low
         self._seen: dict[bytes, bool] = {}
 
@@ -95,7 +95,7 @@ class Polisher:
             found = relaxation.solve(shifted, precision, finish=True)
             if found.bound == math.inf or found.breach > 1e-12:
                 return None
-            return None if found.breach > 0 and relaxation.is_hollow(program) else found.plan
+            return None if found.breach > 0 and relaxation.has_no_interior(program) else found.plan
 
         # The promised room; less, for tiny inputs; more, for guards that rounding blurs.
         width = self._width
@@ -103,7 +103,7 @@ class Polisher:
             plan = inside(relaxation.margins(program, room))
             if plan is not None and is_enough(plan):
                 return True
-        if relaxation.is_hollow(program):
+        if relaxation.has_no_interior(program):
             return False
         # No plan has room. Stay off only the boundaries on which the tie is lost.
         strict = inside(relaxation.margins(program, 1e-8 * width) * (program.kinds == STRICT_GUARD))

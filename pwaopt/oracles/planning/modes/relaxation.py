@@ -19,8 +19,8 @@ MAX_ENTRIES, MAX_ROWS = 20_000_000, 1_000_000
 _THINNEST = 1e-13
 
 
-class Program(NamedTuple):
-    """Rows in t. `fork` is the earliest open (scenario, step), with `choices` for its mode.
+class ConvexProgram(NamedTuple):
+    """Rows in t. `branch_at` is the earliest open (scenario, step), with `choices` for its mode.
 
     `priced` is a further linear term: its rounding, its offset, then its slopes.
     """
@@ -30,7 +30,7 @@ class Program(NamedTuple):
     rounding: Floats
     kinds: Ints
     modes: Ints
-    fork: tuple[int, int] | None
+    branch_at: tuple[int, int] | None
     choices: Ints
     priced: Floats | None = None
 
@@ -42,7 +42,7 @@ class Optimum(NamedTuple):
     multipliers: Floats
 
 
-def fits(tables: Tables) -> bool:
+def fits_dense(tables: Tables) -> bool:
     return _row_count(tables) <= min(MAX_ENTRIES / tables.low.size, MAX_ROWS)
 
 
@@ -69,9 +69,9 @@ class Relaxation:
             low - self._origin, self._unit, out=np.full(len(low), -1.0), where=self._unit > 0
         )
         self._high = self._low + 2
-        self._tilt = tables.tilt.ravel() * self._unit
-        self._constant = float(tables.tilt.ravel() @ self._origin)
-        self._resting = np.where(self._tilt > 0, self._low, np.where(self._tilt < 0, self._high, 0))
+        self._linear_cost = tables.linear_cost.ravel() * self._unit
+        self._constant = float(tables.linear_cost.ravel() @ self._origin)
+        self._resting = np.where(self._linear_cost > 0, self._low, np.where(self._linear_cost < 0, self._high, 0))
         self._rows = np.empty((len(low) + 2, _row_count(tables)))
         self._kinds = np.empty(_row_count(tables), dtype=np.int64)
         self._choices = np.empty(tables.shape[2], dtype=bool)
@@ -79,7 +79,7 @@ class Relaxation:
     def undecided(self) -> Ints:
         return np.full(self.tables.shape[:2], UNDECIDED)
 
-    def program(self, modes: Ints) -> Program | None:
+    def program(self, modes: Ints) -> ConvexProgram | None:
         """None if no plan has these modes."""
         modes, rows = modes.copy(), self._rows
         box = self._origin, self._unit, self._low, self._high
@@ -91,30 +91,30 @@ class Relaxation:
         if count < 0:
             return None
         kept = rows[: used + 2, :count].copy()
-        fork = None if scenario < 0 else (scenario, step)
+        branch_at = None if scenario < 0 else (scenario, step)
         kinds, choices = self._kinds[:count].copy(), self._choices.nonzero()[0]
-        return Program(
+        return ConvexProgram(
             kept[2:],
             kept[1],
             kept[0],
             kinds,
             modes,
-            fork,
+            branch_at,
             choices,
             priced if len(self._prices) else None,
         )
 
     def solve(
-        self, program: Program, precision: float, cutoff: float = math.inf, *, finish: bool = False
+        self, program: ConvexProgram, precision: float, cutoff: float = math.inf, *, finish: bool = False
     ) -> Optimum:
         """Minimise the decided steps' costs, and the whole linear term."""
         used, t = len(program.slopes), self._resting.copy()
-        constant = self._constant + float(self._tilt[used:] @ t[used:])
+        constant = self._constant + float(self._linear_cost[used:] @ t[used:])
         y, box = np.empty(len(program.kinds)), (self._low[:used], self._high[:used])
-        objective = self.tables.power, self._tilt[:used]
+        objective = self.tables.power, self._linear_cost[:used]
         if (priced := program.priced) is not None:
             constant += priced[1] - priced[0]
-            objective = self.tables.power, self._tilt[:used] + priced[2 : used + 2]
+            objective = self.tables.power, self._linear_cost[:used] + priced[2 : used + 2]
         bound, breach = self._minimise(
             program, *objective, *box, cutoff - constant, precision, finish, t[:used], y
         )
@@ -122,24 +122,24 @@ class Relaxation:
         plan = np.minimum(np.maximum(plan, self.tables.low), self.tables.high)
         return Optimum(bound + constant, plan, breach, y)
 
-    def slope(self, program: Program, multipliers: Floats) -> Floats:
+    def slope(self, program: ConvexProgram, multipliers: Floats) -> Floats:
         """The slope, in the plan, of the rows weighted by their multipliers."""
         slope, used = np.zeros(len(self._unit)), len(program.slopes)
         slope[:used] = program.slopes @ multipliers
         return self._per_unit(slope).reshape(self.tables.low.shape)
 
-    def margins(self, program: Program, room: Floats) -> Floats:
+    def margins(self, program: ConvexProgram, room: Floats) -> Floats:
         """How far each guard moves when each input moves by its `room`. Zero for other rows."""
         steps = self._per_unit(room.ravel())
         moves = steps[: len(program.slopes)] @ np.abs(program.slopes) + 4 * program.rounding
         return np.asarray(moves * (program.kinds >= GUARD))
 
-    def has_room(self, program: Program, plan: Floats, room: Floats) -> bool:
+    def has_room(self, program: ConvexProgram, plan: Floats, room: Floats) -> bool:
         t = self._per_unit(plan.ravel() - self._origin)
         values = t[: len(program.slopes)] @ program.slopes + program.offsets
         return bool((values + self.margins(program, room) < 0)[program.kinds >= GUARD].all())
 
-    def is_hollow(self, program: Program) -> bool:
+    def has_no_interior(self, program: ConvexProgram) -> bool:
         """Whether these modes provably occur only on boundaries where they lose the tie."""
         rows = program.kinds != COST
         strict = program.kinds[rows] == STRICT_GUARD
@@ -155,15 +155,15 @@ class Relaxation:
         )
         used = len(slopes)
         box = np.append(self._low[:used], -1.0), np.append(self._high[:used], 1.0)
-        tilt, t, y = np.append(np.zeros(used), -1.0), np.empty(used + 1), np.empty(len(offsets))
+        linear_cost, t, y = np.append(np.zeros(used), -1.0), np.empty(used + 1), np.empty(len(offsets))
         thinnest = _THINNEST + program.rounding[rows].max()
-        bound, _ = self._minimise(deep, 1, tilt, *box, -thinnest, 1e-15, True, t, y)
+        bound, _ = self._minimise(deep, 1, linear_cost, *box, -thinnest, 1e-15, True, t, y)
         return -thinnest <= bound < math.inf
 
     def _per_unit(self, values: Floats) -> Floats:
         return np.divide(values, self._unit, out=np.zeros(len(values)), where=self._unit > 0)
 
-    def _minimise(self, program: Program, *arguments: Any) -> tuple[float, float]:
+    def _minimise(self, program: ConvexProgram, *arguments: Any) -> tuple[float, float]:
         n, rows = program.slopes.shape
         each = work_prices.INTERIOR_POINT_ITERATION() + (rows + n) * work_prices.INTERIOR_POINT_ROW(
             n * n

@@ -13,7 +13,7 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Optimum, Program, Relaxation
+from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation
 from pwaopt.oracles.run import Run
 
 
@@ -35,7 +35,7 @@ class Goal(Protocol):
     def precision(self) -> float:
         """How exact a bound need be."""
 
-    def accept(self, program: Program, optimum: Optimum) -> bool:
+    def accept(self, program: ConvexProgram, optimum: Optimum) -> bool:
         """Take a full sequence of modes. False if no plan follows it after all."""
 
 
@@ -54,7 +54,7 @@ class BestPlan:
     def precision(self) -> float:
         return max(0.02 * self._run.tolerance, self._finest)
 
-    def accept(self, program: Program, optimum: Optimum) -> bool:
+    def accept(self, program: ConvexProgram, optimum: Optimum) -> bool:
         return self._polisher.settle(program.modes, optimum.plan)
 
 
@@ -64,7 +64,7 @@ class BestBound:
     def __init__(self, cutoff: float, precision: float, slack: float) -> None:
         self.cutoff, self.precision, self._slack = cutoff, precision, slack
 
-    def accept(self, program: Program, optimum: Optimum) -> bool:
+    def accept(self, program: ConvexProgram, optimum: Optimum) -> bool:
         self.cutoff = min(self.cutoff, (1 - self._slack) * optimum.bound - self.precision)
         return True
 
@@ -81,26 +81,26 @@ def search_paths(
 
     `tails[h]` is at most the cost of the steps from h on, less what the relaxation's prices charge.
     """
-    heap: list[tuple[float, int, Program]] = []
+    heap: list[tuple[float, int, ConvexProgram]] = []
     order, deadline = count(), run.work + budget
     settled = math.inf
     # Once one sequence has turned out to live on boundaries only, more are likely.
-    wary = False
+    checks_interior = False
 
-    def visit(modes: Ints, floor: float) -> tuple[float, int, Program] | None:
-        nonlocal settled, wary
+    def visit(modes: Ints, floor: float) -> tuple[float, int, ConvexProgram] | None:
+        nonlocal settled, checks_interior
         run.nodes += 1
         if (program := relaxation.program(modes)) is None:
             return None
-        rest = 0.0 if tails is None or program.fork is None else float(tails[program.fork[1]])
+        rest = 0.0 if tails is None or program.branch_at is None else float(tails[program.branch_at[1]])
         optimum = relaxation.solve(program, goal.precision, goal.cutoff - rest)
         bound = max(optimum.bound + rest, floor)
         if bound < goal.cutoff:
-            if program.fork is not None:
-                hollow = wary and relaxation.is_hollow(program)
-                return None if hollow else (bound, next(order), program)
+            if program.branch_at is not None:
+                is_empty = checks_interior and relaxation.has_no_interior(program)
+                return None if is_empty else (bound, next(order), program)
             if not goal.accept(program, optimum):
-                wary = True
+                checks_interior = True
                 return None
             exact = relaxation.solve(program, goal.precision / 100, finish=True)
             bound = max(bound, exact.bound)
@@ -121,7 +121,7 @@ def search_paths(
             return min(settled, bound, heap[0][0] if heap else math.inf), False
         children = []
         for mode in program.choices:
-            program.modes[program.fork] = mode
+            program.modes[program.branch_at] = mode
             if (child := visit(program.modes, bound)) is not None:
                 # A waiting node needs its modes, not its rows.
                 children.append((*child[:2], child[2]._replace(**_NO_ROWS)))

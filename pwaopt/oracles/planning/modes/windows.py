@@ -10,7 +10,7 @@ from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import OutOfTime, until_deadline
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Optimum, Program, Relaxation
+from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation
 from pwaopt.oracles.planning.modes.search import BestBound, Tails, search_paths
 from pwaopt.oracles.run import Run
 
@@ -27,12 +27,12 @@ _MOST_PRICED = 600  # horizon × (states + inputs)
 class _BestModes(BestBound):
     found: tuple[Ints, Floats] | None = None
 
-    def accept(self, program: Program, optimum: Optimum) -> bool:
+    def accept(self, program: ConvexProgram, optimum: Optimum) -> bool:
         self.found = program.modes[0], optimum.plan
         return super().accept(program, optimum)
 
 
-def roll(tables: Tables, polisher: Polisher, precision: float) -> None:
+def receding_horizon_plan(tables: Tables, polisher: Polisher, precision: float) -> None:
     """Offer the modes that receding-horizon control would follow."""
     run, H, x = polisher.run, tables.shape[1], tables.starts[0]
     modes, plan, first = np.empty((1, H), dtype=np.int64), np.clip(0.0, tables.low, tables.high), 0
@@ -95,7 +95,7 @@ def tail_bound(
     if not math.isfinite(later.bounds[end]):
         return float(later.bounds[end])
     free = _with_free_start(tables.steps(slice(end)), boxes, first)
-    free.tilt.flat[:m] = -later.prices[first]
+    free.linear_cost.flat[:m] = -later.prices[first]
     # Without prices, a step costs at least nothing.
     least = -math.inf if later.prices.any() else later.bounds[first + 1]
     bounds = np.concatenate([np.full(loading + 1, least), later.bounds[first + 1 : end + 1]])
@@ -122,7 +122,7 @@ def state_prices(tables: Tables, modes: Ints, run: Run[Floats], precision: float
         limits=nudged(tables.limits, False),
         low=np.hstack([tables.low, -reach]),
         high=np.hstack([tables.high, reach]),
-        tilt=np.hstack([tables.tilt, 0 * reach]),
+        linear_cost=np.hstack([tables.linear_cost, 0 * reach]),
     )
     prices, relaxation = np.zeros((H + 1, m)), Relaxation(wide, run.spend)
     if (program := relaxation.program(modes)) is not None:
@@ -139,12 +139,12 @@ def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
         np.concatenate([np.zeros((1, extra, *table.shape[2:])), table], axis=1)
         for table in rest[1:4]
     )
-    limits, spare, low, high = (
+    limits, tolerance, low, high = (
         np.concatenate([np.zeros((extra, *table.shape[1:])), table]) for table in rest[4:8]
     )
     dynamics[0, :extra, :, :, :m] = np.eye(m)
     for i in range(m):
         dynamics[0, i // d, :, i, m + i % d] = 1.0
     low.flat[:m], high.flat[:m] = boxes.x_low[0, first], boxes.x_high[0, first]
-    parts = (guards, dynamics, costs, limits, spare, low, high)
+    parts = (guards, dynamics, costs, limits, tolerance, low, high)
     return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), tables.power, tables.loose)
