@@ -12,8 +12,7 @@ import math
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.compilation import helper
-from pwaopt.numerics.stoppable import stoppable
+from pwaopt.numerics.compilation import helper, kernel
 
 COST, LIMIT, GUARD, STRICT_GUARD = range(4)
 
@@ -86,7 +85,7 @@ def _drop(slope: Floats, t: Floats, low: Floats, high: Floats) -> float:
     return total
 
 
-@stoppable
+@kernel
 def minimise(
     slopes: Floats,
     offsets: Floats,

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pwaopt.numerics.compilation import Function, kernel
 from pwaopt.numerics.deadline import until_deadline
 
 Value = TypeVar("Value")
@@ -17,15 +16,11 @@ _BRIEF = 0.02
 _NEVER = np.zeros(1)
 
 
-def stoppable(function: Function) -> Function:
-    """A kernel that lets other threads run. It returns soon after its last argument holds a 1."""
-    compiled = kernel(function)
-    getattr(compiled, "targetoptions", {})["nogil"] = True
-    return compiled
-
-
 def call(function: Callable[..., Value], *arguments: Any, work: float) -> Value:
-    """Call a stoppable kernel that may take `work`, watching the deadline from this thread."""
+    """Call a kernel that may take `work`, watching the deadline from this thread.
+
+    The kernel gets one more argument, an array, and must return soon after that holds a 1.
+    """
     if work < _BRIEF:
         return function(*arguments, _NEVER)
     stop = np.zeros(1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
-from pwaopt.core.planning.problem import BY_SCENARIO, PlanProblem
+from pwaopt.core.planning.data import BY_SCENARIO
+from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import SYSTEM_PARTS, PolynomialSystem, VaryingSystem
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online import tuning

@@ -126,6 +126,6 @@ def test_ctrl_c_before_any_plan_returns_the_start(monkeypatch):
     def interrupt(problem):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pwaopt.oracles.planning.routes.tables_of", interrupt)
+    monkeypatch.setattr("pwaopt.oracles.planning.affine.tables_of", interrupt)
     result = solve(benchmark_problem("rotation", horizon=2), warm_start=[0.25, 0.5])
     assert (result.stop, result.solution.ravel().tolist()) == ("interrupted", [0.25, 0.5])

@@ -23,7 +23,9 @@ def test_the_objective_sums_states_after_each_step_and_inputs_with_their_noise()
         for h in range(4):
             x = SYSTEM.step(x, plan[h] + xi[s, h]) + w[s, h]
             total += np.abs(x) @ [1, 2] + 0.1 * abs(plan[h] + xi[s, h]).sum()
-    problem = PlanProblem(SYSTEM, x0, 4, (-1, 1), [1, 2], 0.1, "l1", w, xi, perturbation=linear_cost)
+    problem = PlanProblem(
+        SYSTEM, x0, 4, (-1, 1), [1, 2], 0.1, "l1", w, xi, perturbation=linear_cost
+    )
     assert problem.evaluate(plan) == pytest.approx(total + (linear_cost * plan).sum())
 
 

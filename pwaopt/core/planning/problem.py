@@ -1,165 +1,95 @@
 """The planning problem: one plan for all scenarios, judged by replaying it."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pwaopt.core.arrays import as_floats, check_choice, check_count, with_ones
 from pwaopt.core.errors import InputError
-from pwaopt.core.planning.checks import cost_rows, interval, polytope, signal
+from pwaopt.core.planning.data import PlanData
 from pwaopt.core.planning.scales import input_scale
-from pwaopt.core.planning.systems import Formula, NonlinearSystem, VaryingSystem, call_on_rows
 from pwaopt.core.planning.tolerances import limit_tolerance, negligible_costs
-from pwaopt.numerics.arrays import Floats, Ints
-
-NORMS = {"l1": 1, "squared": 2}
-FORMULATIONS = ("bigm", "hull")
-
-MAX_PLAN_ENTRIES = 2_000
-MAX_SCENARIO_STEPS = 2_000_000
-MAX_COEFFICIENTS = 100_000_000
+from pwaopt.numerics.arrays import Floats
 
 
-class Trajectories(NamedTuple):
-    """By scenario: states (H + 1, m), inputs with their noise (H, d), modes (H,), and costs."""
+class PlanProblem(PlanData):
+    """Find one sequence of inputs that does well in every scenario of a system.
 
-    states: Floats
-    inputs: Floats
-    modes: Ints
-    costs: Floats
+    The objective is the sum, over N scenarios and H steps, of
+    ``state_cost·|x[h+1] − state_ref| + input_cost·|u[h] − input_ref|``, where u is the plan plus
+    `input_noise`. The solution is the plan, of shape (H, d) for m states and d inputs. Arrays
+    repeat along the leading axes that they lack.
 
+    Parameters
+    ----------
+    system : PWASystem, list, VaryingSystem or NonlinearSystem
+        The dynamics. A list holds a `PWASystem` for each step, or such a list for each scenario.
+    x0 : array of shape (m,) or (N, m)
+        The start, or one for each scenario.
+    horizon : int
+        The number of steps, H.
+    u_bounds : (low, high), each up to (H, d), default (-1, 1)
+        Finite bounds on the plan, before noise.
+    state_cost : float or array, default 1
+        A weight, one for each state or, if the norm is squared, a matrix. A vector or a matrix
+        may have the axes (N or 1, H or 1) in front.
+    input_cost : float or array, default 0.1
+        The same for the inputs.
+    norm : {"l1", "squared"}, default "l1"
+        Whether deviations cost their absolute values or their squares.
+    state_noise : array of shape up to (N, H, m), optional
+        Added to the state after each step.
+    input_noise : array of shape up to (N, H, d), optional
+        Added to the plan.
+    terminal_cost : float or array, optional
+        Replaces `state_cost` at the last step.
+    state_ref : array of shape up to (N, H, m), optional
+        The states to track; zero by default.
+    input_ref : array of shape up to (N, H, d), optional
+        The inputs to track; zero by default.
+    x_bounds : (low, high), each up to (H, m), optional
+        Bounds on the state after every step, in every scenario. None stands for no bound.
+    terminal_set : (F, g), optional
+        Asks for F x ≤ g after the last step.
+    terminal_state : array of shape (m,), optional
+        Asks for this state after the last step.
+    perturbation : array of the solution's shape, optional
+        Adds ⟨perturbation, solution⟩ to the objective, once.
+    loss : callable, optional
+        ``loss(x[h+1], u[h])`` replaces the three weighted costs.
+    feedback : (low, high), each up to (d, m), optional
+        Bounds on a gain. The solution is then the (d, m + 1) matrix L of the law u = L (x, 1),
+        which is clipped to `u_bounds`.
+    formulation : {"bigm", "hull"}, default "bigm"
+        The form of the mixed-integer model.
 
-@dataclass(eq=False, repr=False)
-class PlanProblem:
-    """Minimise Σ over scenarios and steps of state_cost·|x[h+1]| + input_cost·|u[h]|.
+    Examples
+    --------
+    A state that halves above zero, and stays put below it:
 
-    `system` is a `PWASystem`, a list of them by step, a list of such lists by scenario, a
-    `VaryingSystem` or a `NonlinearSystem`. `x0` is one start, or one for each scenario. The
-    solution is the plan, (horizon, inputs); u is the plan plus `input_noise`.
-
-    `terminal_cost` replaces `state_cost` at the last step, and `loss(x[h+1], u[h])` replaces all
-    three. `x_bounds` hold after every step; `terminal_set` (F, g) asks for F x ≤ g after the last.
-    `perturbation` adds ⟨perturbation, solution⟩, once. With `feedback`, bounds on a gain, the
-    solution is the (inputs, states + 1) matrix L of the law u = L (x, 1), clipped to `u_bounds`.
+    >>> from pwaopt import PlanProblem, PWASystem
+    >>> system = PWASystem([[[0.5]], [[1]]], [[[1]], [[1]]], [[0], [0]], [[1, 0, 0], [0, 0, 0]])
+    >>> problem = PlanProblem(system, x0=[4], horizon=2, input_cost=0.25)
+    >>> problem.replay([[-1], [-0.5]]).states.ravel().tolist()
+    [4.0, 1.0, 0.0]
+    >>> problem.evaluate([[-1], [-0.5]])
+    1.375
     """
 
-    system: Any
-    x0: Any
-    horizon: int
-    u_bounds: Any = (-1.0, 1.0)
-    state_cost: Any = 1.0
-    input_cost: Any = 0.1
-    norm: str = "l1"
-    state_noise: Any = None
-    input_noise: Any = None
-    _: KW_ONLY
-    terminal_cost: Any = None
-    state_ref: Any = None
-    input_ref: Any = None
-    x_bounds: Any = None
-    terminal_set: Any = None
-    terminal_state: Any = None
-    perturbation: Any = None
-    loss: Formula | None = None
-    feedback: Any = None
-    formulation: str = "bigm"
-
-    def __post_init__(self) -> None:
-        given = self.system
-        self.dynamics = given if isinstance(given, NonlinearSystem) else VaryingSystem.of(given)
-        m, d = self.n_states, self.n_inputs = self.dynamics.n_states, self.dynamics.n_inputs
-        self.starts = np.atleast_2d(as_floats(self.x0, "x0"))
-        if self.starts.shape[1:] != (m,):
-            raise InputError(f"x0 must have shape ({m},) or (N, {m}), not {np.shape(self.x0)}")
-        H = self.horizon = check_count(self.horizon, "horizon")
-        N = self.n_scenarios = self._count_scenarios()
-        check_size(N, H, self.dynamics.n_modes, m, d)
-        check_choice(self.norm, "norm", NORMS)
-        check_choice(self.formulation, "formulation", FORMULATIONS)
-        if self.loss is not None and not callable(self.loss):
-            raise InputError("loss must be a function of (x, u); for 'l1' or 'squared', set norm")
-        self.power = NORMS[self.norm]
-        self.starts = np.broadcast_to(self.starts, (N, m))
-        self.state_shifts = signal(self.state_noise, "state_noise", (N, H, m))
-        self.input_shifts = signal(self.input_noise, "input_noise", (N, H, d))
-        self.state_targets = signal(self.state_ref, "state_ref", (N, H, m))
-        self.input_targets = signal(self.input_ref, "input_ref", (N, H, d))
-        self.state_rows = cost_rows(self.state_cost, "state_cost", self.norm, (N, H, m))
-        self.input_rows = cost_rows(self.input_cost, "input_cost", self.norm, (N, H, d))
-        if self.terminal_cost is not None:
-            last = cost_rows(self.terminal_cost, "terminal_cost", self.norm, (N, 1, m))
-            self.state_rows = np.concatenate([self.state_rows[:, :-1], last], axis=1)
-        self.u_low, self.u_high = interval(self.u_bounds, "u_bounds", (H, d))
-        self.low, self.high = self._solution_box()
-        self.linear_cost = signal(self.perturbation, "perturbation", self.low.shape)
-        self.limits = self._limits()
-
-    @property
-    def is_affine(self) -> bool:
-        """Whether each sequence of modes leaves a linear or convex quadratic program."""
-        plain = self.loss is None and self.feedback is None
-        return plain and isinstance(self.dynamics, VaryingSystem)
-
-    def scenarios(self, chosen: Any) -> "PlanProblem":
-        """The problem on some of its scenarios, with their share of the perturbation."""
-        changes = {"x0": self.starts[chosen]}
-        for name in BY_SCENARIO:
-            if np.ndim(values := getattr(self, name)) >= 3 and len(values) > 1:
-                changes[name] = np.asarray(values)[chosen]
-        system = self.dynamics
-        if isinstance(system, VaryingSystem) and len(system.B) > 1:
-            system = VaryingSystem(*(part[chosen] for part in system.parts))
-        share = len(changes["x0"]) / max(self.n_scenarios, 1)
-        return replace(self, system=system, perturbation=share * self.linear_cost, **changes)
-
-    def replay(self, solution: Any) -> Trajectories:
-        """Run a solution through the system. Axes in front of it hold several solutions."""
-        plan = self.as_solution(solution)
-        N, H = self.n_scenarios, self.horizon
-        lead = (*plan.shape[:-2], N)
-        states = np.empty((*lead, H + 1, self.n_states))
-        inputs, modes = np.empty((*lead, H, self.n_inputs)), np.empty((*lead, H), dtype=np.int64)
-        states[..., 0, :] = self.starts
-        with np.errstate(all="ignore"):
-            for h in range(H):
-                x = states[..., h, :]
-                if self.feedback is None:
-                    command = plan[..., None, h, :]
-                else:
-                    law = with_ones(x) @ plan.swapaxes(-1, -2)
-                    command = law.clip(self.u_low[h], self.u_high[h])
-                u = inputs[..., h, :] = command + self.input_shifts[:, h]
-                modes[..., h], after = self.dynamics.advance(h, x, u)
-                states[..., h + 1, :] = after + self.state_shifts[:, h]
-            costs = self.step_costs(states[..., 1:, :], inputs).sum(axis=-1)
-        return Trajectories(states, inputs, modes, costs)
-
-    def step_costs(self, after: Floats, inputs: Floats) -> Floats:
-        """The cost of each scenario's steps, from the states after them and their inputs."""
-        if self.loss is not None:
-            costs, points = np.asarray(call_on_rows(self.loss, after, inputs)), after.shape[:-1]
-            if costs.shape not in ((), (math.prod(points),)):
-                raise InputError("loss must return one number for each point")
-            return np.broadcast_to(costs.astype(float), math.prod(points)).reshape(points)
-        return np.asarray(np.einsum("...i->...", self.cost_terms(after, inputs)))
-
-    def cost_terms(self, after: Floats, inputs: Floats) -> Floats:
-        """The weighted costs of each step, one for each state and input."""
-        rows = (
-            np.einsum("...ij,...j->...i", self.state_rows, after - self.state_targets),
-            np.einsum("...ij,...j->...i", self.input_rows, inputs - self.input_targets),
-        )
-        return np.asarray(np.abs(np.concatenate(rows, axis=-1)) ** self.power)
-
-    def breaches(self, states: Floats) -> Floats:
-        """By step, how far replayed states exceed each row of `limits`."""
-        with np.errstate(all="ignore"):
-            return np.asarray((self.limits @ with_ones(states[..., 1:, :])[..., None])[..., 0])
-
     def evaluate(self, solution: Any) -> float:
+        """The objective of a solution, from its replay.
+
+        Parameters
+        ----------
+        solution : array of shape (horizon, inputs)
+            The plan, or the feedback law's matrix.
+
+        Returns
+        -------
+        float
+            The objective, or infinity if the solution breaks a constraint.
+        """
         plan = self.as_solution(solution)
         if plan.ndim > 2:
             raise InputError(f"the plan must have shape {self.low.shape}, not {plan.shape}")
@@ -172,16 +102,12 @@ class PlanProblem:
         return objective if holds and math.isfinite(objective) else math.inf
 
     def gap_scale(self, solution: Any, objective: float) -> float:
+        """What a relative gap is relative to: the loss plus the perturbation's terms."""
         loss = objective - float((self.linear_cost * self.as_solution(solution)).sum())
         # Over the whole box, one wide bound or heavy entry would make any plan optimal.
         swing = float(np.abs(self.linear_cost * (self.as_solution(solution) - self.idle)).sum())
         size, (nil, least) = abs(loss) + swing, self._negligible
         return 1e4 * nil if size <= nil else max(size, least)
-
-    @cached_property
-    def idle(self) -> Floats:
-        """The solution that is nearest to doing nothing."""
-        return np.asarray(np.clip(0.0, self.low, self.high))
 
     @cached_property
     def input_scale(self) -> Floats:
@@ -194,78 +120,4 @@ class PlanProblem:
 
     @cached_property
     def _negligible(self) -> tuple[float, float]:
-        return negligible_costs(self)
-
-    def as_solution(self, solution: Any) -> Floats:
-        plan = as_floats(solution, "the plan")
-        if plan.shape == (self.low.size,):
-            plan = plan.reshape(self.low.shape)
-        if plan.shape[-2:] != self.low.shape:
-            raise InputError(f"the plan must have shape {self.low.shape}, not {plan.shape}")
-        return plan
-
-    def _count_scenarios(self) -> int:
-        """One start may be shared by the scenarios of another argument."""
-        counts = {"x0": len(self.starts)}
-        if isinstance(self.dynamics, VaryingSystem):
-            counts["system"], steps = self.dynamics.B.shape[:2]
-            if steps not in (1, self.horizon):
-                raise InputError(f"system has {steps} steps, but the horizon is {self.horizon}")
-        for name in BY_SCENARIO:
-            if (values := getattr(self, name)) is not None:
-                shape = (values if hasattr(values, "shape") else as_floats(values, name)).shape
-                counts[name] = shape[0] if len(shape) >= 3 else 1
-        several = {name: count for name, count in counts.items() if count != 1}
-        if len(set(several.values())) > 1:
-            listed = ", ".join(f"{name} has {count}" for name, count in several.items())
-            raise InputError(f"the numbers of scenarios differ: {listed}")
-        return next(iter(several.values()), 1)
-
-    def _solution_box(self) -> tuple[Floats, Floats]:
-        low, high = self.u_low, self.u_high
-        if self.feedback is not None:
-            gains = interval(self.feedback, "feedback", (self.n_inputs, self.n_states))
-            low = np.column_stack([gains[0], low.min(axis=0)])
-            high = np.column_stack([gains[1], high.max(axis=0)])
-        if not np.isfinite([low, high]).all():
-            name = "feedback" if np.isfinite([self.u_low, self.u_high]).all() else "u_bounds"
-            raise InputError(f"{name} must be finite: a proof needs a bounded set of plans")
-        return low, high
-
-    def _limits(self) -> Floats:
-        """Rows r with r·(x[h+1], 1) ≤ 0, by step. A row of zeros asks for nothing."""
-        H, m = self.horizon, self.n_states
-        sides = np.vstack([np.eye(m), -np.eye(m)])
-        bounds = (None, None) if self.x_bounds is None else self.x_bounds
-        low, high = interval(bounds, "x_bounds", (H, m))
-        ends = np.hstack([-high, low])[..., None]
-        rows = np.concatenate([np.broadcast_to(sides, (H, 2 * m, m)), ends], axis=-1)
-        blocks = [np.where(np.isfinite(ends), rows, 0.0)]
-        self.n_bounds = int(blocks[0].any(axis=(0, 2)).sum())
-        last = []
-        if self.terminal_set is not None:
-            last.append(polytope(self.terminal_set, "terminal_set", m))
-        if self.terminal_state is not None:
-            point = signal(self.terminal_state, "terminal_state", (m,))
-            last.append(np.column_stack([sides, -sides @ point]))
-        blocks += [np.pad(block[None], ((H - 1, 0), (0, 0), (0, 0))) for block in last]
-        limits = np.concatenate(blocks, axis=1)
-        return np.ascontiguousarray(limits[:, limits.any(axis=(0, 2))])
-
-
-# The arguments that, given with three axes or more, have the scenario as their first.
-BY_SCENARIO = (
-    *("state_noise", "input_noise", "state_ref", "input_ref"),
-    *("state_cost", "input_cost", "terminal_cost"),
-)
-
-
-def check_size(scenarios: int, horizon: int, modes: int, states: int, inputs: int) -> None:
-    """Refuse a problem that is too large, before any memory is spent on it."""
-    if inputs == 0:
-        raise InputError("the system has no inputs, so there is nothing to plan")
-    check_count(horizon * inputs, "horizon × inputs", most=MAX_PLAN_ENTRIES)
-    check_count(horizon * scenarios, "horizon × scenarios", least=0, most=MAX_SCENARIO_STEPS)
-    per_step = (modes * (states + 1) + states + inputs) * (states + inputs + 1)
-    name = "the number of coefficients over all scenarios, steps and modes"
-    check_count(horizon * scenarios * per_step, name, least=0, most=MAX_COEFFICIENTS)
+        return negligible_costs(self, self.input_scale)

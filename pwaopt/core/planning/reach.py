@@ -44,7 +44,10 @@ def reach(tables: Tables, ceiling: float = math.inf) -> Reach:
     parts = blocks(len(tables.starts), tables.shape[2] ** 2)
     if len(parts) == 1:
         return _reach(tables, ceiling)
-    found = [_reach(tables.scenarios(part)._replace(linear_cost=tables.linear_cost), ceiling) for part in parts]
+    found = [
+        _reach(tables.scenarios(part)._replace(linear_cost=tables.linear_cost), ceiling)
+        for part in parts
+    ]
     x_low, x_high, u_low, u_high, possible, regions, blocked = zip(*found, strict=True)
     low = np.max(u_low, axis=0)
     return Reach(

@@ -1,22 +1,17 @@
 """The sizes of states and inputs that matter in a planning problem, however wide its bounds."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pwaopt.core.planning.data import PlanData
 from pwaopt.core.planning.systems import VaryingSystem
 from pwaopt.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    from pwaopt.core.planning.problem import PlanProblem
 
 _SAMPLE = 64
 
 
-def sample_of(problem: PlanProblem) -> PlanProblem:
+def sample_of(problem: PlanData) -> PlanData:
     """Enough of the scenarios to judge sizes by."""
     stride = math.ceil(problem.n_scenarios / _SAMPLE)
     return problem.scenarios(slice(None, None, stride)) if stride > 1 else problem
@@ -29,14 +24,14 @@ def typical(values: Floats) -> Floats:
     return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
 
 
-def resting(problem: PlanProblem) -> Floats:
+def resting(problem: PlanData) -> Floats:
     """The solution that the cost of the inputs asks for."""
     if problem.feedback is not None or not problem.n_scenarios:
         return problem.idle
     return np.asarray(typical(problem.input_targets[:_SAMPLE]).clip(problem.low, problem.high))
 
 
-def input_scale(problem: PlanProblem) -> Floats:
+def input_scale(problem: PlanData) -> Floats:
     """For each input, the change that moves a state as far as it drifts or strays in one step.
 
     It is 1 where the dynamics do not tell.

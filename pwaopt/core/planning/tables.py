@@ -1,6 +1,6 @@
 """An affine planning problem as tables of rows: the form that models and searches work on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from pwaopt.numerics.deadline import until_deadline
 
 # Steps, over all their scenarios, that are worked on between two looks at the clock.
 _BLOCK = 50_000
+_BY_SCENARIO_AND_STEP = ("guards", "dynamics", "costs")
+_BY_STEP = ("limits", "tolerance", "low", "high", "linear_cost")
 
 
 class Tables(NamedTuple):
@@ -23,7 +25,7 @@ class Tables(NamedTuple):
     dynamics  (N, H, K, m, w)   on the state before the step
     costs     (N, H, rows, w)   on the state after it; each row costs |row|^power
     limits    (H, rows, w)      on the state after it; each row is at most 0
-    tolerance     (H, rows)         how far a limit may be exceeded
+    tolerance (H, rows)         how far a limit may be exceeded
     low, high, linear_cost  (H, d)     the plan's box, and the linear term
 
     The box is `loose` if it is so much wider than the inputs that matter that nothing can be
@@ -55,14 +57,15 @@ class Tables(NamedTuple):
 
     def scenarios(self, chosen: slice) -> "Tables":
         """Fewer scenarios, with their share of the linear term."""
-        parts = [np.ascontiguousarray(table[chosen]) for table in self[:4]]
-        linear_cost = self.linear_cost * len(parts[0]) / len(self.starts)
-        return Tables._make([*parts, *self[4:8], linear_cost, *self[9:]])
+        fewer = self._sliced(("starts", *_BY_SCENARIO_AND_STEP), chosen)
+        return fewer._replace(linear_cost=self.linear_cost * len(fewer.starts) / len(self.starts))
 
     def steps(self, chosen: slice) -> "Tables":
-        by_scenario = [np.ascontiguousarray(table[:, chosen]) for table in self[1:4]]
-        shared = [np.ascontiguousarray(table[chosen]) for table in self[4:9]]
-        return Tables._make([self.starts, *by_scenario, *shared, *self[9:]])
+        return self._sliced(_BY_SCENARIO_AND_STEP, np.s_[:, chosen])._sliced(_BY_STEP, chosen)
+
+    def _sliced(self, names: tuple[str, ...], index: Any) -> "Tables":
+        parts: Any = {name: np.ascontiguousarray(getattr(self, name)[index]) for name in names}
+        return self._replace(**parts)
 
 
 def blocks(scenarios: int, steps: int) -> list[slice]:
@@ -76,11 +79,11 @@ def tables_of(problem: PlanProblem) -> Tables:
     parts, whole = blocks(N, problem.horizon), list[Floats]()
     charged = np.zeros(m + d, dtype=bool)
     for part in until_deadline(parts):
-        rows = _rows_of(problem.scenarios(part) if len(parts) > 1 else problem)
+        *_, costs = rows = _rows_of(problem.scenarios(part) if len(parts) > 1 else problem)
         whole = whole or [np.empty((N, *table.shape[1:])) for table in rows]
         for table, block in zip(whole, rows, strict=True):
             table[part] = block
-        charged |= rows[2].any(axis=(0, 1, 3))
+        charged |= costs.any(axis=(0, 1, 3))
     guards, dynamics, costs = whole
     costs = costs if charged.all() else costs.compress(charged, axis=2)
     limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)

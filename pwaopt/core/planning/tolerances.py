@@ -1,19 +1,14 @@
 """What counts as rounding in a planning problem: for its limits, and for its gap."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pwaopt.core.arrays import with_ones
+from pwaopt.core.planning.data import PlanData
 from pwaopt.core.planning.scales import resting, sample_of, typical
 from pwaopt.core.planning.systems import VaryingSystem
 from pwaopt.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    from pwaopt.core.planning.problem import PlanProblem
 
 # How far each input of a returned plan can move without changing a mode.
 ROOM = 1e-9
@@ -21,7 +16,7 @@ ROOM = 1e-9
 _HEAVIEST = 1e4
 
 
-def limit_tolerance(problem: PlanProblem) -> Floats:
+def limit_tolerance(problem: PlanData) -> Floats:
     """1e-9 of the states' size and at most 1e-6, unless rounding alone is larger."""
     rows = np.abs(problem.limits)
     if not rows.size or not problem.n_scenarios:
@@ -41,7 +36,7 @@ def limit_tolerance(problem: PlanProblem) -> Floats:
     return np.asarray(np.maximum(np.minimum(1e-9 * size, 1e-6), rounding))
 
 
-def _term_sizes(problem: PlanProblem) -> Floats:
+def _term_sizes(problem: PlanData) -> Floats:
     """By scenario and state, the size of the terms that one step adds up."""
     if not isinstance(system := problem.dynamics, VaryingSystem):
         return np.zeros(problem.starts.shape)
@@ -50,7 +45,7 @@ def _term_sizes(problem: PlanProblem) -> Floats:
     return np.asarray((A @ np.abs(problem.starts)[..., None])[..., 0] + B @ idle + c)
 
 
-def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
+def negligible_costs(problem: PlanData, input_scale: Floats) -> tuple[float, float]:
     """The cost that counts as zero, and the least scale of the gap of any other.
 
     Neither may grow with the origin of a state or an input, beyond its rounding, nor with one
@@ -77,12 +72,12 @@ def negligible_costs(problem: PlanProblem) -> tuple[float, float]:
         return total if 0 < total < math.inf else 1e-304
 
     with np.errstate(all="ignore"):
-        rounding = price(1e-12 * np.minimum(width, 1e3 * problem.input_scale))
+        rounding = price(1e-12 * np.minimum(width, 1e3 * input_scale))
         return max(min(price(4 * ROOM * width), 1e-6), rounding), 1e4 * rounding
 
 
-def _solver_resolution(problem: PlanProblem) -> float:
-    """What a solver cannot tell from zero: a sliver of the first step's cost at rest."""
+def _solver_resolution(problem: PlanData) -> float:
+    """What a solver cannot tell from zero: a small share of the first step's cost at rest."""
     run = problem.replay(
         np.array([problem.idle, (problem.low + problem.high) / 2, resting(problem)])
     )

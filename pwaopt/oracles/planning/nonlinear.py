@@ -22,7 +22,13 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
     if run.options.method == "local":
         return
     if problem.loss is None:
-        run.prove(float(np.minimum(problem.linear_cost * problem.low, problem.linear_cost * problem.high).sum()))
+        run.prove(
+            float(
+                np.minimum(
+                    problem.linear_cost * problem.low, problem.linear_cost * problem.high
+                ).sum()
+            )
+        )
     try:
         if not (run.closed or run.exhausted()):
             _prove(problem, run)
@@ -36,7 +42,7 @@ def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
 
     if problem.n_scenarios * problem.horizon > _MAX_MODEL_STEPS:
         raise SolverError(f"horizon × scenarios is above {_MAX_MODEL_STEPS}, too many for SCIP")
-    model = nonlinear_model(problem)
+    run.route, model = "milp", nonlinear_model(problem)
     if run.options.solver == "highs":
         run.options = replace(run.options, solver="ortools")  # HiGHS takes no products
     answer = call_solver(problem, run, model, 1.0, warm=False)

@@ -16,9 +16,9 @@ import numpy as np
 
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.compilation import helper
+from pwaopt.numerics.compilation import helper, kernel
 from pwaopt.numerics.deadline import until_deadline
-from pwaopt.numerics.stoppable import call, stoppable
+from pwaopt.numerics.stoppable import call
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, split_paths
 
@@ -26,6 +26,8 @@ from pwaopt.oracles.planning.boxes.paths import POSSIBLE, combine, find_leads, s
 _GROUP = 64
 _PATHS = 4104
 _ROUNDING = 1e-14
+# The causes of what a bound loses: slopes that do not cancel, and jumps between modes.
+SLOPES, JUMPS = range(2)
 
 
 class BoxReport(NamedTuple):
@@ -43,7 +45,8 @@ class BoxReport(NamedTuple):
 class BoxBounds:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in tables[1:5])
+        rows = tables.guards, tables.dynamics, tables.costs, tables.limits
+        self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in rows)
         # Entries that are the same in every row need no look-up; the others are with_looseness NaN.
         self._shared = tuple(
             np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
@@ -66,7 +69,10 @@ class BoxBounds:
 def _charge(
     forms: Floats, rows: int, width: int, count: int, power: int, slope: Floats, total: Floats
 ) -> None:
-    """Add each cost's tangent at the centre to the paths' totals."""
+    """Add each cost's tangent at the centre to the paths' totals.
+
+    |v|^power is convex, so |v|^power ≥ |v₀|^power + slope·(v − v₀), with v₀ the centre's value.
+    """
     for r in range(rows):
         for p in range(count):
             value = forms[r, 0, p]
@@ -91,7 +97,13 @@ def _pool(
     pooled: Floats,
     losses: Floats,
 ) -> float:
-    """Add the scenarios' mean slopes to `pooled`, and return the sum of what is left of them."""
+    """Add the scenarios' mean slopes to `pooled`, and return a bound on what is left of them.
+
+    With t in [−1, 1]ⁿ, a path costs at least c + g·t. For any ḡ, that is at least
+    ḡ·t + c − |g − ḡ|₁, so a scenario costs at least ḡ·t plus the least c − |g − ḡ|₁ of its paths.
+    Here ḡ is their mean slope, weighted by `share`. A path that holds only where b₀ + b·t ≥ 0
+    may use λb₀ + |g − ḡ − λb|₁ in place of |g − ḡ|₁, for any λ ≥ 0.
+    """
     weight, least = len(mean) - 2, len(mean) - 1
     for j in range(len(mean)):
         for s in range(members):
@@ -133,12 +145,12 @@ def _pool(
         jump = max(mean[0, s] - total[0, p], 0.0)
         for j in range(1, width):
             pooled[j - 1] += mean[j, s]
-            losses[0, j - 1] += abs(total[j, p])
-            losses[1, j - 1] += jump * abs(boundary[j, p])
+            losses[SLOPES, j - 1] += abs(total[j, p])
+            losses[JUMPS, j - 1] += jump * abs(boundary[j, p])
     return bound
 
 
-@stoppable
+@kernel
 def _bound_boxes(
     tables: tuple[Floats, ...],
     shared: tuple[Floats, ...],
@@ -153,8 +165,14 @@ def _bound_boxes(
     losses: Floats,
     stop: Floats,
 ) -> int:
-    """Returns the steps taken over all paths. The tables have their leading axes flattened."""
+    """Bound each box, and return the steps taken over all paths.
+
+    The bound is linear_cost·centre + Σ `_pool` − |pooled slopes|₁, since the last term is the most
+    that the pooled slopes can take off within the box. A path is dropped only if the whole box
+    breaks one of its limits. The tables have their leading axes flattened.
+    """
     guards, dynamics, costs, limits = tables
+    same_guards, same_dynamics, same_costs, same_limits = shared
     (N, m), H, K, n = starts.shape, len(limits), guards.shape[1], len(linear_cost)
     x, after = np.empty((m, n + 1, _PATHS)), np.empty((m, n + 1, _PATHS))
     forms = np.empty((max(K, costs.shape[1], limits.shape[1]), n + 1, _PATHS))
@@ -169,7 +187,11 @@ def _bound_boxes(
         bound, extra_paths[box] = 0.0, -N
         for j in range(n):
             bound += linear_cost[j] * centre[j]
-            pooled[j], losses[box, 0, j], losses[box, 1, j] = linear_cost[j] * half[j], 0.0, 0.0
+            pooled[j], losses[box, SLOPES, j], losses[box, JUMPS, j] = (
+                linear_cost[j] * half[j],
+                0.0,
+                0.0,
+            )
         for first in range(0, N, _GROUP):
             count = members = min(_GROUP, N - first)
             for p in range(count):
@@ -189,7 +211,7 @@ def _bound_boxes(
                             x[i, j, p] = 0.0
                 for p in range(count):
                     rows[p] = (first + owner[p]) * H + h
-                combine(guards, shared[0], rows, count, x, width, centre, half, scratch, forms)
+                combine(guards, same_guards, rows, count, x, width, centre, half, scratch, forms)
                 find_leads(forms, width, count, scratch, lead, rival)
                 wanted = 0
                 for k in range(K):
@@ -198,18 +220,24 @@ def _bound_boxes(
                 if wanted > _PATHS:
                     extra_paths[box] += _PATHS  # the steps left out cost at least nothing
                     break
-                count = split_paths(forms, lead, rival, width, count, rows, owner, share, x, total, boundary)
+                count = split_paths(
+                    forms, lead, rival, width, count, rows, owner, share, x, total, boundary
+                )
                 steps += count
-                combine(dynamics, shared[1], rows, count, x, width, centre, half, scratch, after)
+                combine(
+                    dynamics, same_dynamics, rows, count, x, width, centre, half, scratch, after
+                )
                 x, after = after, x
                 for p in range(count):
                     rows[p] = (first + owner[p]) * H + h
-                combine(costs, shared[2], rows, count, x, width, centre, half, scratch, forms)
+                combine(costs, same_costs, rows, count, x, width, centre, half, scratch, forms)
                 _charge(forms, costs.shape[1], width, count, power, scratch, total)
                 if limits.shape[1]:
                     for p in range(count):
                         rows[p] = h
-                    combine(limits, shared[3], rows, count, x, width, centre, half, scratch, forms)
+                    combine(
+                        limits, same_limits, rows, count, x, width, centre, half, scratch, forms
+                    )
                 for r in range(limits.shape[1]):
                     for j in range(1, width):
                         for p in range(count):
@@ -219,12 +247,22 @@ def _bound_boxes(
             for p in range(count):
                 extra_paths[box] += share[p] > 0
             bound += _pool(
-                total, boundary, share, owner, width, count, members, mean, lowest, pooled, losses[box]
+                total,
+                boundary,
+                share,
+                owner,
+                width,
+                count,
+                members,
+                mean,
+                lowest,
+                pooled,
+                losses[box],
             )
             if bound == math.inf:
                 break
         for j in range(n):
-            losses[box, 0, j] += abs(pooled[j])
+            losses[box, SLOPES, j] += abs(pooled[j])
             bound -= abs(pooled[j]) if bound < math.inf else 0.0
         bounds[box] = bound if bound == bound else -math.inf
     return steps

@@ -1,4 +1,4 @@
-"""Follow every path of modes that a box of plans can reach. See `box_bound` for the layout."""
+"""Follow every path of modes that a box of plans can reach. See `bound.py` for the layout."""
 
 import math
 

@@ -9,7 +9,7 @@ from pwaopt.core.planning.reach import Reach, row_range
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles import work_prices
-from pwaopt.oracles.planning.boxes.bound import BoxBounds
+from pwaopt.oracles.planning.boxes.bound import JUMPS, SLOPES, BoxBounds
 from pwaopt.oracles.planning.heuristics.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
@@ -39,10 +39,8 @@ class BoxSearch:
         self._polisher, self._run, self._goal = polisher, polisher.run, BestPlan(polisher)
         self._tables = tables = _without_idle_limits(tables, boxes)
         self._bounds = BoxBounds(tables)
-        self._root = (
-            (boxes.u_high + boxes.u_low).ravel() / 2,
-            (boxes.u_high - boxes.u_low).ravel() / 2,
-        )
+        self._centre = (boxes.u_high + boxes.u_low).ravel() / 2
+        self._half = (boxes.u_high - boxes.u_low).ravel() / 2
         self._box_work = 1.0
         self._settled = math.inf
 
@@ -50,9 +48,7 @@ class BoxSearch:
         """Search. False if it gave up, its bound still far off after `patience` of work."""
         run = self._run
         deadline = run.work + patience
-        boxes = self._bounded(
-            self._root[0][None], self._root[1][None], np.array([self._tables.floor])
-        )
+        boxes = self._bounded(self._centre[None], self._half[None], np.array([self._tables.floor]))
         while True:
             boxes = self._open(boxes)
             run.prove(float(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective)))
@@ -94,7 +90,9 @@ class BoxSearch:
     def _finish(self, boxes: _Boxes, index: int) -> None:
         """Few paths are left in this box: solve each exactly."""
         run, tables = self._run, self._tables
-        centre, half = (part[index].reshape(tables.low.shape) for part in boxes[:2])
+        centre, half = (
+            part[index].reshape(tables.low.shape) for part in (boxes.centres, boxes.halves)
+        )
         box = {
             "low": np.maximum(centre - half, tables.low),
             "high": np.minimum(centre + half, tables.high),
@@ -119,14 +117,16 @@ class BoxSearch:
         bounds = np.maximum(bounds, floors)
         self._try_centres(centres[bounds < run.cutoff])
 
-        widths = np.divide(halves, self._root[1], out=np.zeros_like(halves), where=halves > 0)
+        widths = np.divide(halves, self._half, out=np.zeros_like(halves), where=halves > 0)
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
         # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
-        stuck = bounds + 0.5 * losses[:, 0].sum(axis=1) < run.cutoff
+        stuck = bounds + 0.5 * losses[:, SLOPES].sum(axis=1) < run.cutoff
         small = (extra_paths <= np.where(stuck, _SOME_PATHS, _FEW_PATHS)) | (
             widths[np.arange(count), cuts] < 1e-7
         )
-        return _Boxes(centres, halves, bounds, np.where(small & fits_dense(tables), -1 - cuts, cuts))
+        return _Boxes(
+            centres, halves, bounds, np.where(small & fits_dense(tables), -1 - cuts, cuts)
+        )
 
     def _try_centres(self, centres: Floats) -> None:
         plans = centres.reshape(-1, *self._tables.low.shape)
@@ -143,7 +143,7 @@ def _best_cuts(losses: Floats, widths: Floats) -> Ints:
     def shares(values: Floats) -> Floats:
         return np.asarray(values / (values.max(axis=1, keepdims=True) + 1e-300))
 
-    slopes, jumps = losses[:, 0], losses[:, 1]
+    slopes, jumps = losses[:, SLOPES], losses[:, JUMPS]
     # A jump may be real, and then no cut removes it: jumps must never outvote the slopes.
     weight = np.minimum(0.85, 2 * jumps.max(axis=1) / (slopes.max(axis=1) + 1e-100))[:, None]
     # Limits do not show in the losses, so no coordinate may stay much wider than the rest.
@@ -158,5 +158,7 @@ def _without_idle_limits(tables: Tables, boxes: Reach) -> Tables:
     rows = np.delete(tables.limits, slice(m, -1), axis=-1)
     most = row_range(rows, boxes.x_low[:, 1:].min(axis=0), boxes.x_high[:, 1:].max(axis=0))[1]
     kept = ((most > -1e3 * tables.tolerance) & rows.any(axis=-1)).any(axis=0)
-    limits, tolerance = (np.ascontiguousarray(t[:, kept]) for t in (tables.limits, tables.tolerance))
+    limits, tolerance = (
+        np.ascontiguousarray(t[:, kept]) for t in (tables.limits, tables.tolerance)
+    )
     return tables._replace(limits=limits, tolerance=tolerance)

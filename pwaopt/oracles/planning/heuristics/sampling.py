@@ -72,7 +72,7 @@ class Sampler:
             if radius < finest or self._run.exhausted():
                 break
             probes, cost, breach = self._scored(
-                plan + radius * np.vstack([0 * axes[:1], axes, -axes])
+                plan + radius * np.vstack([np.zeros_like(axes[:1]), axes, -axes])
             )
             merit = breach if breach[0] > 0 else np.where(breach > 0, cost[0], cost)
             with np.errstate(all="ignore"):
@@ -109,7 +109,7 @@ class Sampler:
                 break
             spread = radius * 18**-cooled * (self.high - self.low)
             steps = spread * self._random.standard_normal((population // 2, *plan.shape))
-            plans = self.ranked(mean + np.vstack([steps, -steps[1:], 0 * steps[:1]]))[0]
+            plans = self.ranked(mean + np.vstack([steps, -steps[1:], np.zeros_like(steps[:1])]))[0]
             mean = np.average(plans[: len(weights)], axis=0, weights=weights)
             found.append(plans[0])
         return np.asarray(self.ranked(np.array(found))[0][0])

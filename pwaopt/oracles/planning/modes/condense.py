@@ -7,7 +7,9 @@ from pwaopt.numerics.compilation import helper, kernel
 from pwaopt.numerics.interior_point import COST, GUARD, LIMIT, STRICT_GUARD
 
 UNDECIDED = -1
-_ROUNDING = 1e-15
+# The entries of a row: the error of its value, its value at t = 0, and from there on its slopes.
+ROUNDING, OFFSET, SLOPES = range(3)
+_EPSILON = 1e-15
 
 
 @helper
@@ -28,7 +30,7 @@ def _form(
         least += min(out[j + 1] * low[j], out[j + 1] * high[j])
         most += max(out[j + 1] * low[j], out[j + 1] * high[j])
         norm += abs(out[j + 1])
-    return least, most, norm, _ROUNDING * (terms + norm)
+    return least, most, norm, _EPSILON * (terms + norm)
 
 
 @kernel
@@ -44,13 +46,17 @@ def condense(
     low: Floats,
     high: Floats,
     modes: Ints,
+    prices: Floats,
     choices: Bools,
     rows: Floats,
     kinds: Ints,
-    prices: Floats,
     priced: Floats,
 ) -> tuple[int, int, int, int]:
     """Fill `rows` with (rounding, offset, slopes) in t, where the plan is origin + unit·t.
+
+    Each coordinate of z = (x, u, 1) is held as an affine function of t, and a step in mode k
+    maps it to x⁺ = dynamics[k] z. A mode is ruled out only if a rival's guard beats it in the
+    whole box by more than rounding, and a constraint is dropped only if the whole box meets it.
 
     Each scenario runs until a step at which the box allows several modes; `modes` gains those
     that it forces. Returns the count of rows (−1 if no plan has these modes), the count of
@@ -123,12 +129,13 @@ def condense(
                     if norm == 0 or most < -1e-4 * norm:
                         continue
                 scale = 1.0 if kind == COST else 1 / norm
-                rows[0, count], kinds[count] = error * scale, kind
+                rows[ROUNDING, count], kinds[count] = error * scale, kind
                 for j in range(n + 1):
-                    rows[j + 1, count] = form[j] * scale if j <= width else 0.0
+                    rows[OFFSET + j, count] = form[j] * scale if j <= width else 0.0
                 count += 1
         if len(prices):
-            priced[0] += _form(prices[end], z, n, low, high, form)[3]
+            _, _, _, error = _form(prices[end], z, n, low, high, form)
+            priced[ROUNDING] += error
             for j in range(n + 1):
-                priced[j + 1] += form[j]
+                priced[OFFSET + j] += form[j]
     return count, used, open_scenario, open_step

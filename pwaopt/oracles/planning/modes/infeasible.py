@@ -8,7 +8,7 @@ from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.reach import reach
 from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats
-from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation, fits_dense
+from pwaopt.oracles.planning.modes.relaxation import ConvexProgram, Optimum, Relaxation, fits_dense
 from pwaopt.oracles.planning.modes.search import search_paths
 from pwaopt.oracles.run import Run
 

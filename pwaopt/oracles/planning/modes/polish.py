@@ -19,7 +19,7 @@ from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
 from pwaopt.oracles.run import Run
 
-# Beyond this many matrix entries, so many boundaries hem a plan in that polishing gains nothing.
+# Beyond this many matrix entries, so many boundaries surround a plan that polishing gains nothing.
 _WORTH_POLISHING = 60_000
 
 
@@ -99,7 +99,7 @@ class Polisher:
 
         # The promised room; less, for tiny inputs; more, for guards that rounding blurs.
         width = self._width
-        for room in (1.5 * ROOM + 0 * width, *(s * width for s in (1e-10, 1e-13, 1e-7))):
+        for room in (np.full_like(width, 1.5 * ROOM), *(s * width for s in (1e-10, 1e-13, 1e-7))):
             plan = inside(relaxation.margins(program, room))
             if plan is not None and is_enough(plan):
                 return True

@@ -11,7 +11,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.interior_point import COST, GUARD, STRICT_GUARD, minimise
 from pwaopt.numerics.stoppable import call
 from pwaopt.oracles import work_prices
-from pwaopt.oracles.planning.modes.condense import UNDECIDED, condense
+from pwaopt.oracles.planning.modes.condense import OFFSET, ROUNDING, SLOPES, UNDECIDED, condense
 
 # Above this many matrix entries, or rows, a dense program is too slow to be of use.
 MAX_ENTRIES, MAX_ROWS = 20_000_000, 1_000_000
@@ -20,9 +20,10 @@ _THINNEST = 1e-13
 
 
 class ConvexProgram(NamedTuple):
-    """Rows in t. `branch_at` is the earliest open (scenario, step), with `choices` for its mode.
+    """Rows in t, the plan scaled to a box of width 2, as `minimise` takes them.
 
-    `priced` is a further linear term: its rounding, its offset, then its slopes.
+    `branch_at` is the earliest open (scenario, step), with `choices` for its mode. `priced` is a
+    further linear term, laid out as a row of `condense`.
     """
 
     slopes: Floats
@@ -71,8 +72,10 @@ class Relaxation:
         self._high = self._low + 2
         self._linear_cost = tables.linear_cost.ravel() * self._unit
         self._constant = float(tables.linear_cost.ravel() @ self._origin)
-        self._resting = np.where(self._linear_cost > 0, self._low, np.where(self._linear_cost < 0, self._high, 0))
-        self._rows = np.empty((len(low) + 2, _row_count(tables)))
+        self._resting = np.where(
+            self._linear_cost > 0, self._low, np.where(self._linear_cost < 0, self._high, 0)
+        )
+        self._rows = np.empty((SLOPES + len(low), _row_count(tables)))
         self._kinds = np.empty(_row_count(tables), dtype=np.int64)
         self._choices = np.empty(tables.shape[2], dtype=bool)
 
@@ -81,22 +84,24 @@ class Relaxation:
 
     def program(self, modes: Ints) -> ConvexProgram | None:
         """None if no plan has these modes."""
-        modes, rows = modes.copy(), self._rows
+        modes, rows, tables = modes.copy(), self._rows, self.tables
+        steps = tables.guards, tables.dynamics, tables.costs, tables.limits, tables.tolerance
         box = self._origin, self._unit, self._low, self._high
         priced = np.zeros(len(rows))
+        out = self._choices, rows, self._kinds, priced
         count, used, scenario, step = condense(
-            *self.tables[:6], *box, modes, self._choices, rows, self._kinds, self._prices, priced
+            tables.starts, *steps, *box, modes, self._prices, *out
         )
         self._spend(work_prices.CONDENSING(rows.size + 15 * len(self._kinds)))
         if count < 0:
             return None
-        kept = rows[: used + 2, :count].copy()
+        kept = rows[: SLOPES + used, :count].copy()
         branch_at = None if scenario < 0 else (scenario, step)
         kinds, choices = self._kinds[:count].copy(), self._choices.nonzero()[0]
         return ConvexProgram(
-            kept[2:],
-            kept[1],
-            kept[0],
+            kept[SLOPES:],
+            kept[OFFSET],
+            kept[ROUNDING],
             kinds,
             modes,
             branch_at,
@@ -105,16 +110,25 @@ class Relaxation:
         )
 
     def solve(
-        self, program: ConvexProgram, precision: float, cutoff: float = math.inf, *, finish: bool = False
+        self,
+        program: ConvexProgram,
+        precision: float,
+        cutoff: float = math.inf,
+        *,
+        finish: bool = False,
     ) -> Optimum:
-        """Minimise the decided steps' costs, and the whole linear term."""
+        """Minimise the decided steps' costs, and the whole linear term.
+
+        Open steps cost at least zero and can only add constraints, so this bounds every plan
+        that follows the decided modes.
+        """
         used, t = len(program.slopes), self._resting.copy()
         constant = self._constant + float(self._linear_cost[used:] @ t[used:])
         y, box = np.empty(len(program.kinds)), (self._low[:used], self._high[:used])
         objective = self.tables.power, self._linear_cost[:used]
         if (priced := program.priced) is not None:
-            constant += priced[1] - priced[0]
-            objective = self.tables.power, self._linear_cost[:used] + priced[2 : used + 2]
+            constant += priced[OFFSET] - priced[ROUNDING]
+            objective = self.tables.power, self._linear_cost[:used] + priced[SLOPES:][:used]
         bound, breach = self._minimise(
             program, *objective, *box, cutoff - constant, precision, finish, t[:used], y
         )
@@ -155,7 +169,11 @@ class Relaxation:
         )
         used = len(slopes)
         box = np.append(self._low[:used], -1.0), np.append(self._high[:used], 1.0)
-        linear_cost, t, y = np.append(np.zeros(used), -1.0), np.empty(used + 1), np.empty(len(offsets))
+        linear_cost, t, y = (
+            np.append(np.zeros(used), -1.0),
+            np.empty(used + 1),
+            np.empty(len(offsets)),
+        )
         thinnest = _THINNEST + program.rounding[rows].max()
         bound, _ = self._minimise(deep, 1, linear_cost, *box, -thinnest, 1e-15, True, t, y)
         return -thinnest <= bound < math.inf
@@ -168,6 +186,7 @@ class Relaxation:
         each = work_prices.INTERIOR_POINT_ITERATION() + (rows + n) * work_prices.INTERIOR_POINT_ROW(
             n * n
         )
-        bound, breach, iterations = call(minimise, *program[:4], *arguments, work=20 * each)
+        given = program.slopes, program.offsets, program.rounding, program.kinds
+        bound, breach, iterations = call(minimise, *given, *arguments, work=20 * each)
         self._spend(work_prices.INTERIOR_POINT_SETUP() + (iterations + 1) * each)
         return bound, breach

@@ -13,7 +13,7 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation
+from pwaopt.oracles.planning.modes.relaxation import ConvexProgram, Optimum, Relaxation
 from pwaopt.oracles.run import Run
 
 
@@ -69,6 +69,12 @@ class BestBound:
         return True
 
 
+class _ModeNode(NamedTuple):
+    bound: float
+    order: int
+    program: ConvexProgram
+
+
 def search_paths(
     relaxation: Relaxation,
     goal: Goal,
@@ -81,24 +87,28 @@ def search_paths(
 
     `tails[h]` is at most the cost of the steps from h on, less what the relaxation's prices charge.
     """
-    heap: list[tuple[float, int, ConvexProgram]] = []
+    heap: list[_ModeNode] = []
     order, deadline = count(), run.work + budget
     settled = math.inf
     # Once one sequence has turned out to live on boundaries only, more are likely.
     checks_interior = False
 
-    def visit(modes: Ints, floor: float) -> tuple[float, int, ConvexProgram] | None:
+    def visit(modes: Ints, floor: float) -> _ModeNode | None:
         nonlocal settled, checks_interior
         run.nodes += 1
         if (program := relaxation.program(modes)) is None:
             return None
-        rest = 0.0 if tails is None or program.branch_at is None else float(tails[program.branch_at[1]])
+        rest = (
+            0.0
+            if tails is None or program.branch_at is None
+            else float(tails[program.branch_at[1]])
+        )
         optimum = relaxation.solve(program, goal.precision, goal.cutoff - rest)
         bound = max(optimum.bound + rest, floor)
         if bound < goal.cutoff:
             if program.branch_at is not None:
                 is_empty = checks_interior and relaxation.has_no_interior(program)
-                return None if is_empty else (bound, next(order), program)
+                return None if is_empty else _ModeNode(bound, next(order), program)
             if not goal.accept(program, optimum):
                 checks_interior = True
                 return None
@@ -112,19 +122,19 @@ def search_paths(
         if node is None:
             node = heapq.heappop(heap)
             if on_bound is not None:
-                on_bound(min(settled, node[0]))
+                on_bound(min(settled, node.bound))
         bound, _, program = node
         if bound >= goal.cutoff:
             settled, node = min(settled, bound), None
             continue
         if run.work > deadline or run.exhausted():
-            return min(settled, bound, heap[0][0] if heap else math.inf), False
+            return min(settled, bound, heap[0].bound if heap else math.inf), False
         children = []
         for mode in program.choices:
             program.modes[program.branch_at] = mode
             if (child := visit(program.modes, bound)) is not None:
                 # A waiting node needs its modes, not its rows.
-                children.append((*child[:2], child[2]._replace(**_NO_ROWS)))
+                children.append(child._replace(program=child.program._replace(**_NO_ROWS)))
         # Follow the best child down at once: leaves are where better plans come from.
         children.sort()
         node = children[0] if children else None

@@ -10,7 +10,7 @@ from pwaopt.core.planning.tables import Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import OutOfTime, until_deadline
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.relaxation import Optimum, ConvexProgram, Relaxation
+from pwaopt.oracles.planning.modes.relaxation import ConvexProgram, Optimum, Relaxation
 from pwaopt.oracles.planning.modes.search import BestBound, Tails, search_paths
 from pwaopt.oracles.run import Run
 
@@ -122,7 +122,7 @@ def state_prices(tables: Tables, modes: Ints, run: Run[Floats], precision: float
         limits=nudged(tables.limits, False),
         low=np.hstack([tables.low, -reach]),
         high=np.hstack([tables.high, reach]),
-        linear_cost=np.hstack([tables.linear_cost, 0 * reach]),
+        linear_cost=np.hstack([tables.linear_cost, np.zeros_like(reach)]),
     )
     prices, relaxation = np.zeros((H + 1, m)), Relaxation(wide, run.spend)
     if (program := relaxation.program(modes)) is not None:
@@ -137,10 +137,11 @@ def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
     extra, rest = math.ceil(m / d), tables.steps(slice(first, None))
     guards, dynamics, costs = (
         np.concatenate([np.zeros((1, extra, *table.shape[2:])), table], axis=1)
-        for table in rest[1:4]
+        for table in (rest.guards, rest.dynamics, rest.costs)
     )
     limits, tolerance, low, high = (
-        np.concatenate([np.zeros((extra, *table.shape[1:])), table]) for table in rest[4:8]
+        np.concatenate([np.zeros((extra, *table.shape[1:])), table])
+        for table in (rest.limits, rest.tolerance, rest.low, rest.high)
     )
     dynamics[0, :extra, :, :, :m] = np.eye(m)
     for i in range(m):
