@@ -154,8 +154,8 @@ class PlanningModel:
 
     def _limit(self, s: int, h: int, after: list[Any]) -> None:
         """l·z⁺ ≤ 0, for the limits that the reachable box comes up against."""
-        rows, spare = self.tables.limits[h], self.tables.spare[h]
-        near = row_range(rows, *self._box(s, h + 1, h))[1] > -spare
+        rows, tolerance = self.tables.limits[h], self.tables.tolerance[h]
+        near = row_range(rows, *self._box(s, h + 1, h))[1] > -tolerance
         for row in _unit_rows(rows[near]):
             require(self.model.state_limits, dot(row, after) <= 0)
 
@@ -170,11 +170,11 @@ class PlanningModel:
                 self.model.costs.add(cost >= -value)
 
     def _objective(self) -> None:
-        """Σ cost^power + ⟨tilt, u⟩"""
+        """Σ cost^power + ⟨linear_cost, u⟩"""
         model, squared = self.model, self.tables.power == 2
         loss = sum(cost * cost if squared else cost for cost in until_deadline(model.cost.values()))
-        tilt = dot(self.tables.tilt.ravel(), list(model.u.values()))
-        model.objective = pyo.Objective(expr=loss + tilt)
+        linear_cost = dot(self.tables.linear_cost.ravel(), list(model.u.values()))
+        model.objective = pyo.Objective(expr=loss + linear_cost)
 
     def _region(self, s: int, h: int, k: int) -> Floats:
         """The rows g[l] − g[k] that the reachable box comes up against."""

@@ -47,8 +47,8 @@ class _Builder:
                 u = self._inputs(s, h, x)
                 x = self._step(s, h, x, u)
                 costs.append(self._cost(s, h, x, u))
-        tilt = dot(problem.tilt.ravel(), list(model.solution.values()))
-        model.objective = pyo.Objective(expr=sum(costs) + tilt)
+        linear_cost = dot(problem.linear_cost.ravel(), list(model.solution.values()))
+        model.objective = pyo.Objective(expr=sum(costs) + linear_cost)
 
     def _inputs(self, s: int, h: int, x: list[Any]) -> list[Any]:
         """u = plan[h] + noise, or clip(L (x, 1)) + noise."""
@@ -94,9 +94,11 @@ class _Builder:
             self._state(h, i, options, chosen)
             for i, options in enumerate(zip(*results, strict=True))
         ]
-        for row, spare in zip(self.problem.limits[h], self.problem.limit_tolerance[h], strict=True):
+        for row, tolerance in zip(
+            self.problem.limits[h], self.problem.limit_tolerance[h], strict=True
+        ):
             excess = dot(row, [*after, 1])
-            if not _is_number(excess) or excess > spare:
+            if not _is_number(excess) or excess > tolerance:
                 require(model.state_limits, self._named(excess, force=True) <= 0)
         return after
 

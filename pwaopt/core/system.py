@@ -12,7 +12,27 @@ from pwaopt.numerics.arrays import Floats, Ints
 
 @dataclass(eq=False, init=False)
 class PWASystem:
-    """x⁺ = A[k] x + B[k] u + c[k], where k is the first argmax of guards @ (x, u, 1)."""
+    """x⁺ = A[k] x + B[k] u + c[k], where k is the first argmax of guards @ (x, u, 1).
+
+    Parameters
+    ----------
+    A : array of shape (modes, states, states)
+        Each mode's matrix on the state.
+    B : array of shape (modes, states, inputs)
+        Each mode's matrix on the input.
+    c : array of shape (modes, states)
+        Each mode's constant.
+    guards : array of shape (modes, states + inputs + 1)
+        Each mode's score. The highest wins, and a tie goes to the lowest mode.
+
+    Examples
+    --------
+    A state that halves above zero, and stays put below it:
+
+    >>> system = PWASystem([[[0.5]], [[1]]], [[[1]], [[1]]], [[0], [0]], [[1, 0, 0], [0, 0, 0]])
+    >>> system.step(np.array([[4.0], [-4.0]]), np.zeros((2, 1))).tolist()
+    [[2.0], [-4.0]]
+    """
 
     A: Floats
     B: Floats
@@ -47,11 +67,27 @@ class PWASystem:
         return int(self.B.shape[2])
 
     def modes(self, x: Floats, u: Floats) -> Ints:
-        """The mode of each state and input, over any leading axes that they share."""
+        """The mode of each state and input.
+
+        Parameters
+        ----------
+        x : array of shape (..., states)
+            The states.
+        u : array of shape (..., inputs)
+            The inputs, with the same leading axes.
+        """
         joined = with_ones(np.concatenate([x, u], axis=-1))
         return np.asarray((joined @ self.guards.T).argmax(axis=-1))
 
     def step(self, x: Floats, u: Floats) -> Floats:
-        """The next state, without noise."""
+        """The next state, without noise.
+
+        Parameters
+        ----------
+        x : array of shape (..., states)
+            The states.
+        u : array of shape (..., inputs)
+            The inputs, with the same leading axes.
+        """
         k = self.modes(x, u)
         return np.asarray((self.A[k] @ x[..., None] + self.B[k] @ u[..., None])[..., 0] + self.c[k])

@@ -9,7 +9,8 @@ from pwaopt.core.arrays import as_floats, as_table, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.compilation import inner, kernel
+from pwaopt.numerics.compilation import kernel
+from pwaopt.numerics.switching import choose_mode, dot
 from pwaopt.online.dynamics import as_function
 from pwaopt.online.stability import mode_gains
 
@@ -42,10 +43,38 @@ def simulate(
     gains: Any = None,
     seed: int | np.random.Generator = 0,
 ) -> Paths:
-    """Roll the system forward under `inputs`, an (H, d) array or a number of steps without any.
+    """Roll a system forward, open loop or under feedback, with or without noise.
 
-    Each sample gets fresh state noise. `gains` holds a matrix for each of the system's modes, or
-    is a `Feedback` that switches by another system's.
+    Parameters
+    ----------
+    system : PWASystem
+        The system to run.
+    x0 : array of shape (states,)
+        The start.
+    inputs : array of shape (steps, inputs), or int
+        The open-loop inputs, or a number of steps with zero input.
+    noise : callable, optional
+        ``noise(generator, shape)`` draws the noise that is added to the state after each step.
+    samples : int, default 1
+        The number of trajectories. Each gets fresh noise.
+    gains : array of shape (modes, inputs, states), or Feedback, optional
+        Adds ``gains[k] @ x`` to the input, where k is the mode under the open-loop input. A
+        `Feedback` takes k from another system.
+    seed : int or numpy.random.Generator, default 0
+        The source of the noise.
+
+    Returns
+    -------
+    Paths
+        Each sample's `states` (the start included), `inputs` (feedback included) and `modes`.
+
+    Examples
+    --------
+    >>> from pwaopt import PWASystem
+    >>> system = PWASystem([[[0.5]], [[1]]], [[[1]], [[1]]], [[0], [0]], [[1, 0, 0], [0, 0, 0]])
+    >>> paths = simulate(system, [4], [[0], [-2], [0]])
+    >>> paths.states.ravel().tolist(), paths.modes.tolist()
+    ([4.0, 2.0, -1.0, -1.0], [[0, 0, 1]])
     """
     start, offsets = np.atleast_1d(as_floats(x0, "x0")), _open_loop(system, inputs)
     if start.shape != (system.n_states,):
@@ -80,32 +109,19 @@ def _roll(
 ) -> None:
     """Add each step to the noise that `states` holds, and the feedback to `inputs`."""
     m, d = states.shape[2], inputs.shape[2]
-    z = np.ones(m + d + 1)
+    z, scores = np.ones(m + d + 1), np.empty(max(len(guards), len(switches)))
     for s in range(len(states)):
         for h in range(inputs.shape[1]):
             for i in range(m + d):
                 z[i] = states[s, h, i] if i < m else inputs[s, h, i - m]
-            k = _first_largest(switches, z) if len(gains) else 0
+            k = choose_mode(switches, z, scores) if len(gains) else 0
             for j in range(d if len(gains) else 0):
                 for i in range(m):
                     inputs[s, h, j] += gains[k, j, i] * z[i]
                 z[m + j] = inputs[s, h, j]
-            k = modes[s, h] = _first_largest(guards, z)
+            k = modes[s, h] = choose_mode(guards, z, scores)
             for i in range(m):
-                for j in range(len(z)):
-                    states[s, h + 1, i] += pieces[k, i, j] * z[j]
-
-
-@inner
-def _first_largest(guards: Floats, z: Floats) -> int:
-    best, mode = -np.inf, 0
-    for k in range(len(guards)):
-        score = 0.0
-        for j in range(len(z)):
-            score += guards[k, j] * z[j]
-        if score > best:
-            best, mode = score, k
-    return mode
+                states[s, h + 1, i] += dot(pieces[k, i], z)
 
 
 def _open_loop(system: PWASystem, inputs: Any) -> Floats:

@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from pwaopt import PlanProblem, solve
-from pwaopt.core.planning.problem import BY_SCENARIO
+from pwaopt.core.planning.data import BY_SCENARIO
 from pwaopt.core.planning.systems import PolynomialSystem, VaryingSystem
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.routes import run_method

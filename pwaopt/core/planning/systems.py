@@ -26,6 +26,27 @@ class VaryingSystem:
     """A `PWASystem` for each scenario and step. Its arrays have those two axes in front.
 
     Either axis may have length 1, for all scenarios or all steps.
+
+    Parameters
+    ----------
+    A : array of shape (scenarios, steps, modes, states, states)
+        The matrices on the state.
+    B : array of shape (scenarios, steps, modes, states, inputs)
+        The matrices on the input.
+    c : array of shape (scenarios, steps, modes, states)
+        The constants.
+    guards : array of shape (scenarios, steps, modes, states + inputs + 1)
+        The scores of the modes.
+
+    Examples
+    --------
+    One mode, whose state doubles at the first step and triples at the second:
+
+    >>> from pwaopt import PlanProblem
+    >>> A, B = np.reshape([2, 3], (1, 2, 1, 1, 1)), np.ones((1, 1, 1, 1, 1))
+    >>> system = VaryingSystem(A, B, np.zeros((1, 1, 1, 1)), np.zeros((1, 1, 1, 3)))
+    >>> PlanProblem(system, [1], 2).replay([0, 0]).states.ravel().tolist()
+    [1.0, 2.0, 6.0]
     """
 
     A: Floats
@@ -47,7 +68,13 @@ class VaryingSystem:
 
     @classmethod
     def of(cls, systems: Any) -> "VaryingSystem":
-        """From one system, a list by step, or a list by scenario of lists by step."""
+        """Stack systems. They may differ in their numbers of modes.
+
+        Parameters
+        ----------
+        systems : PWASystem or list
+            One system, a list by step, or a list by scenario of lists by step.
+        """
         if isinstance(systems, cls):
             return systems
         grid = np.array(systems, dtype=object, ndmin=2)
@@ -95,7 +122,27 @@ class VaryingSystem:
 class NonlinearSystem:
     """x⁺ = pieces[k](x, u), where k is the first argmax of guards(x, u).
 
-    A piece returns one entry for each state, and `guards` one score for each piece.
+    The functions index x and u by coordinate, and are called with arrays and with Pyomo
+    expressions. Optimality can be proven if they use only sums, products, whole powers and `abs`.
+
+    Parameters
+    ----------
+    pieces : list of callables
+        Each returns a list with one entry for each state.
+    guards : callable
+        Returns a list with one score for each piece.
+    n_states : int
+        The length of x.
+    n_inputs : int
+        The length of u.
+
+    Examples
+    --------
+    >>> from pwaopt import PlanProblem
+    >>> pieces = [lambda x, u: [x[0] ** 2 + u[0]], lambda x, u: [x[0] / 2]]
+    >>> system = NonlinearSystem(pieces, lambda x, u: [0, x[0] - 3], n_states=1, n_inputs=1)
+    >>> PlanProblem(system, [2], 2).replay([1, 0]).states.ravel().tolist()
+    [2.0, 5.0, 2.5]
     """
 
     pieces: Sequence[Formula]
@@ -140,6 +187,25 @@ class PolynomialSystem(NonlinearSystem):
     """Affine pieces, and guards with one weight for each monomial of (x, u) and one for 1.
 
     Monomials come lowest degree first: x₀, u₀, x₀², x₀u₀, u₀² for one state and one input.
+
+    Parameters
+    ----------
+    A, B, c : arrays
+        The pieces, as in `PWASystem`.
+    guards : array of shape (modes, monomials + 1)
+        The weights of each mode's score, with the constant last.
+    degree : int
+        The highest degree of a monomial, at most 8.
+
+    Examples
+    --------
+    A state that halves where x² > 1:
+
+    >>> from pwaopt import PlanProblem
+    >>> guards = [[0, 0, 0, 0, 0, 0], [0, 0, 1, 0, 0, -1]]
+    >>> system = PolynomialSystem([[[1]], [[0.5]]], [[[1]], [[1]]], [[0], [0]], guards, degree=2)
+    >>> PlanProblem(system, [-2], 2).replay([0, 0]).states.ravel().tolist()
+    [-2.0, -1.0, -1.0]
     """
 
     def __init__(self, A: Any, B: Any, c: Any, guards: Any, degree: int) -> None:

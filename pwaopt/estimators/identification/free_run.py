@@ -6,6 +6,10 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import kernel
+from pwaopt.numerics.switching import choose_mode, dot
+
+# A mode whose score is this many times the blur behind has no weight to speak of.
+_NEGLIGIBLE = 30
 
 
 @kernel
@@ -22,7 +26,9 @@ def free_run(
 ) -> Floats:
     """Each row's output, with simulated lags wherever its trajectory is `ages` steps old.
 
-    With a `blur`, modes are mixed by a softmax. Outputs stay between the two rows of `limits`.
+    The output is pieces[k]·z + shocks[t], with z = (row − centre, 1) and k the first argmax of
+    guards·z. With a `blur`, it mixes the pieces in proportion to exp(guards[k]·z / blur). Outputs
+    stay between the two rows of `limits`.
     """
     modes, m, width = pieces.shape
     path, row, scores = np.zeros((len(X), m)), np.ones(width), np.zeros(modes)
@@ -32,23 +38,14 @@ def free_run(
         for place in range(len(lags)):
             for o in range(m if lags[place] <= ages[t] else 0):
                 row[place * m + o] = path[t - lags[place], o] - centre[place * m + o]
-        top, total = 0, 0.0
+        top, total = choose_mode(guards, row, scores), 0.0
         for k in range(modes):
-            score = 0.0
-            for a in range(width):
-                score += guards[k, a] * row[a]
-            scores[k] = score
-            top = k if score > scores[top] else top
-        for k in range(modes):
-            if k != top and not scores[top] - scores[k] < 30 * blur:
+            if k != top and not scores[top] - scores[k] < _NEGLIGIBLE * blur:
                 continue
             share = 1.0 if k == top else math.exp((scores[k] - scores[top]) / blur)
             total += share
             for o in range(m):
-                value = 0.0
-                for a in range(width):
-                    value += pieces[k, o, a] * row[a]
-                path[t, o] += share * value
+                path[t, o] += share * dot(pieces[k, o], row)
         for o in range(m):
             value = path[t, o] / total + shocks[t, o]
             value = limits[0, o] if value < limits[0, o] else value

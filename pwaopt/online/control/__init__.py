@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,13 +31,36 @@ def ahead(reference: Floats, step: int, horizon: int) -> Floats:
 
 
 class Controller:
-    """Each solve starts from the last plan, shifted by one step.
+    """Model predictive control: plan from the measured state, and apply the plan's first input.
 
-    The problem's scenarios keep their noises, and all start from the measured state. References
-    that vary by step move on with each step. `posed` is the problem that was solved last.
+    Each solve starts from the last plan, shifted by one step. When no plan is found that keeps
+    the limits, the one that breaks them least is played, and `act` warns.
 
-    When no plan is found that keeps the limits, the one that breaks them least is played. `act`
-    then warns, and `breach` holds the sum of that plan's excesses; otherwise it is 0.
+    Parameters
+    ----------
+    problem : PlanProblem
+        What to solve at each step. Its scenarios keep their noises, and all start from the
+        measured state. References that vary by step move on with each step.
+    oracle : Oracle, optional
+        Solves each step's problem. By default it is ``Oracle()``.
+    changes : callable, optional
+        ``changes(step)`` returns the arguments of `PlanProblem` that differ at that step.
+
+    Attributes
+    ----------
+    results : list of Result
+        The result of each step so far.
+    posed : PlanProblem
+        The problem that was solved last.
+    breach : float
+        The sum of the last plan's excesses over the limits; 0 if it keeps them.
+
+    Examples
+    --------
+    >>> from pwaopt import PWASystem
+    >>> system = PWASystem([[[0.5]], [[1]]], [[[1]], [[1]]], [[0], [0]], [[1, 0, 0], [0, 0, 0]])
+    >>> Controller(PlanProblem(system, [0], horizon=3)).act([0.5]).round(3).tolist()
+    [-0.25]
     """
 
     def __init__(
@@ -50,6 +73,16 @@ class Controller:
 
     def act(self, state: Any) -> Floats:
         """The input to apply now.
+
+        Parameters
+        ----------
+        state : array of shape (states,)
+            The measured state.
+
+        Returns
+        -------
+        array of shape (inputs,)
+            The first input of the best plan from that state.
 
         Raises
         ------
@@ -136,6 +169,14 @@ class ClosedLoop:
         }
 
 
+class _AppliedStep(NamedTuple):
+    input: Floats
+    mode: int
+    cost: float
+    seconds: float
+    is_outside: bool
+
+
 def closed_loop(
     problem: PlanProblem,
     steps: int,
@@ -147,11 +188,44 @@ def closed_loop(
     seed: int = 0,
     progress: Callable[[int], None] | None = None,
 ) -> ClosedLoop:
-    """Control `plant`, by default the problem's own system, from the mean of the problem's starts.
+    """Run a `Controller` on a simulated plant, from the mean of the problem's starts.
 
-    Each step costs what the first step of a plan does. Ctrl-C, a plant that diverges or a later
-    step that fails returns the run so far, with the reason in `stop`. The first step without a
-    plan that keeps the limits raises a warning; `statuses` has them all.
+    Ctrl-C, a plant that diverges or a later step that fails returns the run so far, with the
+    reason in `stop`. The first step without a plan that keeps the limits raises a warning;
+    `statuses` has them all.
+
+    Parameters
+    ----------
+    problem : PlanProblem
+        What the controller solves at each step.
+    steps : int
+        The length of the run.
+    plant : PWASystem or NonlinearSystem, optional
+        The system to control. By default it is the problem's own.
+    noise : ScenarioNoise, optional
+        Deviations of normal noise on the plant's start, state and input.
+    oracle : Oracle, optional
+        Solves each step's problem. By default it is ``Oracle()``.
+    changes : callable, optional
+        ``changes(step)`` returns the arguments of `PlanProblem` that differ at that step.
+    seed : int, default 0
+        The seed of the noise.
+    progress : callable, optional
+        Called after each step with the number of steps done.
+
+    Returns
+    -------
+    ClosedLoop
+        The `states`, `inputs`, `modes`, `costs`, `statuses` and `seconds` of the steps. Each step
+        costs what the first step of a plan does.
+
+    Examples
+    --------
+    >>> from pwaopt import PWASystem
+    >>> system = PWASystem([[[0.5]], [[1]]], [[[1]], [[1]]], [[0], [0]], [[1, 0, 0], [0, 0, 0]])
+    >>> loop = closed_loop(PlanProblem(system, [8], horizon=3), steps=2)
+    >>> loop.states.ravel().round(3).tolist()
+    [8.0, 3.0, 0.5]
     """
     check_count(steps, "steps", most=MAX_STEPS)
     if not problem.n_scenarios:
@@ -160,7 +234,7 @@ def closed_loop(
     at_start, on_state, on_input = (noise or ScenarioNoise()).deviations(problem)
     random, controller = np.random.default_rng(seed), Controller(problem, oracle, changes)
     states = [random.normal(problem.starts.mean(axis=0), at_start)]
-    records: list[tuple[Floats, int, float, float, bool]] = []
+    records: list[_AppliedStep] = []
     stop, warning = "", ""
     try:
         for step in range(steps):
@@ -177,7 +251,7 @@ def closed_loop(
             if not np.isfinite([cost, *x]).all():
                 stop = f"the plant diverged at step {step}"
                 break
-            record = (u, int(mode[0]), cost, seconds, _outside(now, x))
+            record = _AppliedStep(u, int(mode[0]), cost, seconds, _outside(now, x))
             states.append(x)
             records.append(record)
             if progress is not None:
@@ -190,18 +264,16 @@ def closed_loop(
         stop = f"step {len(records)} failed: {error}"
     if warning:
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
-    inputs, modes, costs, times, outside = (np.array([r[i] for r in records]) for i in range(5))
     statuses: list[str] = [result.status for result in controller.results[: len(records)]]
-    inputs = inputs.reshape(len(records), problem.n_inputs)
     return ClosedLoop(
-        np.array(states[: len(records) + 1]),
-        inputs,
-        modes.astype(int),
-        costs,
-        statuses,
-        times,
-        int(outside.sum()),
-        stop,
+        states=np.array(states[: len(records) + 1]),
+        inputs=np.reshape([r.input for r in records], (len(records), problem.n_inputs)),
+        modes=np.array([r.mode for r in records], dtype=int),
+        costs=np.array([r.cost for r in records]),
+        statuses=statuses,
+        seconds=np.array([r.seconds for r in records]),
+        breaches=sum(r.is_outside for r in records),
+        stop=stop,
     )
 
 

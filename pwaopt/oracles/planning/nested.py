@@ -67,7 +67,8 @@ def with_looseness(tables: Tables, size: Floats) -> Tables:
 def _without_costly_inputs(tables: Tables, ceiling: float) -> Tables:
     """Where 1-norm costs outweigh the perturbation, an input cannot go far at a profit.
 
-    Σ |a u + b| + linear_cost·u ≥ (Σ|a| − |linear_cost|) |u| − Σ|b|, over the rows that hold one input alone.
+    With ω the linear cost, Σ |a u + b| + ω u ≥ (Σ|a| − |ω|) |u| − Σ|b|, over the rows that hold
+    one input alone.
     """
     if tables.power != 1 or not tables.linear_cost.any() or ceiling == math.inf:
         return tables

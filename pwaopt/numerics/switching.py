@@ -1,0 +1,73 @@
+"""One step of a switched affine map: x⁺ = pieces[k]·z, where k is the first argmax of guards·z.
+
+Every compiled roll-out is built on these functions. `dot` and `choose_mode` follow one trajectory,
+and its z ends in a 1. The others step many points at once: those lie along the last axis, so that
+the loops vectorise, and their 1 is left out. On a single point they take half as long again.
+"""
+
+import math
+
+from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.compilation import inner
+
+
+@inner
+def dot(row: Floats, z: Floats) -> float:
+    total = 0.0
+    for i in range(len(z)):
+        total += row[i] * z[i]
+    return total
+
+
+@inner
+def choose_mode(guards: Floats, z: Floats, scores: Floats) -> int:
+    """The first argmax of guards·z, which is left in `scores`."""
+    best, mode = -math.inf, 0
+    for k in range(len(guards)):
+        score = scores[k] = dot(guards[k], z)
+        if score > best:
+            best, mode = score, k
+    return mode
+
+
+@inner
+def dots(row: Floats, z: Floats, out: Floats) -> None:
+    """out[p] = row·(z[:, p], 1)"""
+    offset = row[len(z)]
+    for p in range(len(out)):
+        out[p] = offset
+    for i in range(len(z)):
+        slope = row[i]
+        if slope != 0:
+            for p in range(len(out)):
+                out[p] += slope * z[i, p]
+
+
+@inner
+def step_all(
+    guards: Floats,
+    pieces: Floats,
+    z: Floats,
+    value: Floats,
+    best: Floats,
+    modes: Ints,
+    after: Floats,
+) -> None:
+    """Put each point's next state in `after`. The guards are measured from that of mode 0."""
+    for p in range(len(modes)):
+        best[p], modes[p] = 0.0, 0
+    for k in range(1, len(guards)):
+        dots(guards[k], z, value)
+        for p in range(len(modes)):
+            score, leading, leader = value[p], best[p], modes[p]
+            modes[p] = k if score > leading else leader
+            best[p] = score if score > leading else leading
+    for k in range(len(pieces)):
+        chosen = 0
+        for p in range(len(modes)):
+            chosen += modes[p] == k
+        for r in range(len(after) if chosen else 0):
+            dots(pieces[k, r], z, value)
+            for p in range(len(modes)):
+                new, old = value[p], after[r, p]
+                after[r, p] = new if modes[p] == k else old

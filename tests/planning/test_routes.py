@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import pytest
+
+from pwaopt import solve
+from pwaopt.environments.planning import benchmark_problem, noisy_problem
+from pwaopt.oracles.planning import routes
+from pwaopt.oracles.route import Route
+
+ONE, MANY = benchmark_problem("rotation", horizon=3), noisy_problem("rotation", 20, horizon=3)
+
+
+@pytest.mark.parametrize(
+    ("problem", "method", "route", "solver"),
+    [
+        (ONE, "auto", "modes", None),
+        (ONE, "local", "local", None),
+        (ONE, "milp", "milp", "highs"),
+        (MANY, "auto", "boxes", None),
+        (
+            replace(MANY, x0=[-1, 1], state_noise=MANY.state_noise / 1e3, input_noise=None),
+            "auto",
+            "decomposition",
+            None,
+        ),
+        (replace(MANY, x_bounds=(50, None)), "auto", "reachability", None),
+        (MANY.scenarios(slice(0)), "auto", "perturbation_only", None),
+        (replace(ONE, feedback=(-1, 1)), "local", "local", None),
+    ],
+)
+def test_a_result_names_what_ran(problem, method, route, solver):
+    result = solve(problem, method, gap=0.01)
+    assert (result.route, result.solver) == (route, solver)
+
+
+def test_a_new_route_is_one_row(monkeypatch):
+    idle = Route("idle", lambda task: True, lambda task: task.polisher.offer(task.problem.idle))
+    monkeypatch.setattr(routes, "ROUTES", (idle, *routes.ROUTES))
+    result = solve(MANY)
+    assert (result.route, result.status) == ("idle", "feasible")
