@@ -62,12 +62,14 @@ def step_all(
             score, leading, leader = value[p], best[p], modes[p]
             modes[p] = k if score > leading else leader
             best[p] = score if score > leading else leading
+    is_first = True  # the first mode that occurs has no states of others to keep
     for k in range(len(pieces)):
         chosen = 0
         for p in range(len(modes)):
             chosen += modes[p] == k
         for r in range(len(after) if chosen else 0):
-            dots(pieces[k, r], z, value)
-            for p in range(len(modes)):
+            dots(pieces[k, r], z, after[r] if is_first else value)
+            for p in range(0 if is_first else len(modes)):
                 new, old = value[p], after[r, p]
                 after[r, p] = new if modes[p] == k else old
+        is_first = is_first and not chosen

@@ -7,7 +7,7 @@ from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.oracles.planning import routes
 from pwaopt.oracles.route import Route
 
-ONE, MANY = benchmark_problem("rotation", horizon=3), noisy_problem("rotation", 20, horizon=3)
+ONE, MANY = benchmark_problem("rotation", horizon=3), noisy_problem("rotation", 30, horizon=4)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ ONE, MANY = benchmark_problem("rotation", horizon=3), noisy_problem("rotation", 
     ],
 )
 def test_a_result_names_what_ran(problem, method, route, solver):
-    result = solve(problem, method, gap=0.01)
+    result = solve(problem, method, gap=0.002)
     assert (result.route, result.solver) == (route, solver)
 
 
