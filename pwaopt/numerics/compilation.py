@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, types
+from numba.core import event
 from numba.core.dispatcher import Dispatcher
+from numba.core.types.misc import unliteral
 
 from pwaopt.numerics.clock import CLOCK
 from pwaopt.numerics.kernel_cache import enable_cache
@@ -38,8 +39,8 @@ def _compiled(function: Function, **options: Any) -> Any:
         resolve = compiled.get_call_template
 
         def resolve_plain(args: Any, kws: dict[str, Any]) -> Any:
-            keywords = {name: types.unliteral(value) for name, value in kws.items()}
-            return resolve(tuple(map(types.unliteral, args)), keywords)
+            keywords = {name: unliteral(value) for name, value in kws.items()}
+            return resolve(tuple(map(unliteral, args)), keywords)
 
         vars(compiled)["get_call_template"] = resolve_plain
     return compiled
@@ -71,7 +72,8 @@ def strict(function: Function) -> Function:
 
 
 def strict_helper(function: Function) -> Function:
-    return cast(Function, _compiled(function, no_cpython_wrapper=True, **_STRICT))
+    """As `inner`, with arithmetic as written: it may not allocate."""
+    return cast(Function, _compiled(function, no_cpython_wrapper=True, _nrt=False, **_STRICT))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -110,7 +110,7 @@ class Stated(Instance):
         return PlanProblem(system, **{name: getattr(self, name) for name in _arguments()})
 
 
-class File(Stated):
+class PlanningFile(Stated):
     holds: ClassVar[str] = "PlanProblem"
 
     sample: Sample | None = None

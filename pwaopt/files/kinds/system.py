@@ -1,4 +1,4 @@
-"""A piecewise-affine dynamical system. Other kinds use `File` as the type of a field."""
+"""A piecewise-affine dynamical system."""
 
 from typing import ClassVar, Self
 
@@ -8,7 +8,7 @@ from pwaopt.core.system import PWASystem
 from pwaopt.files.schema import Document, Matrices, Matrix
 
 
-class File(Document):
+class SystemFile(Document):
     holds: ClassVar[str] = "PWASystem"
 
     A: Matrices
