@@ -1,7 +1,7 @@
-"""Convex fits under linear constraints.
+"""Least squares and least absolute deviations under linear constraints.
 
-A constraint enters only once it is violated, and then as a steep penalty. A penalty relaxes it,
-so the penalised optimum is a lower bound, and needs no full rank.
+A constraint enters only once it is violated, and then as a steep penalty. The penalty is zero
+wherever the constraint holds, so the penalised optimum is a lower bound. It needs no full rank.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,8 @@ _ROUNDS = 60
 class Fitting(NamedTuple):
     """Minimise Σ weights·loss(targets − rows θ) + ridge·θ² + linear·θ, with normals θ ≥ floors.
 
-    A linear term needs θ bounded: `sizes` is the largest |θ| that the constraints allow.
+    Under squared loss a linear term needs θ bounded: `sizes` is the largest |θ| that the
+    constraints allow.
     """
 
     rows: Floats
@@ -36,25 +37,26 @@ class Fitting(NamedTuple):
 
 def shortest_solution(rows: Floats, targets: Floats, scale: float) -> Floats:
     """Least squares that ignores directions in which the rows are only rounding at `scale`."""
-    left, lengths, right = _significant(rows, scale)
+    left, lengths, right = _truncated_svd(rows, scale)
     return np.asarray((right.T / lengths) @ (left.T @ targets))
 
 
 def fit_squared(fitting: Fitting) -> tuple[float, Floats]:
-    """A lower bound, and the θ that attains it."""
-    return _with_violated(_penalised_squares, fitting)
+    """For loss(r) = r²: a lower bound that is the minimum up to rounding, and its θ."""
+    return _generate_constraints(_penalised_squares, fitting)
 
 
 def fit_absolute(fitting: Fitting) -> tuple[float, Floats]:
-    """A lower bound, and the θ that attains it."""
-    return _with_violated(
-        _under_tangents if fitting.ridge.any() else _penalised_deviations, fitting
+    """For loss(r) = |r|: a lower bound that is the minimum up to rounding, and its θ."""
+    return _generate_constraints(
+        _deviations_with_ridge if fitting.ridge.any() else _penalised_deviations, fitting
     )
 
 
-def _with_violated(
+def _generate_constraints(
     solve: Callable[[Fitting], tuple[float, Floats]], fitting: Fitting
 ) -> tuple[float, Floats]:
+    """Solve with some of the constraints, add the most violated of the others, and repeat."""
     normals, floors = fitting.normals, fitting.floors
     active = np.full(len(floors), fitting.linear.any())
     for _ in until_deadline(range(_ROUNDS)):
@@ -68,7 +70,10 @@ def _with_violated(
 
 
 def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
-    """With slacks s ≥ 0 for the constraints, θ has a closed form, and s solves an NNLS."""
+    """The penalty is M²·(normal·θ − floor − s)², with a slack s ≥ 0 for each constraint.
+
+    Given the slacks, θ has a closed form. What is left is non-negative least squares in s.
+    """
     root, linear = np.sqrt(fitting.weights), fitting.linear
     ridge, aims, allowance = fitting.ridge, np.zeros(len(linear)), 0.0
     if linear.any():
@@ -88,7 +93,7 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
         steep = np.minimum(steep, _MOST_SLACK / (-fitting.floors).clip(1e-200))
     rows = np.vstack([rows / lengths, steep[:, None] * normals])
     targets = np.concatenate([fitting.targets * root, aims, steep * fitting.floors])
-    left, singular, right = _significant(rows, 0.1)
+    left, singular, right = _truncated_svd(rows, 0.1)
     first = len(targets) - len(steep)
     if len(steep):
         from scipy.optimize import nnls
@@ -110,12 +115,12 @@ def _penalised_squares(fitting: Fitting) -> tuple[float, Floats]:
 
 
 def _penalised_deviations(fitting: Fitting) -> tuple[float, Floats]:
-    """The penalty is M·(|slack| − slack): one more row, and a linear term."""
+    """With s = normal·θ − floor, the penalty is M·(|s| − s): one more row, and a linear term."""
     rows, targets, weights, _, linear, normals, floors, _ = fitting
     mass = weights @ abs(rows) + abs(linear) + 1
     is_bound = np.count_nonzero(normals, axis=1) == 1
     lengths = np.linalg.norm(normals / mass, axis=1).clip(1e-300)
-    # A bound's multiplier cannot exceed its column's mass, but a join's can.
+    # A bound's multiplier cannot exceed its column's mass, but another constraint's can.
     steep = np.where(is_bound, 1.0, 100.0) / lengths
     theta = np.zeros(len(linear))
     bound = least_deviations(
@@ -129,8 +134,12 @@ def _penalised_deviations(fitting: Fitting) -> tuple[float, Floats]:
     return float(bound if linear.any() else max(bound, 0.0)), theta
 
 
-def _under_tangents(fitting: Fitting) -> tuple[float, Floats]:
-    """Absolute loss with a ridge: the tangents of θ² so far are a sum of absolute values."""
+def _deviations_with_ridge(fitting: Fitting) -> tuple[float, Floats]:
+    """Replace each θ² by the highest of some tangents, and add tangents until they are tight.
+
+    Tangents lie below θ², so every round gives a lower bound. Their maximum is a linear term plus a
+    sum of absolute values, which become rows.
+    """
     size = len(fitting.linear)
     # Tangents this far out keep every program bounded.
     worst = fitting.weights @ abs(fitting.targets) + 1
@@ -154,7 +163,7 @@ def _under_tangents(fitting: Fitting) -> tuple[float, Floats]:
     return float(bound), theta
 
 
-def _significant(rows: Floats, scale: float) -> tuple[Floats, Floats, Floats]:
+def _truncated_svd(rows: Floats, scale: float) -> tuple[Floats, Floats, Floats]:
     left, lengths, right = np.linalg.svd(rows, full_matrices=False)
     kept = lengths > RESOLUTION * max(scale, 1e-3 * lengths.max(initial=0))
     return left[:, kept], lengths[kept], right[kept]

@@ -1,6 +1,4 @@
-"""Small pieces of linear algebra and a heap, for use inside kernels."""
-
-import numpy as np
+"""Small array operations and a binary heap, for use inside kernels."""
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import inner
@@ -25,6 +23,7 @@ def add_outer(gram: Floats, rows: Floats, i: int, weight: float) -> None:
 
 @inner
 def heapify(keys: Floats, items: Ints, size: int) -> None:
+    """Arrange the first `size` keys, and their items, as a heap with the least key first."""
     for place in range(size // 2 - 1, -1, -1):
         _sink(keys, items, size, place)
 
@@ -34,12 +33,13 @@ def pop(keys: Floats, items: Ints, size: int) -> int:
     """Remove the item with the least key from a heap of `size` items."""
     item: int = items[0]
     keys[0], items[0] = keys[size - 1], items[size - 1]
-    _sink(keys, items, size - 1, np.int64(0))
+    _sink(keys, items, size - 1, 0)
     return item
 
 
 @inner
-def _sink(keys: Floats, items: Ints, size: int, place: int | np.int64) -> None:
+def _sink(keys: Floats, items: Ints, size: int, place: int) -> None:
+    """Move the entry at `place` down the heap until no child has a smaller key."""
     key, item = keys[place], items[place]
     while 2 * place + 1 < size:
         child = 2 * place + 1

@@ -1,11 +1,12 @@
 """Least squares by square-root-free Givens rotations (Gentleman 1973).
 
-A Gram matrix squares the condition number and finds the loss by cancellation, and the usual
-cures raise it. Rotations sum the loss directly, so it is fit to be a bound.
+A Gram matrix squares the condition number and finds the loss by cancellation, and the usual cures
+raise it. Rotations sum the loss directly, so it can serve as a lower bound.
 
-A factor has shape (width + 1, width + outputs) and takes the column of ones first. Entry [j, j]
-is a squared pivot, the rest of row j is the triangle's row over its pivot, and [width, 0] is the
-residual sum of squares.
+A table has the columns [regressors, 1, targets], of which the first `width` are fitted. Its factor
+has shape (width + 1, width + outputs), and moves the column of ones to the front. With XᵀWX = UᵀDU
+and U unit upper triangular, entry [j, j] is D[j], and the rest of row j is that of U, followed by
+the rotated targets. So the first row holds the total weight and then the columns' means.
 """
 
 import numpy as np
@@ -13,6 +14,9 @@ import numpy as np
 from pwaopt.numerics.arrays import RESOLUTION, Floats, Ints
 from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.numerics.deadline import until_deadline
+
+# Where a factor holds the total weight of its rows, and their residual sum of squares.
+WEIGHT, RSS = (0, 0), (-1, 0)
 
 # The rows times squared columns between two looks at the deadline.
 _STRETCH = 100_000_000
@@ -22,7 +26,9 @@ _STRETCH = 100_000_000
 def rotate(factor: Floats, row: Floats, weight: float, first: int, keep: bool) -> float:
     """Rotate `row` into the factor, from column `first`, and return the loss that it adds.
 
-    Without `keep` the factor is left as it was. `row` is overwritten.
+    That is w r² / (1 + w xᵀ(XᵀWX)⁻¹x), for a row x with weight w and residual r under the fit so
+    far. An entry that is only rounding never starts a new pivot. Without `keep` the factor is left
+    as it was. `row` is overwritten.
     """
     width, columns = len(factor) - 1, factor.shape[1]
     size = 0.0
@@ -48,31 +54,31 @@ def rotate(factor: Floats, row: Floats, weight: float, first: int, keep: bool) -
     for c in range(width, columns):
         added += weight * row[c] * row[c]
     if keep:
-        factor[width, 0] += added
+        factor[RSS] += added
     return added
 
 
 @inner
 def add_row(factor: Floats, table: Floats, i: int, weight: float, row: Floats, keep: bool) -> float:
-    """`rotate` for row i of a design's table. `row` is scratch space."""
+    """`rotate` for row i of a table. `row` is scratch space."""
     width = len(factor) - 1
     row[0] = table[i, width - 1]
     for j in range(1, len(row)):
         row[j] = table[i, j - 1 if j < width else j]
-    return rotate(factor, row, weight, 0 * i, keep)
+    return rotate(factor, row, weight, 0, keep)
 
 
 @inner
 def merge(factor: Floats, other: Floats, row: Floats) -> None:
-    """Add the rows that `other` stands for."""
+    """Add the rows that `other` stands for: its own rows of U, with weights D, and its loss."""
     width = len(factor) - 1
-    factor[width, 0] += other[width, 0]
+    factor[RSS] += other[RSS]
     for j in range(width):
         if other[j, j] > 0:
             for c in range(j, len(row)):
                 row[c] = other[j, c]
             row[j] = 1.0
-            rotate(factor, row, other[j, j], j, j >= 0)
+            rotate(factor, row, other[j, j], j, True)
 
 
 @kernel
@@ -81,10 +87,11 @@ def factorise(table: Floats, weights: Floats, labels: Ints, factors: Floats) -> 
     row = np.empty(table.shape[1])
     for i in range(len(table)):
         if labels[i] >= 0:
-            add_row(factors[labels[i]], table, i, weights[i], row, i >= 0)
+            add_row(factors[labels[i]], table, i, weights[i], row, True)
 
 
 def factors_of(table: Floats, weights: Floats, labels: Ints, count: int, width: int) -> Floats:
+    """The factor of the table's rows with each label from 0 to `count` − 1."""
     factors = np.zeros((count, width + 1, table.shape[1]))
     step = 1 + _STRETCH // table.shape[1] ** 2
     for first in until_deadline(range(0, len(table), step)):
@@ -100,4 +107,4 @@ def equivalent_rows(factors: Floats) -> tuple[Floats, Floats]:
     rows = factors[:, :width].copy()
     rows[:, diagonal, diagonal] = 1.0
     rows *= np.sqrt(factors[:, diagonal, diagonal])[:, :, None]
-    return rows[:, :, [*range(1, width), 0, *range(width, factors.shape[2])]], factors[:, width, 0]
+    return rows[:, :, [*range(1, width), 0, *range(width, factors.shape[2])]], factors[:, *RSS]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pwaopt.numerics.arrays import RESOLUTION, Floats
+from pwaopt.numerics.arrays import RESOLUTION, Floats, Ints
 from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.numerics.dense import heapify, pop
 
-# Targets are nudged by up to this much, so that ties cannot stall the descent.
-_NUDGE = 1e-10
+# Targets are perturbed by up to this much, so that ties cannot stall the descent.
+_JITTER = 1e-10
 
 
 @inner
@@ -24,36 +24,31 @@ def least_deviations(
 ) -> float:
     """Minimise Σ weights·|targets − rows θ| + linear·θ, starting from `theta`, in place.
 
+    A vertex fits the rows of its `basis` exactly. Each step follows an edge past as many changes of
+    a residual's sign as lower the objective (Barrodale and Roberts 1973). `descent` is minus the
+    gradient of all terms outside the basis.
+
     Returns a lower bound: the minimum, up to rounding, or -inf if the descent failed.
     """
     count, width = rows.shape
     residuals, rates = np.empty(count), np.empty(count)
     signs, basis = np.empty(count), np.full(width, -1)
     keys, items = np.empty(count), np.empty(count, np.int64)
-    edges, pull = np.zeros((width, width)), np.empty(width)
+    edges, descent = np.zeros((width, width)), np.empty(width)
     mass = 0.0
     for j in range(width):
-        edges[j, j], pull[j] = 1.0, -linear[j]
+        edges[j, j], descent[j] = 1.0, -linear[j]
     for i in range(count):
-        residuals[i] = targets[i] + _NUDGE * _scattered(i)
+        residuals[i] = targets[i] + _JITTER * _scattered(i)
         for j in range(width):
             residuals[i] -= rows[i, j] * theta[j]
         signs[i] = 1.0 if residuals[i] > 0 else -1.0
         for j in range(width):
-            pull[j] += signs[i] * weights[i] * rows[i, j]
+            descent[j] += signs[i] * weights[i] * rows[i, j]
             mass += weights[i] * abs(rows[i, j])
 
     for _ in range(100 * width + 1000):
-        # Edge e frees basis row e and keeps the others exact. The loss falls along it at `gain`.
-        edge, gain, steepest, way = -1, 0.0, 0.0, 1.0
-        for e in range(width):
-            slope, length = 0.0, 0.0
-            for j in range(width):
-                slope += pull[j] * edges[e, j]
-                length = max(length, abs(edges[e, j]))
-            excess = abs(slope) - (weights[basis[e]] if basis[e] >= 0 else 0.0)
-            if excess > max(0.1 * RESOLUTION * mass, steepest) * length:
-                edge, gain, steepest, way = e, excess, excess / length, np.sign(slope)
+        edge, gain, steepest, direction = _steepest_edge(edges, descent, weights, basis, mass)
         if edge < 0:
             break
         left = 0
@@ -61,7 +56,7 @@ def least_deviations(
             rate = 0.0
             for j in range(width):
                 rate += rows[i, j] * edges[edge, j]
-            rates[i] = way * rate
+            rates[i] = direction * rate
             keys[left], items[left] = residuals[i] / rates[i], i
             left += signs[i] * rates[i] * weights[i] > 0
         heapify(keys, items, left)
@@ -75,17 +70,17 @@ def least_deviations(
             gain -= 2 * weights[entering] * abs(rates[entering])
             sign = -signs[entering] if gain > flat else 0.0
             for j in range(width):
-                pull[j] += (sign - signs[entering]) * weights[entering] * rows[entering, j]
+                descent[j] += (sign - signs[entering]) * weights[entering] * rows[entering, j]
             signs[entering] = sign
         leaving, basis[edge] = basis[edge], entering
         for i in range(count):
             residuals[i] -= step * rates[i]
         for j in range(width):
-            theta[j] += step * way * edges[edge, j]
-            edges[edge, j] /= way * rates[entering]
+            theta[j] += step * direction * edges[edge, j]
+            edges[edge, j] /= direction * rates[entering]
             if leaving >= 0:
-                signs[leaving] = -way
-                pull[j] -= way * weights[leaving] * rows[leaving, j]
+                signs[leaving] = -direction
+                descent[j] -= direction * weights[leaving] * rows[leaving, j]
         for e in range(width):
             overlap = 0.0
             for j in range(width):
@@ -94,9 +89,50 @@ def least_deviations(
                 edges[e, j] -= (e != edge) * overlap * edges[edge, j]
     else:
         return -np.inf
+    return _unperturbed_bound(rows, targets, weights, linear, signs, basis, edges, theta)
 
-    # Take the nudge back out. The signs stay dual feasible, so their sum is a bound.
-    for e in range(2 * width):
+
+@inner
+def _steepest_edge(
+    edges: Floats, descent: Floats, weights: Floats, basis: Ints, mass: float
+) -> tuple[int, float, float, float]:
+    """The edge to follow, or -1; the loss's fall along it, that per unit length, and which way.
+
+    Edge e frees basis row e and keeps the others exact, so the loss falls along it at the rate
+    |descent·edge| − that row's weight.
+    """
+    edge, gain, steepest, direction = -1, 0.0, 0.0, 1.0
+    for e in range(len(edges)):
+        slope, length = 0.0, 0.0
+        for j in range(len(edges)):
+            slope += descent[j] * edges[e, j]
+            length = max(length, abs(edges[e, j]))
+        excess = abs(slope) - (weights[basis[e]] if basis[e] >= 0 else 0.0)
+        if excess > max(0.1 * RESOLUTION * mass, steepest) * length:
+            edge, gain, steepest, direction = e, excess, excess / length, np.sign(slope)
+    return edge, gain, steepest, direction
+
+
+@inner
+def _unperturbed_bound(
+    rows: Floats,
+    targets: Floats,
+    weights: Floats,
+    linear: Floats,
+    signs: Floats,
+    basis: Ints,
+    edges: Floats,
+    theta: Floats,
+) -> float:
+    """Move θ to fit the basis rows' true targets, and return Σ signs·weights·residuals + linear·θ.
+
+    As |r| ≥ s r for |s| ≤ 1, that sum is nowhere above the objective. When no edge descends, the
+    basis rows have such values s that the sum does not depend on θ, so it is a lower bound. Their
+    residuals are 0, so those values need not be known. None of this depends on the targets, which
+    is why the perturbation does no harm.
+    """
+    width, bound = len(theta), 0.0
+    for e in range(2 * width):  # the second pass mends the rounding of the first
         i = basis[e % width]
         if i >= 0:
             miss = targets[i]
@@ -104,10 +140,9 @@ def least_deviations(
                 miss -= rows[i, j] * theta[j]
             for j in range(width):
                 theta[j] += miss * edges[e % width, j]
-    bound = 0.0
     for j in range(width):
         bound += linear[j] * theta[j]
-    for i in range(count):
+    for i in range(len(rows)):
         miss = targets[i]
         for j in range(width):
             miss -= rows[i, j] * theta[j]

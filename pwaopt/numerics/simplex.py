@@ -1,19 +1,21 @@
-"""A dense dual simplex for the few-variable programs that decide whether rows can be separated.
+"""A dense dual simplex method for linear programs in a few variables.
 
-The search solves one at every node, warm from its parent, in a few microseconds: a call into a
-solver costs a hundred times that. Its bound is recomputed from the multipliers, so rounding can
-weaken the bound but never make it false.
+    minimise  cost·v   with  rows @ v ≥ floors  and  box[LOWER] ≤ v ≤ box[UPPER]
 
-The program is: minimise cost·v, with rows @ v ≥ floors and box[0] ≤ v ≤ box[1]. A tableau holds
-the edges of the present vertex, two rows of scratch, the multipliers, the vertex, and the basis.
+A warm solve takes a few microseconds, and a call into a solver a hundred times that. The bound is
+recomputed from the multipliers, so rounding can weaken it but never make it false.
+
+A tableau holds the edges that leave the present vertex, two rows of scratch, the multipliers, the
+vertex, and the basis: the row that is tight for each edge, or -1 for a side of the box.
 """
 
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats
-from pwaopt.numerics.compilation import kernel
+from pwaopt.numerics.compilation import inner, kernel
 
 NORMAL, OVERLAPS, MULTIPLIERS, VERTEX, BASIS = range(-5, 0)
+LOWER, UPPER = range(2)
 
 
 @kernel
@@ -25,7 +27,7 @@ def first_tableau(cost: Floats, box: Floats) -> Floats:
         at_top = cost[j] < 0
         tableau[j, j] = -1.0 if at_top else 1.0
         tableau[MULTIPLIERS, j] = abs(cost[j]) + 1e-14 * (1 + np.sqrt(j / size))
-        tableau[VERTEX, j], tableau[BASIS, j] = box[int(at_top), j], -1.0
+        tableau[VERTEX, j], tableau[BASIS, j] = box[UPPER if at_top else LOWER, j], -1.0
     return tableau
 
 
@@ -42,7 +44,7 @@ def dual_simplex(
         value, entering, face, breach = 0.0, -1, -1, 1e-13
         for j in range(size):
             value += cost[j] * vertex[j]
-            outside = max(box[0, j] - vertex[j], vertex[j] - box[1, j])
+            outside = max(box[LOWER, j] - vertex[j], vertex[j] - box[UPPER, j])
             if outside > breach:
                 face, breach = j, outside
         for i in range(len(rows)):
@@ -54,7 +56,7 @@ def dual_simplex(
         if value >= enough or max(entering, face) < 0:
             break
         for j in range(size):
-            inward = 1.0 if vertex[j] < box[0, j] else -1.0
+            inward = 1.0 if vertex[j] < box[LOWER, j] else -1.0
             normal[j] = rows[entering, j] if entering >= 0 else inward * (j == face)
         limit = np.inf
         for e in range(size):
@@ -85,18 +87,36 @@ def dual_simplex(
             if e != leaving:
                 for j in range(size):
                     tableau[e, j] -= overlaps[e] * tableau[leaving, j]
+    return _dual_bound(rows, floors, cost, box, tableau, entering, push)
 
-    bound = 0.0
+
+@inner
+def _dual_bound(
+    rows: Floats,
+    floors: Floats,
+    cost: Floats,
+    box: Floats,
+    tableau: Floats,
+    extra: int,
+    push: float,
+) -> float:
+    """λ·floors + the least of (cost − rowsᵀλ)·v over the box.
+
+    For any λ ≥ 0 this is at most cost·v at every feasible v, since λ·(rows v − floors) ≥ 0 there.
+    Here λ is the tableau's multipliers on its basis, and `push` on the row `extra`.
+    """
+    size, bound = len(cost), 0.0
+    multipliers, basis, reduced_cost = tableau[MULTIPLIERS], tableau[BASIS], tableau[NORMAL]
     for j in range(size):
-        normal[j] = cost[j]
+        reduced_cost[j] = cost[j]
     for e in range(size + 1):
-        i, weight = (int(basis[e]), multipliers[e]) if e < size else (entering, push)
+        i, weight = (int(basis[e]), multipliers[e]) if e < size else (extra, push)
         if i >= 0:
             bound += weight * (floors[i] - 1e-15 * size)  # less the rounding of these sums
             for j in range(size):
-                normal[j] -= weight * rows[i, j]
+                reduced_cost[j] -= weight * rows[i, j]
     for j in range(size):
-        bound += min(normal[j] * box[0, j], normal[j] * box[1, j])
+        bound += min(reduced_cost[j] * box[LOWER, j], reduced_cost[j] * box[UPPER, j])
     return bound
 
 
@@ -106,4 +126,4 @@ def minimise(
     """A lower bound and the last vertex, from a cold start."""
     tableau = first_tableau(cost, box)
     bound = dual_simplex(np.ascontiguousarray(rows), floors, cost, box, tableau, enough)
-    return bound, np.minimum(np.maximum(tableau[VERTEX], box[0]), box[1])
+    return bound, np.minimum(np.maximum(tableau[VERTEX], box[LOWER]), box[UPPER])

@@ -21,12 +21,8 @@ def bends_of(shape: bool | str) -> list[bool]:
 
 
 def start_envelopes(context: Context) -> None:
-    design, problem, run, rng = (
-        context.design,
-        context.problem,
-        context.run,
-        context.rng,
-    )
+    """Offer continuous fits from several starts: the local search's regions, and random ones."""
+    design, problem, run, rng = context.design, context.problem, context.run, context.rng
     rows = ScaledRows.of(design)
     offer_joined(context, np.zeros(len(rows), dtype=np.int64), np.array([True]))
     if problem.n_modes == 1 or rows.gates.shape[1] == 1 or run.objective <= run.tolerance:
@@ -39,12 +35,12 @@ def start_envelopes(context: Context) -> None:
     for convex in bends_of(problem.continuous):
         trials = [_alternate(context, labels, convex) for labels in starts if not run.exhausted()]
         if trials:
-            descend(context, min(trials, key=lambda trial: trial[0])[1], convex)
+            _offer_envelope(context, min(trials, key=lambda trial: trial[0])[1], convex)
     if problem.continuous is True and len(found.scores) > 2 and not run.exhausted():
         _offer_hinges(context, rows, found.scores, found.labels)
 
 
-def descend(context: Context, labels: Ints, convex: bool) -> None:
+def _offer_envelope(context: Context, labels: Ints, convex: bool) -> None:
     """Fit under the joins, and offer that. A mode that is too small goes to its neighbours."""
     design = context.design
     while True:
@@ -66,7 +62,7 @@ def _alternate(context: Context, labels: Ints, convex: bool) -> tuple[float, Int
         values = design.regressors @ pieces[used, 0].T
         winners = (values if convex else -values).argmax(axis=1)
         fitted = values[np.arange(len(values)), winners]
-        loss = design.weights @ design.problem.piece_loss(0)(fitted, design.targets[:, 0])
+        loss = design.weights @ design.problem.loss_function(fitted, design.targets[:, 0])
         if loss < best[0]:
             best = (loss, used[winners])
             if design.unit * loss < run.objective:
@@ -100,6 +96,7 @@ def _offer_hinges(context: Context, rows: ScaledRows, scores: Floats, labels: In
 
 
 def _fit_hinges(context: Context, rows: ScaledRows, start: Floats, *, parallel: bool) -> Floats:
+    """Move the hinges by nonlinear least squares on a sample. Parallel ones share a direction."""
     from scipy.optimize import least_squares
 
     terms = rows.gates.shape[1]
@@ -118,6 +115,7 @@ def _fit_hinges(context: Context, rows: ScaledRows, start: Floats, *, parallel: 
 
 
 def _hinge_fit(rows: ScaledRows, hinges: Floats) -> tuple[Floats, Floats]:
+    """Least squares on the regressors and on max(hinge, 0): coefficients and residuals."""
     root = np.sqrt(rows.weights)
     basis = np.column_stack([rows.table[:, :-1], (rows.gates @ hinges.T).clip(0)]) * root[:, None]
     theta = np.linalg.lstsq(basis, rows.table[:, -1] * root)[0]

@@ -39,8 +39,11 @@ def search_lines(
 ) -> None:
     """For each a and b, move score `moved[a]` along `directions[a, b]` to the best place.
 
-    A search passes at most `windows[a, b]` rows each way, and goes no further than `reach`.
-    Where no place is better, the score moves to the middle of its gap.
+    After a step t, row i's lead is lead[i] + t · rate[i], so it changes mode at t = −lead[i] /
+    rate[i] and the loss is constant in between. A heap yields these crossings in order.
+
+    A search passes at most `windows[a, b]` rows each way, and goes no further than `reach`. Where
+    no place is better, the score moves to the middle of its gap.
     """
     gates, rows = band.gates, len(band.gates)
     lead, rate = np.empty(rows), np.empty(rows)
@@ -49,7 +52,7 @@ def search_lines(
     grams, sizes = np.empty(band.grams.shape), np.empty(len(band.sizes))
     losses, work = np.empty(len(sizes)), np.empty(band.grams.shape[1:])
     for a in range(len(moved)):
-        _contest(band, scores, moved[a], lead, sides)
+        _sides_of_rows(band, scores, moved[a], lead, sides)
         for b in range(directions.shape[1]):
             for i in range(rows):
                 value = 0.0
@@ -95,13 +98,16 @@ def search_lines(
 
 
 @kernel
-def size_charge(size: float, least: float) -> float:
-    """Steers a mode that is too small towards a legal size, or towards no rows at all."""
+def small_mode_penalty(size: float, least: float) -> float:
+    """1000 · max(0, min(3 · size, least − size)).
+
+    It steers a mode that is too small towards a legal size, or towards no rows at all.
+    """
     return 1e3 * max(0.0, min(3 * size, least - size))
 
 
 @inner
-def _contest(band: Band, scores: Floats, moved: int, lead: Floats, sides: Ints) -> None:
+def _sides_of_rows(band: Band, scores: Floats, moved: int, lead: Floats, sides: Ints) -> None:
     """Row i is in mode sides[i, 1] while lead[i] is positive, and else in sides[i, 0]."""
     for i in range(len(lead)):
         own, rival, runner, outcome = 0.0, -np.inf, moved, 0
@@ -123,6 +129,7 @@ def _contest(band: Band, scores: Floats, moved: int, lead: Floats, sides: Ints) 
 
 @inner
 def _move(band: Band, grams: Floats, sizes: Floats, i: int, old: int, new: int) -> float:
+    """Move row i between modes. Returns the change of cost if the pieces are fixed, and else 0."""
     sizes[old] -= band.counts[i]
     sizes[new] += band.counts[i]
     if len(band.costs):
@@ -134,10 +141,11 @@ def _move(band: Band, grams: Floats, sizes: Floats, i: int, old: int, new: int) 
 
 @inner
 def _loss(band: Band, grams: Floats, sizes: Floats, losses: Floats, work: Floats) -> float:
+    """The modes' squared losses and size penalties. A negative entry of `losses` is refitted."""
     total = 0.0
     for k in range(len(sizes)):
         if losses[k] < 0 and not len(band.costs):
             copy(grams[k], work)
             losses[k] = eliminate(work, band.width, GRAM_RIDGE)
-        total += max(losses[k], 0.0) + size_charge(sizes[k], band.min_rows)
+        total += max(losses[k], 0.0) + small_mode_penalty(sizes[k], band.min_rows)
     return total

@@ -37,10 +37,14 @@ def caller_restarts() -> Iterator[None]:
 
 
 class LocalSearch:
+    """Offers good solutions to the context's run, and proves nothing."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.problem, self.design, self.run = context.problem, context.design, context.run
         self.argmax_rows = self.rows = ScaledRows.of(self.design)
+        # Then the moves' own loss is the problem's.
+        self.is_least_squares = context.pieces.free and self.problem.loss_function.is_least_squares
         self.is_tournament = self.problem.partition == "tournament" and self.problem.n_modes > 1
         if self.is_tournament:
             self.rows = replace(self.rows, winners=winners(self.problem))
@@ -75,22 +79,21 @@ class LocalSearch:
             return not doubt or (not problem.perturbation and self.run.objective == 0)
         start = SplitMerge(self.argmax_rows, problem.n_modes, self.context.rng, self.run.exhausted)
         self._adapt(fit := start.warm(scores))
-        return not doubt or start.is_settled(fit)
+        return not doubt or start.needs_no_restart(fit)
 
     def improve(self, scores: Floats, rounds: int = _ROUNDS) -> None:
         """Polish regions of the problem's own class on its own loss, and offer them."""
         rows, pieces, rng = self.rows, self.context.pieces, self.context.rng
-        refits = pieces.free and self.problem.loss == "squared"
         fit, best, least = rows.fit(scores), scores, np.inf
         for _ in range(rounds if len(fit.sizes) > 1 else 0):
-            if refits:
+            if self.is_least_squares:
                 costs, value = None, fit.loss
             elif (fitted := self.context.fit(fit.labels)) is not None:
                 costs = pieces.costs(fitted[: len(fit.sizes)], np.arange(len(rows)))
                 value = costs[np.arange(len(rows)), fit.labels].sum()
             else:
                 break
-            value += rows.shortfall(fit)
+            value += rows.size_penalty(fit)
             if value < least:
                 best = fit.scores
             if value > least - 1e-4 * abs(value) or self.run.exhausted():
@@ -99,14 +102,11 @@ class LocalSearch:
         self.offer(best)
 
     def _adapt(self, fit: RegionFit) -> None:
+        """Offer least-squares argmax regions, adapted to the problem's class, loss and sizes."""
         rows = self.argmax_rows
         while len(fit.scores) > 1 and fit.sizes.min() < rows.min_rows:
             fit = rows.without(fit, int(fit.sizes.argmin()))
-        if (
-            self.problem.interchangeable
-            and self.context.pieces.free
-            and self.problem.loss == "squared"
-        ):
+        if self.problem.interchangeable and self.is_least_squares:
             self.offer(fit.scores, fit)
         else:
             labellings = 1 if self.problem.interchangeable else _RELABELLINGS
@@ -137,6 +137,7 @@ class LocalSearch:
         )
 
     def offer(self, scores: Floats, fit: RegionFit | None = None) -> None:
+        """Offer these regions, with boundaries that are centred in their gaps or made legal."""
         context, problem = self.context, self.problem
         is_line = problem.n_terms == 1 and problem.interchangeable and not problem.perturbation
         if context.has_plain_boundaries and is_line:

@@ -1,4 +1,9 @@
-"""Expectation-maximisation for affine pieces behind a softmax gate."""
+"""Expectation-maximisation for affine pieces behind a softmax gate (a mixture of experts).
+
+Row i has mode k with the prior probability p[k] = softmax(scores · gates[i])[k]. Its targets are
+then normal about piece k, with that mode's variance. The posterior q[k] is proportional to p[k]
+times that density.
+"""
 
 import numpy as np
 
@@ -28,7 +33,7 @@ def assign(gates: Floats, scores: Floats, labels: Ints, leads: Floats) -> None:
 
 
 @kernel
-def accumulate(table: Floats, weights: Floats, labels: Ints, grams: Floats) -> None:
+def add_grams(table: Floats, weights: Floats, labels: Ints, grams: Floats) -> None:
     """Add each row to the Gram matrix of its label."""
     for i in range(len(table)):
         add_outer(grams[labels[i]], table, i, weights[i])
@@ -36,7 +41,7 @@ def accumulate(table: Floats, weights: Floats, labels: Ints, grams: Floats) -> N
 
 @kernel
 def regress(grams: Floats, pieces: Floats, losses: Floats) -> None:
-    """Least squares for each Gram matrix."""
+    """Least squares for each Gram matrix, with a slight ridge. The losses are no bounds."""
     work = np.empty(grams.shape[1:])
     for k in range(len(grams)):
         copy(grams[k], work)
@@ -45,7 +50,7 @@ def regress(grams: Floats, pieces: Floats, losses: Floats) -> None:
 
 
 @kernel
-def maximise(
+def expectation_maximisation(
     gates: Floats,
     table: Floats,
     weights: Floats,
@@ -64,7 +69,7 @@ def maximise(
     outputs, width = pieces.shape[1:]
     grams = np.empty((modes, table.shape[1], table.shape[1]))
     curvatures = np.empty((modes, modes, terms, terms))
-    gradient = np.empty((modes, terms))
+    gradient, sizes = np.empty((modes, terms)), np.empty(modes)
     for _ in range(steps):
         grams.fill(0.0)
         curvatures.fill(0.0)
@@ -77,17 +82,14 @@ def maximise(
             continue
         pooled, total = 1e-12, 1e-12
         for k in range(modes):
-            size = grams[k, width - 1, width - 1]
+            sizes[k] = grams[k, width - 1, width - 1]
             variances[k] = eliminate(grams[k], width, 1e-3)
             back_substitute(grams[k], pieces[k])
-            pooled, total = pooled + variances[k], total + size
-            gradient[k, 0] = size
+            pooled, total = pooled + variances[k], total + sizes[k]
         for k in range(modes):
             # A pooled prior keeps a mode from collapsing onto the few rows that it interpolates.
             prior = 4.0 * width
-            variances[k] = (
-                (variances[k] + prior * pooled / total) / (gradient[k, 0] + prior) / outputs
-            )
+            variances[k] = (variances[k] + prior * pooled / total) / (sizes[k] + prior) / outputs
 
 
 @helper
@@ -103,10 +105,18 @@ def _expect(
     curvatures: Floats,
     gradient: Floats,
 ) -> None:
+    """The E step: add each row, with weight w and gate z, to the sums that the M step needs.
+
+        grams[k]         += w q[k] · row rowᵀ
+        gradient[k]      += w (q[k] − p[k]) · z
+        curvatures[k, l] += w p[k] p[l] · z zᵀ,   for k < l
+
+    Modes with a negligible share of a row are skipped. Given `labels`, q is 1 at the label.
+    """
     modes, terms = scores.shape
     outputs, width = pieces.shape[1:]
     score, prior, posterior = np.empty(modes), np.empty(modes), np.empty(modes)
-    spread, live = np.empty(modes), np.empty(modes, np.int64)
+    spread, candidates = np.empty(modes), np.empty(modes, np.int64)
     for k in range(modes):
         spread[k] = 0.5 * outputs * np.log(variances[k])
     for i in range(len(gates)):
@@ -135,7 +145,7 @@ def _expect(
                     misfit += residual * residual * 0.5 / variances[k]
                 reach = misfit if step == 0 else reach
                 fit = score[k] - misfit - spread[k]
-            live[count], posterior[count], best = k, fit, max(best, fit)
+            candidates[count], posterior[count], best = k, fit, max(best, fit)
             count += 1
         if count == 1:
             if not len(labels):
@@ -143,30 +153,34 @@ def _expect(
             continue
         prior_sum, posterior_sum = 0.0, 0.0
         for a in range(count):
-            prior[a] = np.exp(score[live[a]] - score[top]) if a else 1.0
+            prior[a] = np.exp(score[candidates[a]] - score[top]) if a else 1.0
             behind = best - posterior[a]
             posterior[a] = (
                 1.0 if behind == 0 else (np.exp(-behind) if behind < _NEGLIGIBLE else 0.0)
             )
             prior_sum, posterior_sum = prior_sum + prior[a], posterior_sum + posterior[a]
         for a in range(count):
-            k = live[a]
+            k = candidates[a]
             prior[a], posterior[a] = prior[a] / prior_sum, posterior[a] / posterior_sum
             if posterior[a] > 0 and not len(labels):
                 add_outer(grams[k], table, i, weights[i] * posterior[a])
             for j in range(terms):
                 gradient[k, j] += weights[i] * (posterior[a] - prior[a]) * gates[i, j]
             for b in range(a):
-                l = live[b]
+                l = candidates[b]
                 # A row far on the wrong side has no curvature; its secant keeps the step short.
-                pull = abs(posterior[a] * prior[b] - posterior[b] * prior[a])
-                bend = max(prior[a] * prior[b], pull / (4 + abs(score[k] - score[l])))
-                if bend > (0.0 if len(labels) else 1e-3):
-                    add_outer(curvatures[min(k, l), max(k, l)], gates, i, weights[i] * bend)
+                disagreement = abs(posterior[a] * prior[b] - posterior[b] * prior[a])
+                curvature = max(prior[a] * prior[b], disagreement / (4 + abs(score[k] - score[l])))
+                if curvature > (0.0 if len(labels) else 1e-3):
+                    add_outer(curvatures[min(k, l), max(k, l)], gates, i, weights[i] * curvature)
 
 
 @helper
 def _newton_step(scores: Floats, gradient: Floats, curvatures: Floats, penalty: float) -> None:
+    """One Newton step on the gate's log-likelihood, less penalty · ‖slopes‖² / 2.
+
+    Minus the Hessian has the blocks −curvatures[k, l] off the diagonal, and their sums on it.
+    """
     modes, terms = scores.shape
     size = modes * terms
     system, step = np.zeros((size + 1, size + 1)), np.empty((1, size))

@@ -9,8 +9,13 @@ from pwaopt.core.partition import matches, players
 from pwaopt.core.regression.design import Design
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
-from pwaopt.oracles.regression.heuristics.line_search import Band, search_lines, size_charge
-from pwaopt.oracles.regression.heuristics.mixture import accumulate, assign, maximise, regress
+from pwaopt.oracles.regression.heuristics.line_search import Band, search_lines, small_mode_penalty
+from pwaopt.oracles.regression.heuristics.mixture import (
+    add_grams,
+    assign,
+    expectation_maximisation,
+    regress,
+)
 
 _DIVERGED = 1e50
 _LONG_SEARCH = 100_000
@@ -24,7 +29,11 @@ _SHARES = np.array([1, 3, 8, 16, 27, 39, 50, 61, 73, 84, 92, 97, 99]) / 100
 
 
 class RegionFit(NamedTuple):
-    """Scores on the gates, the labels and leads that they give, and each mode's regression."""
+    """Regions, and each mode's least-squares fit.
+
+    `scores` holds a weight vector on the gates for each mode, or for each match of a tournament. A
+    row's lead is the amount by which its mode wins, so rows near a boundary have small leads.
+    """
 
     scores: Floats
     labels: Ints
@@ -39,8 +48,8 @@ class RegionFit(NamedTuple):
         return float(self.losses.sum())
 
 
-def _tamed(design: Design) -> Floats:
-    """The design's table, with wild targets pulled in. They still stand out."""
+def _clipped_table(design: Design) -> Floats:
+    """The design's table, with extreme targets clipped. They still stand out."""
     if abs(design.targets).max(initial=0) <= _EXTREME:
         return design.table
     limits = _EXTREME * abs(design.regressors).max(axis=1, keepdims=True)
@@ -49,10 +58,12 @@ def _tamed(design: Design) -> Floats:
 
 @dataclass(frozen=True)
 class ScaledRows:
-    """Scaled data.
+    """The scaled data, and the moves that the local search can make on it.
 
-    `counts` is what a row adds to a mode's size. `winners` is a tournament's table, if any.
-    `axes` are the user's own columns, as directions among the whitened gates.
+    `gates` are the whitened terms that boundaries use, followed by a 1. `table` holds `width`
+    regressors and then the targets. `counts` is what a row adds to a mode's size. `winners` is a
+    tournament's table from outcome to mode, if any. `axes` are the user's own columns, as
+    directions among the gates.
     """
 
     gates: Floats
@@ -68,10 +79,10 @@ class ScaledRows:
     def of(cls, design: Design) -> "ScaledRows":
         """The rows, to be cut into argmax regions."""
         counts = (np.arange(len(design.X)) < design.n_rows).astype(float)
-        axes = np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T.astype(
-            float
+        axes = np.asarray(
+            np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T
         )
-        arrays = (design.gates, _tamed(design), design.capped_weights(_EXTREME**2), counts)
+        arrays = (design.gates, _clipped_table(design), design.capped_weights(_EXTREME**2), counts)
         return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes)
 
     def __len__(self) -> int:
@@ -83,6 +94,7 @@ class ScaledRows:
         return replace(self, min_rows=self.min_rows * len(chosen) / len(self), **arrays)
 
     def fit(self, scores: Floats) -> RegionFit:
+        """The modes that these scores give, and least squares in each."""
         modes = len(scores)
         if len(self.winners):
             values = self.gates @ scores.T
@@ -95,16 +107,16 @@ class ScaledRows:
         grams = self._grams(labels, modes)
         return RegionFit(scores, labels, leads, sizes, grams, *self._regress(grams))
 
-    def shortfall(self, fit: RegionFit) -> float:
-        """The line search's charge for modes that are too small."""
-        return sum(size_charge(size, self.min_rows) for size in fit.sizes.tolist())
+    def size_penalty(self, fit: RegionFit) -> float:
+        """The line search's penalty for modes that are too small."""
+        return sum(small_mode_penalty(size, self.min_rows) for size in fit.sizes.tolist())
 
     def is_exact(self, fit: RegionFit) -> bool:
         """Whether the loss is no more than the Gram matrices' ridge explains."""
         return fit.loss <= 1e-9 * len(self) + 1e-5
 
-    def rank(self, fit: RegionFit) -> float:
-        return fit.loss + self.shortfall(fit)
+    def penalised_loss(self, fit: RegionFit) -> float:
+        return fit.loss + self.size_penalty(fit)
 
     def soften(self, fit: RegionFit, unsure: float) -> RegionFit:
         """Rescale the scores so that a softmax gate is unsure of about this share of the rows."""
@@ -115,14 +127,14 @@ class ScaledRows:
         scale = 3 / max(leads[int(unsure * (len(leads) - 1))], least)
         return fit._replace(scores=scale * fit.scores, leads=scale * fit.leads)
 
-    def relax(self, fit: RegionFit, penalty: float, steps: int) -> RegionFit:
+    def fit_mixture(self, fit: RegionFit, penalty: float, steps: int) -> RegionFit:
         """Follow the likelihood of a mixture, which moves all boundaries at once."""
         if fit.scores.size > _MOST_NEWTON_WEIGHTS:
             return fit
         scores, pieces = fit.scores.copy(), fit.pieces.copy()
         variances = np.full(len(scores), fit.loss / len(self) / pieces.shape[1] + 1e-12)
         data = (self.gates, self.table, self.weights, _NO_LABELS)
-        maximise(*data, scores, pieces, variances, penalty, steps)
+        expectation_maximisation(*data, scores, pieces, variances, penalty, steps)
         return self.fit(scores) if abs(scores).max() < _DIVERGED else fit
 
     def polish(
@@ -136,17 +148,16 @@ class ScaledRows:
         count, terms = fit.scores.shape
         size = max(400, 12 * count * terms)
         near, reach = np.arange(len(self)), np.inf
-        scale = (
-            float(abs(fit.scores - (0 if len(self.winners) else fit.scores.mean(0))).max()) or 1.0
-        )
+        centred = fit.scores - (0 if len(self.winners) else fit.scores.mean(0))
+        scale = float(abs(centred).max()) or 1.0
         if len(self) > 1.5 * size:
             near = np.argpartition(fit.leads, size)[:size]
             reach = fit.leads[near].max() / scale / 3
         rows = self.subset(near)
-        prices = np.empty((0, 0)) if costs is None else costs.take(near, axis=0)
+        near_costs = np.empty((0, 0)) if costs is None else costs.take(near, axis=0)
         totals = (fit.grams.copy(), fit.sizes.copy(), self.width, float(self.min_rows))
         band = Band(
-            rows.gates, rows.table, rows.weights, rows.counts, prices, self.winners, *totals
+            rows.gates, rows.table, rows.weights, rows.counts, near_costs, self.winners, *totals
         )
         moved = np.tile(np.arange(count), sweeps)
         directions = rng.normal(size=(len(moved), 4, terms))
@@ -180,7 +191,9 @@ class ScaledRows:
             penalty = softness / (
                 np.square(scores[:, :-1] - scores[:, :-1].mean(axis=0)).sum() + 1e-9
             )
-            maximise(rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 8)
+            expectation_maximisation(
+                rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 8
+            )
             if not abs(scores).max() < _DIVERGED:
                 break
             if ((rows.gates @ scores.T).argmax(axis=1) == labels).all():
@@ -193,7 +206,7 @@ class ScaledRows:
         rows = self.subset(np.flatnonzero(fit.labels == mode))
         if not len(rows):
             return 0.0, np.zeros(self.gates.shape[1])
-        tries = np.vstack([tries, rows._telling_directions(fit.pieces[mode], len(tries) // 3)])
+        tries = np.vstack([tries, rows._residual_directions(fit.pieces[mode], len(tries) // 3)])
         heights = tries @ rows.gates[:, :-1].T
         places = (_SHARES * len(rows)).astype(int)
         cuts = np.sort(heights, axis=1)[:, places]
@@ -212,6 +225,7 @@ class ScaledRows:
         return float(gains[best, place]), np.append(tries[best], -cut) / (height.std() + 1e-9)
 
     def split(self, fit: RegionFit, mode: int, tries: Floats) -> RegionFit:
+        """Cut a mode in two, across the best of the directions `tries`."""
         boundary = self.best_cut(fit, mode, tries)[1]
         scores = np.vstack([fit.scores, fit.scores[mode] + boundary])
         scores[mode] -= boundary
@@ -223,8 +237,8 @@ class ScaledRows:
     def one_fewer(self, fit: RegionFit) -> RegionFit:
         """The best of dropping a mode and merging two."""
         modes = until_deadline(range(len(fit.scores)))
-        fewer = min((self.without(fit, mode) for mode in modes), key=self.rank)
-        return min(fewer, self.merged(fit), key=self.rank)
+        fewer = min((self.without(fit, mode) for mode in modes), key=self.penalised_loss)
+        return min(fewer, self.merged(fit), key=self.penalised_loss)
 
     def cheapest_merge(self, fit: RegionFit) -> tuple[float, list[int]]:
         """The least loss that joining two modes adds, and those two."""
@@ -234,12 +248,13 @@ class ScaledRows:
         return float(costs.min()), [first[costs.argmin()], second[costs.argmin()]]
 
     def merged(self, fit: RegionFit) -> RegionFit:
+        """Join the two modes that lose least by sharing a piece."""
         pair = self.cheapest_merge(fit)[1]
         scores = fit.scores.copy()
         scores[pair[0]] = np.average(scores[pair], axis=0, weights=fit.sizes[pair] + 1e-9)
         return self.fit(np.delete(scores, pair[1], axis=0))
 
-    def _telling_directions(self, piece: Floats, count: int) -> Floats:
+    def _residual_directions(self, piece: Floats, count: int) -> Floats:
         """Where the residuals grow, then where they bend most (principal Hessian directions)."""
         residuals = self.table[:, self.width :] - self.table[:, : self.width] @ piece.T
         residual = self.weights * residuals[:, np.square(residuals).sum(axis=0).argmax()]
@@ -250,7 +265,7 @@ class ScaledRows:
 
     def _grams(self, labels: Ints, count: int) -> Floats:
         grams = np.zeros((count, self.table.shape[1], self.table.shape[1]))
-        accumulate(self.table, self.weights, labels, grams)
+        add_grams(self.table, self.weights, labels, grams)
         return grams
 
     def _regress(self, grams: Floats) -> tuple[Floats, Floats]:

@@ -67,7 +67,12 @@ def _seconds_per_row(problem: ERMProblem) -> float:
     """Roughly what a row costs in one fit of pieces and boundaries."""
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
     seconds = 1e-7 + 2e-8 * (columns + problem.n_modes) + 5e-10 * columns**2
-    is_slow = problem.loss == "absolute" or problem.margin or problem.unit_boundaries
+    loss = problem.loss_function
+    is_slow = (
+        (loss.is_residual and not loss.is_least_squares)
+        or problem.margin
+        or problem.unit_boundaries
+    )
     return float(seconds * (5 * problem.n_modes if is_slow or problem.continuous else 1))
 
 

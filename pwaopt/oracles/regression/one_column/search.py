@@ -14,12 +14,13 @@ _COARSE_BLOCKS = 256
 _SLICE = 20_000
 
 
-def ladder_of(groups: Groups, width: int, leaf: int) -> segments.Ladder:
-    leaves = 1 << (max(len(groups.counts) - 1, 0) // leaf).bit_length()
+def segment_tree(groups: Groups, width: int, leaf_size: int) -> segments.SegmentTree:
+    """The tree over these groups, padded to a power of two leaves."""
+    leaves = 1 << (max(len(groups.counts) - 1, 0) // leaf_size).bit_length()
     factors = np.zeros((2 * leaves, width + 1, groups.table.shape[1]))
-    ladder = segments.Ladder(groups, factors, leaf)
-    segments.build(ladder)
-    return ladder
+    tree = segments.SegmentTree(groups, factors, leaf_size)
+    segments.build(tree)
+    return tree
 
 
 def intervals(design: Design, knots: Floats) -> Partition:
@@ -36,19 +37,63 @@ def midway(design: Design, labels: Ints) -> Partition:
 
 
 class OneColumn:
+    """Optimal segmentation: bounds from coarse blocks, then the dynamic program of `segments`.
+
+    The best cuts among the blocks' edges give an upper bound. With the lower bounds of
+    `_coarse_bounds`, that rules out most places for each cut.
+    """
+
     def __init__(self, context: Context) -> None:
         self.context, self.design, self.run = context, context.design, context.run
         groups = group_rows(self.design, shuffle=False)
-        self.ladder = ladder_of(groups, self.design.width, max(8, 2 * self.design.width))
+        self.tree = segment_tree(groups, self.design.width, max(8, 2 * self.design.width))
         self.values = self.design.terms[groups.leaders, 0]
         self.rows_before = np.append(0, groups.counts.cumsum())
-        self.total, self.least = len(self.values), context.problem.min_rows
-        self.modes = min(context.problem.n_modes, self.total, self.rows_before[-1] // self.least)
+        self.total, self.min_rows = len(self.values), context.problem.min_rows
+        self.modes = min(context.problem.n_modes, self.total, self.rows_before[-1] // self.min_rows)
 
     def solve(self) -> None:
+        """Offer the best fit and prove its loss. If time runs out, the coarse results stand."""
         edges, losses = self._coarse_losses()
         cuts, upper = self._coarse_fit(edges, losses)
-        # A cut in block a and the next in block b leave the blocks between them to one piece.
+        left, right = self._coarse_bounds(losses)
+        self._prove(float((left[self.modes - 2] + right[0]).min()) if self.modes > 1 else upper)
+        block = edges.searchsorted(np.arange(self.total), "right") - 1
+        try:
+            if exact := self._exact(upper * (1 + 1e-9) + 1e-18, block, left, right):
+                cuts, least = exact
+                self._prove(least)
+        finally:
+            self.context.offer(
+                intervals(self.design, (self.values[cuts - 1] + self.values[cuts]) / 2)
+            )
+
+    def _prove(self, loss: float) -> None:
+        self.run.prove(self.design.unit * (loss + self.tree.groups.floor))
+
+    def _coarse_losses(self) -> tuple[Ints, Floats]:
+        """The edges of a few blocks of groups, and the loss of one piece between any two."""
+        leaves = len(self.tree.factors) // 2
+        level = min(leaves, _COARSE_BLOCKS)
+        edges = np.append(
+            np.arange(0, self.total, leaves // level * self.tree.leaf_size), self.total
+        )
+        losses = np.full((len(edges), len(edges)), np.inf)
+        segments.span_losses(self.tree.factors[level : level + len(edges) - 1], losses)
+        return edges, losses
+
+    def _coarse_bounds(self, losses: Floats) -> tuple[list[Floats], list[Floats]]:
+        """Lower bounds on the loss of k + 1 segments before a cut in block b, and after it.
+
+        They leave out every block that holds a cut, which can only lower the loss. The blocks
+        between two successive cuts all belong to one piece, so with a the block of the cut before,
+
+            left[k + 1][b] = min over a ≤ b of  left[k][a] + loss(blocks a + 1 to b − 1),
+
+        and `right` is its mirror image. If cut number k + 1 of a fit with K segments is in block b,
+        the fit therefore costs at least left[k][b] + right[K − k − 2][b]. Fewer segments are
+        covered too, as cuts may coincide.
+        """
         between = np.triu(np.nan_to_num(losses[1:, :-1], posinf=0.0), 1)
         between[np.tril_indices(len(between), -1)] = np.inf
         left, right = [losses[0, :-1].copy()], [losses[1:, -1].copy()]
@@ -56,33 +101,12 @@ class OneColumn:
         for _ in range(self.modes - 1):
             left.append((left[-1][:, None] + between).min(axis=0))
             right.append((between + right[-1]).min(axis=1))
-        self._prove(float((left[self.modes - 2] + right[0]).min()) if self.modes > 1 else upper)
-        block = edges.searchsorted(np.arange(self.total), "right") - 1
-        try:
-            if exact := self._exact(upper * (1 + 1e-9) + 1e-18, block, left, right):
-                cuts = exact[0]
-                self._prove(exact[1])
-        finally:
-            self.context.offer(
-                intervals(self.design, (self.values[cuts - 1] + self.values[cuts]) / 2)
-            )
-
-    def _prove(self, loss: float) -> None:
-        self.run.prove(self.design.unit * (loss + self.ladder.groups.floor))
-
-    def _coarse_losses(self) -> tuple[Ints, Floats]:
-        """The edges of a few blocks of groups, and the loss of one piece between any two."""
-        leaves = len(self.ladder.factors) // 2
-        level = min(leaves, _COARSE_BLOCKS)
-        edges = np.append(np.arange(0, self.total, leaves // level * self.ladder.leaf), self.total)
-        losses = np.full((len(edges), len(edges)), np.inf)
-        segments.span_losses(self.ladder.factors[level : level + len(edges) - 1], losses)
-        return edges, losses
+        return left, right
 
     def _coarse_fit(self, edges: Ints, losses: Floats) -> tuple[Ints, float]:
         """The best cuts among the edges, and their loss."""
         rows = self.rows_before[edges]
-        legal = np.where(rows - rows[:, None] >= self.least, losses, np.inf)
+        legal = np.where(rows - rows[:, None] >= self.min_rows, losses, np.inf)
         np.fill_diagonal(legal, 0.0)
         best, earlier = legal[0], []
         for _ in range(self.modes - 1):
@@ -97,12 +121,14 @@ class OneColumn:
     def _exact(
         self, upper: float, block: Ints, left: list[Floats], right: list[Floats]
     ) -> tuple[Ints, float] | None:
-        """The best cuts and their loss. Cuts that the coarse bounds rule out are skipped."""
-        latest = self.rows_before.searchsorted(self.rows_before - self.least, "right") - 1
-        before, lows = (
-            np.append(0.0, np.full(self.total, np.inf)),
-            np.empty(len(self.ladder.factors)),
-        )
+        """The best cuts and their loss, or None if there is none below `upper` or time runs out.
+
+        A cut is skipped if left + right exceeds `upper` in its block. Otherwise the segments before
+        it matter only if they cost less than `upper` − right.
+        """
+        latest = self.rows_before.searchsorted(self.rows_before - self.min_rows, "right") - 1
+        before = np.append(0.0, np.full(self.total, np.inf))
+        node_bounds = np.empty(len(self.tree.factors))
         losses, earlier = [], []
         for k in range(self.modes):
             ends, ceilings = np.array([self.total]), np.array([upper])
@@ -110,13 +136,13 @@ class OneColumn:
                 room = (upper - right[self.modes - k - 2])[block]
                 places = np.flatnonzero((left[k][block] <= room) & (latest[:-1] >= 0))
                 ends, ceilings = np.append(places, ends), np.append(room[places], ceilings)
-            segments.summarise(self.ladder, before, lows)
+            segments.bound_nodes(self.tree, before, node_bounds)
             after, cuts = np.full_like(before, np.inf), np.zeros(len(before), dtype=np.int64)
             for start in range(0, len(ends), _SLICE):
                 part = slice(start, start + _SLICE)
                 bounds = (ends[part], latest[ends[part]], ceilings[part])
-                steps = segments.extend(self.ladder, before, lows, *bounds, after, cuts)
-                self.run.spend(work_prices.SEGMENT_STEPS(steps * self.ladder.factors[0].size))
+                steps = segments.extend(self.tree, before, node_bounds, *bounds, after, cuts)
+                self.run.spend(work_prices.SEGMENT_STEPS(steps * self.tree.factors[0].size))
                 if len(ends) > _SLICE and self.run.exhausted():
                     return None
             before = after

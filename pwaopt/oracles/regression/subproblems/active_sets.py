@@ -1,17 +1,13 @@
-"""A quick lower bound on least squares under linear constraints, for the nodes of a search.
-
-The active constraints enter as heavy rows. If each of them is violated by the fit without it, none
-holds the fit back wrongly, and the loss is that of a relaxation. So every such set gives a bound,
-and the search for a better set may stop anywhere. `convex.py` gives the exact fit.
-"""
+"""A quick lower bound on the squared loss of constrained pieces, for the nodes of a search."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from pwaopt.numerics.active_set import active_set_bound
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import inner, kernel
-from pwaopt.numerics.givens import merge, rotate
+from pwaopt.numerics.givens import RSS, WEIGHT, rotate
 
 # A constraint's weight, over that of all rows.
 _HEAVY = 1e7
@@ -41,9 +37,12 @@ def constrained_bound(
     enough: float,
     pieces: Floats,
 ) -> float:
-    """At each of the table's `rows`, piece `above` is at least piece `below`.
+    """A lower bound on Σ squared loss + ridge·θ² + linear·θ, given each mode's Givens factor.
 
-    It stops once the bound is `enough`. `pieces` gets the last fit, in the layout's coordinates.
+    The coefficients obey the layout's limits, and at each of the table's `rows`, piece `above` is
+    at least piece `below`. Outputs do not interact, so the bound is the sum of an
+    `active_set_bound` for each. It stops once the bound is `enough`. `pieces` gets the last fit, in
+    the layout's coordinates.
     """
     unknown, (modes, outputs, width) = layout.unknown, linear.shape
     n = 0
@@ -66,14 +65,13 @@ def constrained_bound(
 
     bound, mass = 0.0, 1.0
     for k in range(modes):
-        bound, mass = bound + factors[k, width, 0], mass + factors[k, 0, 0]
-    base, work = np.empty((n + 1, n + 1)), np.empty((n + 1, n + 1))
-    row, theta, active = np.empty(n + 1), np.empty(n), np.empty(2 * n + 1, np.int64)
+        bound, mass = bound + factors[k][RSS], mass + factors[k][WEIGHT]
+    squares, row, theta = np.empty((n + 1, n + 1)), np.empty(n + 1), np.empty(n)
     for output in range(outputs):
-        bound += _gather(layout, factors, linear, output, base, row, theta)
+        bound += _as_squares(layout, factors, linear, output, squares, row, theta)
         # Later outputs can lower the sum, through their linear terms.
         goal = enough - bound if output == outputs - 1 else np.inf
-        bound += _raise(base, limits[:count], _HEAVY * mass, goal, work, row, theta, active)
+        bound += active_set_bound(squares, limits[:count], _HEAVY * mass, goal, theta)
         for k in range(modes):
             for j in range(width):
                 pieces[k, output, j] = theta[unknown[k, j]]
@@ -81,18 +79,23 @@ def constrained_bound(
 
 
 @inner
-def _gather(
+def _as_squares(
     layout: Layout,
     factors: Floats,
     linear: Floats,
     output: int,
-    base: Floats,
+    squares: Floats,
     row: Floats,
     slope: Floats,
 ) -> float:
-    """Fill `base` with one output's objective as a sum of squares. Returns what that leaves out."""
+    """Fill `squares` with one output's objective as a sum of squares. Returns what that leaves out.
+
+    With a ridge ρ, a linear term completes the square: ρθ² + cθ = ρ(θ + c/2ρ)² − c²/4ρ. So a slight
+    ridge is added, and the most that it can cost within the limits is taken off, which keeps the
+    bound valid. `row` and `slope` are scratch space.
+    """
     unknown, n, width = layout.unknown, len(slope), linear.shape[2]
-    base.fill(0.0)
+    squares.fill(0.0)
     slope.fill(0.0)
     reach = 0.0
     for k in range(len(unknown)):
@@ -107,7 +110,7 @@ def _gather(
                 for j in range(width):
                     row[unknown[k, j]] += layout.shift[j]
             if factors[k, r, r] > 0:
-                rotate(base, row, factors[k, r, r], 0 * r, r >= 0)
+                rotate(squares, row, factors[k, r, r], 0, True)
             if linear[k, output, r]:
                 slope[unknown[k, r]] += linear[k, output, r]
                 reach += abs(linear[k, output, r]) * max(-layout.lower[r], layout.upper[r])
@@ -123,93 +126,5 @@ def _gather(
             if ridge > 0:
                 row.fill(0.0)
                 row[at], row[n] = 1.0, -slope[at] / (2 * ridge)
-                rotate(base, row, ridge, 0 * j, j >= 0)
+                rotate(squares, row, ridge, 0, True)
     return constant
-
-
-@inner
-def _raise(
-    base: Floats,
-    limits: Floats,
-    heavy: float,
-    enough: float,
-    work: Floats,
-    row: Floats,
-    theta: Floats,
-    active: Ints,
-) -> float:
-    """Add the most violated constraint, drop those that are not needed, and repeat."""
-    size, best = 0 * len(active), -np.inf
-    for _ in range(2 * len(active) + 4):
-        size = _needed(base, limits, active, size, heavy, work, row, theta)
-        best = max(best, _fit(base, limits, active, size, heavy, work, row, theta))
-        worst, most = -1, 1e-9
-        for i in range(len(limits)):
-            violation = _violation(limits, i, theta)
-            for a in range(size if violation > most else 0):
-                violation = 0.0 if active[a] == i else violation
-            if violation > most:
-                worst, most = i, violation
-        if worst < 0 or best >= enough or size == len(active):
-            break
-        active[size], size = worst, size + 1
-    return best
-
-
-@inner
-def _needed(
-    base: Floats,
-    limits: Floats,
-    active: Ints,
-    size: int,
-    heavy: float,
-    work: Floats,
-    row: Floats,
-    theta: Floats,
-) -> int:
-    """Drop active constraints until the fit without any one of them violates it."""
-    passed = 0
-    while passed < size:
-        tried = active[0]
-        for a in range(size - 1):
-            active[a] = active[a + 1]
-        active[size - 1] = tried
-        _fit(base, limits, active, size - 1, heavy, work, row, theta)
-        is_needed = _violation(limits, tried, theta) > 0
-        size, passed = (size, passed + 1) if is_needed else (size - 1, 0)
-    return size
-
-
-@inner
-def _fit(
-    base: Floats,
-    limits: Floats,
-    active: Ints,
-    size: int,
-    heavy: float,
-    work: Floats,
-    row: Floats,
-    theta: Floats,
-) -> float:
-    """Heavy rows go first, which keeps the rotations accurate."""
-    n = len(theta)
-    work.fill(0.0)
-    for a in range(size):
-        for j in range(n + 1):
-            row[j] = limits[active[a], j]
-        rotate(work, row, heavy, 0 * a, a >= 0)
-    merge(work, base, row)
-    for j in range(n - 1, -1, -1):
-        value = work[j, n]
-        for c in range(j + 1, n):
-            value -= work[j, c] * theta[c]
-        theta[j] = value
-    return float(work[n, 0])
-
-
-@inner
-def _violation(limits: Floats, i: int, theta: Floats) -> float:
-    violation = limits[i, len(theta)]
-    for j in range(len(theta)):
-        violation -= limits[i, j] * theta[j]
-    return float(violation)
