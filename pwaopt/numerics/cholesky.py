@@ -3,7 +3,12 @@
 It is the form without square roots, A = Uᵀ D⁻¹ U, where U is upper triangular and D is its
 diagonal. Only the upper triangle of A is read, and U overwrites it. LAPACK would cost more to call
 than these sizes take, and it gives up on a singular matrix.
+
+Loops that start at a variable count in unsigned integers. Numba then leaves out its check for a
+negative index, which would keep them from being vectorised.
 """
+
+import numpy as np
 
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.compilation import inner
@@ -56,7 +61,7 @@ def cholesky_solve(factor: Floats, x: Floats) -> None:
     """After `cholesky`, overwrite x with A⁻¹ x."""
     for a in range(len(x)):
         multiple = x[a] / factor[a, a]
-        for b in range(a + 1, len(x)):
+        for b in range(np.uint64(a + 1), np.uint64(len(x))):
             x[b] -= multiple * factor[a, b]
     _solve_upper(factor, x)
 
@@ -66,7 +71,7 @@ def _reduce_row(matrix: Floats, i: int, pivots: int) -> None:
     """Subtract from row i its part along each of the first `pivots` rows, which are finished."""
     for a in range(pivots):
         multiple = matrix[a, i] / matrix[a, a]
-        for c in range(i, len(matrix)):
+        for c in range(np.uint64(i), np.uint64(len(matrix))):
             matrix[i, c] -= multiple * matrix[a, c]
 
 
@@ -75,6 +80,6 @@ def _solve_upper(factor: Floats, x: Floats) -> None:
     """Overwrite x with U⁻¹ x."""
     for a in range(len(x) - 1, -1, -1):
         value = x[a]
-        for b in range(a + 1, len(x)):
+        for b in range(np.uint64(a + 1), np.uint64(len(x))):
             value -= factor[a, b] * x[b]
         x[a] = value / factor[a, a]
