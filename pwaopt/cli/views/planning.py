@@ -9,7 +9,7 @@ from pwaopt.cli.plots.trajectories import draw_trajectories
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.result import Result
 from pwaopt.files import store
-from pwaopt.files.kinds.plan import File
+from pwaopt.files.kinds.plan import PlanFile
 from pwaopt.numerics.arrays import Floats
 
 
@@ -46,7 +46,7 @@ def draw(problem: PlanProblem, result: Result[Floats], figure: Any) -> None:
 
 def save(problem: PlanProblem, result: Result[Floats], path: Path) -> None:
     plan = problem.as_solution(result.solution).tolist()
-    store.save(File(plan=plan, status=result.status, objective=result.objective), path)
+    store.save(PlanFile(plan=plan, status=result.status, objective=result.objective), path)
 
 
 def _numbers(values: Floats) -> str:

@@ -6,7 +6,7 @@ from pwaopt.files.schema import Document, Matrix, Number
 from pwaopt.numerics.arrays import Floats
 
 
-class File(Document):
+class PlanFile(Document):
     plan: Matrix
     status: str | None = None
     objective: Number | None = None
