@@ -89,7 +89,7 @@ def test_autos_solution_is_feasible_in_the_pyomo_model(kind):
     design = Context(problem, Run(problem, Options())).design
     frame, _ = frames.choose_frame(design, box=100.0, margin=1e-6)
     model = regression_model(frame)
-    milp._fix_modes(model, result.solution.modes(design.X))
+    milp.fix_modes(model, result.solution.modes(design.X))
     pieces = design.scaled_pieces(result.solution.pieces, result.solution.origin)
     for key in np.ndindex(pieces.shape):
         model.theta[key].setlb(pieces[key] - 1e-7)

@@ -19,10 +19,10 @@ def command(
     out: options.Out = None,
 ) -> None:
     """Random rows from a planted piecewise-affine model."""
-    from pwaopt.files.kinds.regression import File
+    from pwaopt.files.kinds.regression import RegressionFile
     from pwaopt.files.store import validated
 
     recipe = {"rows": rows, "inputs": inputs, "modes": modes, "seed": seed, "noise": noise}
-    instance = validated(File, {"n_modes": modes, "loss": loss, "planted": recipe})
+    instance = validated(RegressionFile, {"n_modes": modes, "loss": loss, "planted": recipe})
     problem = instance.build()
     write_document(problem if data else instance, out)

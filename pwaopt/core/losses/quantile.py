@@ -53,5 +53,5 @@ class QuantileLoss(ResidualLoss):
         linear = fitting.linear - skew @ fitting.rows
         bound, theta = fit_absolute(fitting._replace(weights=fitting.weights / 2, linear=linear))
         # The constant cancels most of the linear term, and rounding there must not lift the bound.
-        bound += skew @ fitting.targets - 1e-15 * abs(skew) @ abs(fitting.targets)
+        bound += float(skew @ fitting.targets - 1e-15 * abs(skew) @ abs(fitting.targets))
         return float(bound if fitting.linear.any() else max(bound, 0.0)), theta

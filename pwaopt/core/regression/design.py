@@ -23,7 +23,7 @@ class Design:
     regressors, a column of ones, and the scaled targets. A loss on it times `unit` is the user's.
 
     With `conditioned`, the data is made safe for the searches' arithmetic: nearly dependent
-    regressors are told apart, and a few extreme weights are capped, which only lowers a bound.
+    regressors are orthogonalised, and a few extreme weights are capped, which only lowers bounds.
     """
 
     def __init__(self, problem: ERMProblem, *, conditioned: bool = False) -> None:
@@ -50,7 +50,8 @@ class Design:
         self.table[:, : self.width - 1] = (regressors - self.origin) / self.spread
         self.table[:, self.width :] = (targets - self.level) / self.height
         positive = self.weights[self.weights > 0]
-        typical = float(np.quantile(positive, 0.5, method="lower")) if len(positive) else 1.0
+        middle = (len(positive) - 1) // 2
+        typical = float(np.partition(positive, middle)[middle]) if len(positive) else 1.0
         self.weights = self.weights / typical
         self.unit = typical * self.height**loss.power
         # The table's regressors are the scaled ones times this, if there is one.
@@ -59,7 +60,7 @@ class Design:
         if conditioned and loss.has_fit:
             self.weights = self.capped_weights(self.heaviest)
         if conditioned and problem.has_free_pieces and not problem.continuous:
-            self._tell_regressors_apart()
+            self._orthogonalise()
 
     def capped_weights(self, cap: float) -> Floats:
         """The weights, cut down to `cap` if the pieces could fit all heavier rows exactly."""
@@ -69,13 +70,18 @@ class Design:
 
     def nearly_dependent(self, share: float) -> Ints:
         """The regressors that earlier ones explain to this share, but not to rounding."""
-        rows = np.roll(_sample(self.regressors), 1, axis=1)
-        if self.width < 3 or not len(rows):
-            return np.empty(0, dtype=np.int64)
-        left = abs(np.diagonal(np.linalg.qr(rows, mode="r"))[1:]) / np.sqrt(len(rows))
+        left = self._unexplained
         return np.flatnonzero((left > RESOLUTION / 2) & (left < share))
 
-    def _tell_regressors_apart(self) -> None:
+    @cached_property
+    def _unexplained(self) -> Floats:
+        """The size of what the constant and the earlier regressors leave of each regressor."""
+        if self.width < 3 or not len(self.table):
+            return np.empty(0)
+        rows = _sample(self.table)[:, [self.width - 1, *range(self.width - 1)]]
+        return np.asarray(abs(np.diagonal(np.linalg.qr(rows, mode="r"))[1:]) / np.sqrt(len(rows)))
+
+    def _orthogonalise(self) -> None:
         """Rounding in a fit grows with the condition number, and would lift a bound."""
         for j in self.nearly_dependent(_NEARLY_DEPENDENT):
             others, sample = [*range(j), self.width - 1], _sample(self.regressors)
@@ -86,6 +92,7 @@ class Design:
             step[:, j] /= size
             self.table[:, j] = left / size
             self.mixing = step if self.mixing is None else self.mixing @ step
+            vars(self).pop("_unexplained", None)
 
     @property
     def regressors(self) -> Floats:

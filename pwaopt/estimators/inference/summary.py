@@ -27,7 +27,23 @@ from pwaopt.estimators.selection.bic import bic
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """`coefficients` has a row for each mode, target and term; `thresholds`, for each threshold."""
+    """Estimates with their standard errors and intervals. Printing it gives the table.
+
+    Attributes
+    ----------
+    model : FittedModel
+        The model that is summarised.
+    coefficients : DataFrame
+        A row for each mode, target and term: estimate, std_error, t, p_value, low and high.
+    thresholds : DataFrame
+        A row for each threshold: estimate, low and high.
+    statistics : dict
+        r_squared, rmse, bic, and the residual degrees of freedom.
+    level : float
+        The coverage of the intervals.
+    notes : list of str
+        What the intervals assume.
+    """
 
     model: FittedModel
     coefficients: pd.DataFrame

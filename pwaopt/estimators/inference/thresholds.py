@@ -23,7 +23,7 @@ class Threshold(NamedTuple):
     high: float
 
 
-class _Rows(NamedTuple):
+class _SortedRows(NamedTuple):
     """The rows with weight, in the order of the split column `q`."""
 
     X: Floats
@@ -44,7 +44,7 @@ def threshold_intervals(
     order = order[problem.weights[order] > 0]
     X, targets = problem.X[order], problem.targets[order]
     residuals = targets - function.values(X, function.partition.modes(X))
-    rows = _Rows(X, targets, problem.weights[order], X[:, column], residuals)
+    rows = _SortedRows(X, targets, problem.weights[order], X[:, column], residuals)
     ends = [-math.inf, *(cut.value for cut in found), math.inf]
     intervals = []
     for place, cut in enumerate(found):
@@ -54,14 +54,14 @@ def threshold_intervals(
         elif problem.continuous:
             low, high = _knot(problem, rows, found, place, freedom, robust, level)
         else:
-            near = _Rows(*(values[between] for values in rows))
+            near = _SortedRows(*(values[between] for values in rows))
             noise = _noise(problem, rows, freedom)
             low, high = _jump(problem, function, near, cut, noise, robust, level)
         intervals.append(Threshold(cut.value, min(low, cut.value), max(high, cut.value)))
     return intervals
 
 
-def _noise(problem: ERMProblem, rows: _Rows, freedom: int) -> float:
+def _noise(problem: ERMProblem, rows: _SortedRows, freedom: int) -> float:
     """What a rise in the loss is divided by, to be a likelihood ratio."""
     if problem.loss_function.is_piecewise_linear:
         density = density_weights(rows.residuals.ravel(), len(rows.q) - freedom).mean()
@@ -74,7 +74,7 @@ def _noise(problem: ERMProblem, rows: _Rows, freedom: int) -> float:
 def _jump(
     problem: ERMProblem,
     function: PWAFunction,
-    rows: _Rows,
+    rows: _SortedRows,
     cut: Cut,
     noise: float,
     robust: bool,
@@ -107,7 +107,7 @@ def _jump(
 
 def _knot(
     problem: ERMProblem,
-    rows: _Rows,
+    rows: _SortedRows,
     found: list[Cut],
     place: int,
     freedom: int,
@@ -163,14 +163,14 @@ def _knot(
     return float(knot + low * np.ptp(rows.q)), float(knot + high * np.ptp(rows.q))
 
 
-def _as_least_squares(rows: _Rows, root: Floats, basis: Floats, noise: float) -> Floats:
+def _as_least_squares(rows: _SortedRows, root: Floats, basis: Floats, noise: float) -> Floats:
     """Targets on which least squares behaves as absolute loss does: fit + sign(residual)/2f(0)."""
     signs = np.sign(rows.residuals) * math.sqrt(noise / rows.weights.mean())
     targets = root * (rows.targets - rows.residuals + signs)
     return targets - basis @ (basis.T @ targets)
 
 
-def _noise_at(rows: _Rows, value: float, jumps: Floats) -> float:
+def _noise_at(rows: _SortedRows, value: float, jumps: Floats) -> float:
     """The noise variance near a threshold, weighted by how much the pieces differ there."""
     distance = np.abs(rows.q - value)
     reach = np.quantile(distance, min(1.0, 1.5 * len(distance) ** -0.25))

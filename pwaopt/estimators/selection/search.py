@@ -118,11 +118,11 @@ class Selection:
         """Try each of `splits`, and then perhaps regions on a few of the `inputs`."""
         try:
             for split in splits:
-                self._climb(split, counts, persistent=len(splits) == 1)
+                self._search_counts(split, counts, persistent=len(splits) == 1)
             parameters = (self.best.problem.n_modes - 1) * (self.problem.n_terms + 1)
             if len(inputs) > 1 and len(self.problem.X) < AMPLE_ROWS * parameters:
                 self._add_inputs(list(inputs), counts)
-                self._climb(self.best.problem.split_columns, counts, persistent=True)
+                self._search_counts(self.best.problem.split_columns, counts, persistent=True)
         except _OutOfTime:
             pass
         except KeyboardInterrupt:
@@ -136,7 +136,7 @@ class Selection:
         least = math.inf
         for _ in range(min(len(left) - 1, MAX_SPLIT_COLUMNS)):
             wider = {extra: tuple(sorted(chosen + extra)) for extra in left}
-            scores = {extra: self._climb(split, counts) for extra, split in wider.items()}
+            scores = {extra: self._search_counts(split, counts) for extra, split in wider.items()}
             winner = min(scores, key=scores.__getitem__)
             losers = {split for extra, split in wider.items() if extra != winner}
             self.tried = {key: one for key, one in self.tried.items() if key[0] not in losers}
@@ -145,10 +145,10 @@ class Selection:
             chosen, least = wider[winner], scores[winner]
             left.remove(winner)
 
-    def _climb(self, split: Split, counts: range, *, persistent: bool = False) -> float:
+    def _search_counts(self, split: Split, counts: range, *, persistent: bool = False) -> float:
         """The best score of this split.
 
-        Where losses fall gradually, a count that fails says little. A `persistent` climb then
+        Where losses fall gradually, a count that fails says little. A `persistent` search then
         tries it afresh, and goes on for twice as long.
         """
         best = counts[0]

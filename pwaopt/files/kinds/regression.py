@@ -47,7 +47,7 @@ class TableSource(Schema):
     reading: dict[str, str | int | list[str | int | float]] | None = None
 
 
-class File(Instance):
+class RegressionFile(Instance):
     holds: ClassVar[str] = "ERMProblem"
 
     n_modes: Count
@@ -120,7 +120,11 @@ class File(Instance):
         return table.numbers(features), y[:, 0] if len(targets) == 1 else y, features
 
 
-_OPTIONS = File.model_fields.keys() - Instance.model_fields.keys() - {"planted", "table", "X", "y"}
+_OPTIONS = (
+    RegressionFile.model_fields.keys()
+    - Instance.model_fields.keys()
+    - {"planted", "table", "X", "y"}
+)
 
 
 def _default_names(width: int) -> list[str]:

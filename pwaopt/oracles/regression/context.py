@@ -32,7 +32,7 @@ class Context:
     def has_plain_boundaries(self) -> bool:
         return not (self.problem.unit_boundaries or self.problem.margin)
 
-    @property
+    @cached_property
     def floor(self) -> float:
         """A lower bound that needs no search."""
         if not self.problem.loss_function.has_fit:
@@ -46,7 +46,7 @@ class Context:
             return math.inf
         labels = partition.modes(self.design.X)
         if self.problem.interchangeable:
-            partition, labels = self._tidied(partition, labels)
+            partition, labels = self._renumbered(partition, labels)
         pieces = self.fit(labels)
         if pieces is None:
             return math.inf
@@ -55,7 +55,7 @@ class Context:
     def fit(self, labels: Ints) -> Floats | None:
         if self.problem.loss_function.has_fit:
             return self.pieces.fit(labels)[1]
-        from pwaopt.oracles.regression.milp import fit_by_solver
+        from pwaopt.oracles.regression.subproblems.solver_fit import fit_by_solver
 
         return fit_by_solver(self.design, self.run, labels)
 
@@ -67,7 +67,7 @@ class Context:
         lost = partition.scores(self.design.X) < 0
         return rows.repeat(lost.shape[1]), (2 * np.arange(lost.shape[1]) + lost).ravel()
 
-    def _tidied(self, partition: Partition, labels: Ints) -> tuple[Partition, Ints]:
+    def _renumbered(self, partition: Partition, labels: Ints) -> tuple[Partition, Ints]:
         """Drop modes without rows, and number the rest along the first split column."""
         sizes = np.bincount(labels, minlength=1)
         used = np.flatnonzero(sizes) if sizes.any() else np.zeros(1, dtype=np.int64)

@@ -1,4 +1,4 @@
-"""The Pyomo model in a solver: whole, or with its modes fixed."""
+"""Solving the whole Pyomo model in a solver."""
 
 import math
 from contextlib import suppress
@@ -12,13 +12,13 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
-from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.deadline import until_deadline
+from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression import frames
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import function_from_pieces, offer_joined
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
+from pwaopt.oracles.regression.subproblems.solver_fit import fix_modes, values_of
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop, within_time_limit
 from pwaopt.solvers.registry import open_session
@@ -78,7 +78,7 @@ def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
             if _search(session, run, frame, limits, warm=False, strict=True).has_solution:
                 run.offer(_function_in(model, frame))
                 if run.solution is None:
-                    _sharpen(model, frame, run)
+                    _resolve_continuous(model, frame, run)
     except KeyboardInterrupt:
         run.stop = "interrupted"
     finally:
@@ -88,16 +88,16 @@ def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
 def _function_in(model: Any, frame: Frame) -> PWAFunction:
     design, labels = frame.design, _labels(model)
     if design.problem.continuous:
-        convex = _values(model.convex).round() == 1
-        return function_from_pieces(design, _values(model.theta), labels, convex)
-    weights = _values(model.w) @ frame.boundaries.basis.T
+        convex = values_of(model.convex).round() == 1
+        return function_from_pieces(design, values_of(model.theta), labels, convex)
+    weights = values_of(model.w) @ frame.boundaries.basis.T
     if design.problem.unit_boundaries:
         sizes = abs(weights).max(axis=1, keepdims=True)
         weights /= np.where(sizes > 0, sizes, 1.0)
-    return design.function(design.partition(weights, labels), _values(model.theta))
+    return design.function(design.partition(weights, labels), values_of(model.theta))
 
 
-def _sharpen(model: Any, frame: Frame, run: Run[PWAFunction]) -> None:
+def _resolve_continuous(model: Any, frame: Frame, run: Run[PWAFunction]) -> None:
     """Compute the reals again for the solver's integers. CBC, for one, prints only eight digits."""
     variables = model.component_data_objects(pyo.Var)
     free = [v for v in variables if v.is_integer() and not v.fixed and v.value is not None]
@@ -112,21 +112,6 @@ def _sharpen(model: Any, frame: Frame, run: Run[PWAFunction]) -> None:
             variable.unfix()
     if run.solution is None:
         run.message = "the solver's point meets the constraints only to within its tolerance"
-
-
-def fit_by_solver(design: Design, run: Run[PWAFunction], labels: Ints) -> Floats | None:
-    """The best pieces for these modes, under a loss that has no closed form."""
-    with within_time_limit(run):
-        model = regression_model(frames.choose_frame(design, frames.WIDEST_BOX)[0], regions=False)
-        for name in ("large_if_used", "empty_if_unused"):
-            model.del_component(name)
-        _fix_modes(model, labels)
-        answer = run.call(open_session(run.options.solver, model), Limits(gap=1e-7, nodes=2000))
-        if answer.has_solution:
-            return _values(model.theta)
-        if answer.termination == "error" and run.solution is None:
-            run.message = answer.message
-    return None
 
 
 def _search(
@@ -167,26 +152,20 @@ def _search(
 def _complete_start(model: Any, session: Session, run: Run[PWAFunction], labels: Ints) -> bool:
     """Let the solver find the other variables for these modes. SCIP drops an inexact start."""
     free = [variable for variable in model.z.values() if not variable.fixed]
-    _fix_modes(model, labels)
+    fix_modes(model, labels)
     answer = run.call(session, Limits(gap=1e-6, nodes=200))
     for variable in free:
         variable.unfix()
     return answer.has_solution
 
 
-def _fix_modes(model: Any, labels: Ints) -> None:
-    for (i, k), variable in until_deadline(model.z.items()):
-        if not variable.fixed:
-            variable.fix(int(labels[i] == k))
-
-
 def _offer_modes(context: Context, frame: Frame, model: Any) -> None:
     """Keep the solver's regions, and compute the rest again without its tolerances."""
     if context.problem.continuous:
-        offer_joined(context, _labels(model), _values(model.convex).round() == 1)
+        offer_joined(context, _labels(model), values_of(model.convex).round() == 1)
     else:
         design = context.design
-        partition = design.partition(_values(model.w) @ frame.boundaries.basis.T, _labels(model))
+        partition = design.partition(values_of(model.w) @ frame.boundaries.basis.T, _labels(model))
         LocalSearch(context).offer(design.gate_weights(partition))
 
 
@@ -231,9 +210,4 @@ def _margin_for(context: Context) -> float:
 
 
 def _labels(model: Any) -> Ints:
-    return np.asarray(_values(model.z).argmax(axis=1))
-
-
-def _values(variable: Any) -> Floats:
-    shape = [len(axis) for axis in variable.index_set().subsets()]
-    return np.array([entry.value or 0.0 for entry in variable.values()], dtype=float).reshape(shape)
+    return np.asarray(values_of(model.z).argmax(axis=1))

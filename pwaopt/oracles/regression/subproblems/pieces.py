@@ -37,11 +37,11 @@ class Pieces:
         self.loss = design.problem.loss_function
         self.space = space = PieceSpace(design)
         self.free = self.problem.has_free_pieces
-        # The fits charge every mode its ridge. One without rows gets this least charge back.
+        # The fits add every mode's ridge penalty. This is what they add for a mode without rows.
         charges = space.ridge * np.clip(0.0, space.lower, space.upper) ** 2
         charges[list(self.problem.shared_slopes)] = 0.0
-        self._refund = design.targets.shape[1] * float(charges.sum())
-        self._refund *= not self.problem.counts_every_mode
+        self._unused_ridge = design.targets.shape[1] * float(charges.sum())
+        self._unused_ridge *= not self.problem.counts_every_mode
         self.is_quick = (
             self.loss.is_least_squares
             and space.unknown.size <= _MOST_QUICK
@@ -83,8 +83,8 @@ class Pieces:
             members = [np.flatnonzero(labels == k) for k in range(len(linear))]
             blocks = [(design.table.take(own, axis=0), design.weights[own]) for own in members]
             bound, pieces = self._fit_blocks(blocks, linear, joins)
-        if self._refund:
-            bound -= self._refund * (len(linear) - np.isin(range(len(linear)), labels).sum())
+        if self._unused_ridge:
+            bound -= self._unused_ridge * (len(linear) - np.isin(range(len(linear)), labels).sum())
         return design.unit * (bound + unsettled), pieces
 
     def quick_bound(
@@ -95,10 +95,10 @@ class Pieces:
         `anchored` holds the anchors' labels. It stops once the bound is `enough`.
         """
         design, (linear, unsettled) = self.design, self._linear(anchored)
-        if self._refund:
+        if self._unused_ridge:
             is_empty = factors[:, 0, 0] == 0
             is_empty[anchored[anchored >= 0]] = False
-            unsettled -= self._refund * is_empty.sum()
+            unsettled -= self._unused_ridge * is_empty.sum()
         pieces, goal = np.empty_like(linear), enough / design.unit - unsettled
         given = self._layout, factors, linear, design.table, *(joins or _NO_JOINS)[:3]
         return design.unit * (constrained_bound(*given, goal, pieces) + unsettled), pieces
