@@ -1,46 +1,25 @@
-"""The `pwaopt` command: finds the commands, and turns errors into one line."""
+"""The `pwaopt` command: runs a command, and turns errors into one line."""
 
 import atexit
 import gc
 import logging
-import pkgutil
 import sys
-from importlib import import_module
-from types import ModuleType
 from typing import Annotated
 
 import typer
 
 from pwaopt import __version__
 from pwaopt.cli import commands
-from pwaopt.cli.options.groups import with_groups
+from pwaopt.cli.discovery import group
 from pwaopt.cli.output import INTERRUPTED, note
 from pwaopt.core.errors import InputError, SolverError
 
 
-def group(package: ModuleType, summary: str) -> typer.Typer:
-    """A command for each module of `package`: its `command`, a function or a group."""
-    app = typer.Typer(
-        help=summary,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    for module in pkgutil.iter_modules(package.__path__):
-        command = import_module(f"{package.__name__}.{module.name}").command
-        name = module.name.replace("_", "-")
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(with_groups(command))
-    return app
-
-
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
-    app = group(commands, "Piecewise-affine regression, online learning and planning.")
+    app = group(
+        commands, "Piecewise-affine regression, online learning and planning.", *arguments[:1]
+    )
     app.callback()(_global_options)
     log, notices = logging.getLogger("pwaopt"), _Notices()
     level = log.level

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ValidationError
 
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
-from pwaopt.files import kinds
 from pwaopt.files.atomic import Location, write_text
 from pwaopt.files.schema import Document
 from pwaopt.files.text import naming, read_text
@@ -18,6 +17,8 @@ from pwaopt.files.text import naming, read_text
 Model = TypeVar("Model", bound=BaseModel)
 
 FORMAT = "pwaopt"
+# Kinds are plug-ins, found by name. They may use the store, to open a file that another names.
+KINDS = "pwaopt.files.kinds"
 
 
 def save(value: Any, path: Location) -> None:
@@ -156,12 +157,12 @@ def document_of(value: Any) -> Document:
 
 
 def kind_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+    return [module.name for module in pkgutil.iter_modules(import_module(KINDS).__path__)]
 
 
 def _schema(kind: str) -> type[Document]:
     """The last `Document` that the kind's module defines."""
-    module = import_module(f"{kinds.__name__}.{kind}")
+    module = import_module(f"{KINDS}.{kind}")
     classes = (value for value in vars(module).values() if isinstance(value, type))
     *_, schema = (c for c in classes if issubclass(c, Document) and c.__module__ == module.__name__)
     return schema

@@ -1,6 +1,6 @@
 """`pwaopt generate`."""
 
 from pwaopt.cli import generators
-from pwaopt.cli.app import group
+from pwaopt.cli.discovery import group
 
 command = group(generators, "Write an instance file.")
