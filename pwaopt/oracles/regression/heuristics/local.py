@@ -56,7 +56,8 @@ class LocalSearch:
         doubt_warm = doubt_warm and not _CALLER_RESTARTS.get()
         patience = patience or (6 if self.design.n_rows < 400 else 12)
         problem, rows = self.problem, self.argmax_rows
-        if problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1:
+        can_split = problem.n_modes > 1 and rows.gates.shape[1] > 1 and self.design.n_rows > 1
+        if can_split:
             rng = self.context.rng
             unused = rng.bit_generator.state
             if warm is None or (not self._resume(warm, doubt_warm) and not self.run.exhausted()):
@@ -65,7 +66,7 @@ class LocalSearch:
                 self._adapt(
                     SplitMerge(rows, problem.n_modes, rng, self.run.exhausted).cold(patience)
                 )
-        if self.run.solution is None or not self.context.has_plain_boundaries:
+        if self.run.solution is None or not (can_split and self.context.has_plain_boundaries):
             self.offer(self._in_class(np.eye(rows.gates.shape[1])[-1:]))
         if self.run.solution is None and problem.unit_boundaries:
             nothing = np.empty(0, dtype=np.int64)
