@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats
-from pwaopt.solvers.program import Engine, Program
+from pwaopt.solvers.program import Engine, MatrixProgram
 from pwaopt.solvers.session import Answer, Limits, SolverFailure
 
 # A little above what solvers allow themselves. A breach is relative to the size of its terms.
@@ -16,10 +16,10 @@ _OVERSHOOT = 1e-5
 
 def checked(
     engine: Engine,
-    program: Program,
+    program: MatrixProgram,
     limits: Limits,
     start: Floats | None,
-    stated: Program | None = None,
+    stated: MatrixProgram | None = None,
 ) -> tuple[Answer, Floats | None]:
     """Solve `program`. The point must meet `stated`, if `program` is a relaxation of that."""
     stated, began = stated or program, time.perf_counter()
@@ -63,7 +63,7 @@ def judged(answer: Answer, objective: float) -> Answer:
 
 
 def _attempt(
-    engine: Engine, program: Program, limits: Limits, start: Floats | None
+    engine: Engine, program: MatrixProgram, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
     try:
         return engine(program, limits, start)
@@ -75,11 +75,11 @@ def _may_go_on(answer: Answer) -> bool:
     return answer.termination not in ("interrupted", "time_limit")
 
 
-def _is_integral(program: Program, x: Floats) -> bool:
+def _is_integral(program: MatrixProgram, x: Floats) -> bool:
     return bool(np.isfinite(x).all() and (abs(x - program.rounded(x)) <= INTEGRALITY).all())
 
 
-def _is_feasible(program: Program, x: Floats) -> bool:
+def _is_feasible(program: MatrixProgram, x: Floats) -> bool:
     rows, sizes = program.matrix @ x, abs(program.matrix) @ abs(x)
     for row, products in program.row_products.items():
         terms = [q * x[i] * x[j] for i, j, q in products]

@@ -20,7 +20,7 @@ from typing import Any
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
-from pwaopt.solvers.program import Engine, Program
+from pwaopt.solvers.program import Engine, MatrixProgram
 from pwaopt.solvers.session import Answer, Limits
 
 # Below this many entries solvers stop in time, and the second that a child takes to start shows.
@@ -30,7 +30,7 @@ _GRACE_SECONDS, _GRACE_SHARE = 0.4, 0.1
 
 
 def stoppable(
-    engine: Engine, program: Program, limits: Limits, start: Floats | None
+    engine: Engine, program: MatrixProgram, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
     """Run `engine`, in a child process if the program is large."""
     if program.matrix.nnz < LARGE:

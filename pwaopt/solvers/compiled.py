@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.deadline import until_deadline
 from pwaopt.solvers.checks import checked
-from pwaopt.solvers.program import Engine, Products, Program
+from pwaopt.solvers.program import Engine, MatrixProgram, Products
 from pwaopt.solvers.scaling import rescaled, without_dropped_entries
 from pwaopt.solvers.session import Answer, Limits
 
@@ -73,7 +73,7 @@ class CompiledSession:
                 variable.set_value(value, skip_validation=True)
         return answer
 
-    def _compile(self, model: Any) -> Program:
+    def _compile(self, model: Any) -> MatrixProgram:
         (objective,) = model.component_data_objects(pyo.Objective, active=True)
         if objective.sense != pyo.minimize:
             raise SolverError("the model must minimise")
@@ -117,7 +117,7 @@ class CompiledSession:
         row_lower, row_upper = np.array(sides, dtype=float).reshape(-1, 2).T
         integer = np.array([v.is_integer() for v in self._variables], dtype=bool)
         free = np.full(width, math.inf)
-        return Program(
+        return MatrixProgram(
             cost, offset, products, matrix, row_products, row_lower, row_upper, -free, free, integer
         )
 

@@ -11,7 +11,7 @@ from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
 from pwaopt.solvers.outer import outer_approximation
-from pwaopt.solvers.program import Program
+from pwaopt.solvers.program import MatrixProgram
 from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 _Status = highspy.HighsModelStatus
@@ -41,7 +41,7 @@ _FEW_CUTS = {
 
 
 def solve_with_highs(
-    program: Program, limits: Limits, start: Floats | None
+    program: MatrixProgram, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
     """HiGHS has no mixed-integer quadratic solver, so squares go through outer approximation."""
     if program.row_products:
@@ -51,7 +51,9 @@ def solve_with_highs(
     return _run(program, limits, start)
 
 
-def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer, Floats | None]:
+def _run(
+    program: MatrixProgram, limits: Limits, start: Floats | None
+) -> tuple[Answer, Floats | None]:
     began, highs = time.perf_counter(), highspy.Highs()
     discrete = bool(program.integer.any())
     options: dict[str, Any] = {
@@ -108,7 +110,7 @@ def _run(program: Program, limits: Limits, start: Floats | None) -> tuple[Answer
     return Answer(termination, x is not None, objective, bound, max(info.mip_node_count, 0)), x
 
 
-def _load(highs: highspy.Highs, program: Program) -> None:
+def _load(highs: highspy.Highs, program: MatrixProgram) -> None:
     lp = highspy.HighsLp()
     lp.num_row_, lp.num_col_ = program.matrix.shape
     lp.col_cost_, lp.offset_ = program.cost, program.offset

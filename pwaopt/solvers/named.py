@@ -20,7 +20,7 @@ from pwaopt.solvers.child import stoppable
 from pwaopt.solvers.compiled import CompiledSession, NotQuadratic
 from pwaopt.solvers.interrupt import noticing_ctrl_c
 from pwaopt.solvers.outer import outer_approximation
-from pwaopt.solvers.program import Engine, Products, Program
+from pwaopt.solvers.program import Engine, MatrixProgram, Products
 from pwaopt.solvers.reports import read_report
 from pwaopt.solvers.session import Answer, Limits, Session
 
@@ -157,7 +157,7 @@ def _keywords(family: str, limits: Limits) -> dict[str, Any]:
 
 
 def _solve_program(
-    name: str, program: Program, limits: Limits, start: Floats | None
+    name: str, program: MatrixProgram, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
     if _family(name) in _LINEAR_ONLY:
         if program.row_products:
@@ -174,7 +174,7 @@ def _solve_program(
     return answer, x if answer.has_solution else None
 
 
-def _as_pyomo(program: Program, start: Floats | None) -> Any:
+def _as_pyomo(program: MatrixProgram, start: Floats | None) -> Any:
     first = np.clip(0.0, program.lower, program.upper) if start is None else start
     model = pyo.ConcreteModel()
     model.x = pyo.Var(

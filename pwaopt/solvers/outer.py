@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Bools, Floats
-from pwaopt.solvers.program import Engine, Program
+from pwaopt.solvers.program import Engine, MatrixProgram
 from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 # First tangents, in units of the typical |s|.
@@ -24,9 +24,9 @@ _MAX_ROUNDS = 200
 
 
 def outer_approximation(
-    program: Program, limits: Limits, start: Floats | None, linear: Engine
+    program: MatrixProgram, limits: Limits, start: Floats | None, linear: Engine
 ) -> tuple[Answer, Floats | None]:
-    search = _Search(program, limits, linear, start)
+    search = _OuterApproximation(program, limits, linear, start)
     try:
         termination = search.run(start)
     except KeyboardInterrupt:
@@ -37,9 +37,11 @@ def outer_approximation(
     return answer, search.best
 
 
-class _Search:
+class _OuterApproximation:
+    """Tangent i touches square `terms[i]` at `points[i]`."""
+
     def __init__(
-        self, program: Program, limits: Limits, linear: Engine, start: Floats | None
+        self, program: MatrixProgram, limits: Limits, linear: Engine, start: Floats | None
     ) -> None:
         self.program, self.limits, self.linear = program, limits, linear
         self.roots = _square_roots(program)
@@ -54,11 +56,11 @@ class _Search:
 
     def run(self, start: Floats | None) -> Termination:
         if not self.program.integer.any():
-            return self._settle(self.program)
+            return self._solve_continuous(self.program)
         if start is not None:
             if self.program.admits(start):
                 self._record(start)
-            if self._settle(self.program.with_integers_of(start)) == "interrupted":
+            if self._solve_continuous(self.program.with_integers_of(start)) == "interrupted":
                 return "interrupted"
         for _ in range(_MAX_ROUNDS):
             answer, x = self._relax(self.program, self.best)
@@ -71,13 +73,13 @@ class _Search:
             if not self._cut(x, 2e-7):
                 return "optimal"
             fixed = self.program.with_integers_of(x[: len(self.program.cost)])
-            if self._settle(fixed) == "interrupted":
+            if self._solve_continuous(fixed) == "interrupted":
                 return "interrupted"
             if self._within(self.bound, 1.0):
                 return "optimal"
         return "node_limit"
 
-    def _settle(self, continuous: Program) -> Termination:
+    def _solve_continuous(self, continuous: MatrixProgram) -> Termination:
         """Solve a continuous program by adding tangents; keep only those that bind at the end."""
         known = len(self.terms)
         last: Floats | None = None
@@ -105,7 +107,7 @@ class _Search:
         self.terms, self.points = self.terms[keep], self.points[keep]
         return "optimal"
 
-    def _relax(self, program: Program, start: Floats | None) -> tuple[Answer, Floats | None]:
+    def _relax(self, program: MatrixProgram, start: Floats | None) -> tuple[Answer, Floats | None]:
         if self.limits.after(self.began).seconds == 0:
             return Answer("time_limit"), None
         count, cuts = self.roots.shape[0], len(self.terms)
@@ -170,7 +172,7 @@ class _Search:
         return self.best is not None and self.objective - bound <= share * tolerance
 
 
-def _square_roots(program: Program) -> sparse.csr_array:
+def _square_roots(program: MatrixProgram) -> sparse.csr_array:
     """The S for which the objective's products sum to |Sx|²."""
     half: Any = program.hessian() / 2
     _, groups = connected_components(half, directed=False)

@@ -13,7 +13,7 @@ Products = list[tuple[int, int, float]]
 
 
 @dataclass(frozen=True)
-class Program:
+class MatrixProgram:
     """Minimise offset + cost·x + Σ products; row_lower ≤ matrix x + Σ row_products ≤ row_upper.
 
     A product (i, j, q) stands for q·x[i]·x[j], with i ≤ j.
@@ -50,7 +50,7 @@ class Program:
         upper = coo_array((q, (i, j)), shape=(len(self.cost),) * 2)
         return csr_array(upper + upper.T)
 
-    def with_integers_of(self, x: Floats) -> "Program":
+    def with_integers_of(self, x: Floats) -> "MatrixProgram":
         """The continuous program that is left when the integers are fixed at their values in x."""
         return replace(
             self,
@@ -60,4 +60,4 @@ class Program:
         )
 
 
-Engine = Callable[[Program, Limits, Floats | None], tuple[Answer, Floats | None]]
+Engine = Callable[[MatrixProgram, Limits, Floats | None], tuple[Answer, Floats | None]]

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Floats
-from pwaopt.solvers.program import Program
+from pwaopt.solvers.program import MatrixProgram
 
 _DROPPED = 1e-9
 # A solver's absolute tolerance would bend a row whose entries are all smaller than this.
@@ -18,7 +18,7 @@ _SMALL_ENTRY, _FAR = 1e-5, 1e4
 _LARGEST_ENTRY, _LARGEST_SIDE = 1e10, 1e15
 
 
-def rescaled(program: Program) -> tuple[Program, Floats]:
+def rescaled(program: MatrixProgram) -> tuple[MatrixProgram, Floats]:
     """An equivalent program with fewer small entries, and the units of its variables."""
     program = _with_rows_scaled(program)
     units = _column_units(program)
@@ -34,7 +34,7 @@ def rescaled(program: Program) -> tuple[Program, Floats]:
     ), units
 
 
-def without_dropped_entries(program: Program) -> Program:
+def without_dropped_entries(program: MatrixProgram) -> MatrixProgram:
     """Give each row the room that its dropped entries could: a relaxation, so bounds hold."""
     matrix, cost = program.matrix, program.cost
     lost = (abs(cost) <= _DROPPED) & (cost != 0)
@@ -58,7 +58,7 @@ def without_dropped_entries(program: Program) -> Program:
     )
 
 
-def _with_rows_scaled(program: Program) -> Program:
+def _with_rows_scaled(program: MatrixProgram) -> MatrixProgram:
     matrix, rows = program.matrix, _entry_rows(program.matrix)
     largest = np.zeros(matrix.shape[0])
     np.maximum.at(largest, rows, abs(matrix.data))
@@ -85,7 +85,7 @@ def _with_rows_scaled(program: Program) -> Program:
     )
 
 
-def _column_units(program: Program) -> Floats:
+def _column_units(program: MatrixProgram) -> Floats:
     """For a variable with a small entry that matters, the unit that centres its entries on 1."""
     cost, columns, sizes = program.cost, program.matrix.indices, abs(program.matrix.data)
     down, up = program.lower < -_FAR, program.upper > _FAR

@@ -15,7 +15,7 @@ from ortools.util.python.solve_interrupter import SolveInterrupter
 
 from pwaopt.numerics.arrays import Floats
 from pwaopt.solvers.interrupt import run_interruptibly
-from pwaopt.solvers.program import Products, Program
+from pwaopt.solvers.program import MatrixProgram, Products
 from pwaopt.solvers.session import Answer, Limits, SolverFailure, Termination
 
 _Reason = mathopt.TerminationReason
@@ -38,7 +38,7 @@ for _library in Path(ortools.__file__).parent.glob(".libs/*scip*"):
 
 
 def solve_with_scip(
-    program: Program, limits: Limits, start: Floats | None
+    program: MatrixProgram, limits: Limits, start: Floats | None
 ) -> tuple[Answer, Floats | None]:
     began = time.perf_counter()
     model = mathopt.Model.from_model_proto(_proto(program))
@@ -91,7 +91,7 @@ def _parameters(limits: Limits, *, has_squares: bool) -> Any:
     return parameters
 
 
-def _proto(program: Program) -> Any:
+def _proto(program: MatrixProgram) -> Any:
     proto = model_pb2.ModelProto()
     proto.variables.ids.extend(range(len(program.cost)))
     proto.variables.lower_bounds.extend(program.lower)
