@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.solving import SolvingOptions
 from pwaopt.cli.plots import check_plot, drawing
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
@@ -15,11 +16,8 @@ from pwaopt.files.atomic import check_writable
 
 def command(
     instance: Annotated[Path, Argument(help="A regression or planning instance file.")],
-    method: options.Method = "auto",
-    solver: options.Solver = "highs",
-    time_limit: options.TimeLimit = None,
-    gap: options.Gap = 1e-4,
-    seed: options.Seed = 0,
+    *,
+    solving: SolvingOptions,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
@@ -33,7 +31,7 @@ def command(
     kind, problem = open_problem(instance)
     view = import_module(f"pwaopt.cli.views.{kind}")
     with Live() as live:
-        result = solve(problem, method, solver, time_limit, gap, seed=seed, progress=live)
+        result = solve(problem, **vars(solving), progress=live)
     solved = result.solution is not None
     if solved and out:
         view.save(problem, result, out)

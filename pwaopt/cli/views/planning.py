@@ -41,7 +41,8 @@ def content(problem: PlanProblem, result: Result[Floats]) -> dict[str, Any]:
 
 
 def draw(problem: PlanProblem, result: Result[Floats], figure: Any) -> None:
-    draw_trajectories(figure, *problem.replay(result.solution)[:3])
+    run = problem.replay(result.solution)
+    draw_trajectories(figure, run.states, run.inputs, run.modes)
 
 
 def save(problem: PlanProblem, result: Result[Floats], path: Path) -> None:

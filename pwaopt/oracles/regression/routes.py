@@ -131,7 +131,7 @@ def _local_before_proof(task: RouteInput) -> None:
 
 
 def _needs_solver(task: RouteInput) -> bool:
-    """No search of ours handles a user's own loss, or a margin in a tournament."""
+    """Only the whole model handles a user's own loss, or a margin in a tournament."""
     problem = task.problem
     has_margins = problem.partition != "argmax" and bool(problem.margin)
     return task.run.options.method == "milp" or not problem.loss_function.has_fit or has_margins
