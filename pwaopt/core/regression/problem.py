@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.losses.custom import PieceLoss
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.checks import check_options, check_rules, check_size
 from pwaopt.core.regression.feasibility import is_feasible
@@ -163,9 +162,6 @@ class ERMProblem(ProblemStatement):
         modes = solution.partition.modes(self.X) if modes is None else modes
         values = solution.values(self.X, modes)
         return self.loss_function.row_losses(values, self.targets, modes)
-
-    def piece_loss(self, mode: int) -> PieceLoss:
-        return lambda prediction, target: self.loss_function(prediction, target, mode)
 
     def own_slopes(self, pieces: Floats, in_use: Bools) -> Floats:
         """The slopes that the ridge penalty sees: a shared one counts once."""
