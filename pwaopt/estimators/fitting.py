@@ -23,8 +23,8 @@ from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
 if TYPE_CHECKING:
+    from pwaopt.estimators.inference.bootstrap import ModeTest
     from pwaopt.estimators.inference.summary import Summary
-    from pwaopt.estimators.selection.bootstrap import ModeTest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +96,7 @@ class Fit:
         ModeTest
             The statistic and its p-value.
         """
-        from pwaopt.estimators.selection.bootstrap import one_more_mode
+        from pwaopt.estimators.inference.bootstrap import one_more_mode
 
         return one_more_mode(self.problem, self.model.function, self.splits, self.options, draws)
 

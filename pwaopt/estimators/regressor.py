@@ -14,8 +14,8 @@ from pwaopt.core.losses import Loss
 from pwaopt.core.partition import MatchRule
 from pwaopt.estimators.encoding import Name
 from pwaopt.estimators.fitting import fit
+from pwaopt.estimators.inference.bootstrap import ModeTest
 from pwaopt.estimators.inference.summary import Summary
-from pwaopt.estimators.selection.bootstrap import ModeTest
 from pwaopt.numerics.arrays import Floats, Ints
 
 

@@ -1,1 +1,1 @@
-"""Standard errors, intervals and the summary."""
+"""Standard errors, intervals, the summary and the test of modes."""
