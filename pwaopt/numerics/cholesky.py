@@ -71,6 +71,8 @@ def _reduce_row(matrix: Floats, i: int, pivots: int) -> None:
     """Subtract from row i its part along each of the first `pivots` rows, which are finished."""
     for a in range(pivots):
         multiple = matrix[a, i] / matrix[a, a]
+        if multiple == 0:  # common in a banded matrix
+            continue
         for c in range(np.uint64(i), np.uint64(len(matrix))):
             matrix[i, c] -= multiple * matrix[a, c]
 
