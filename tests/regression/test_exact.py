@@ -207,7 +207,9 @@ def test_prices_on_slopes_change_no_optimum(seed, monkeypatch):
         x, np.sin(x) + rng.normal(0, 0.3, 30), 3, continuous=True, slope_bounds=limits
     )
     priced = solve(problem, gap=1e-6)
-    monkeypatch.setattr("pwaopt.oracles.regression.continuous.knots.priced_line", lambda *_: None)
+    monkeypatch.setattr(
+        "pwaopt.oracles.regression.continuous.knots.isotonic_points", lambda *_: None
+    )
     plain = solve(problem, gap=1e-6)
     assert priced.status == plain.status == "optimal"
     assert priced.objective == pytest.approx(plain.objective, rel=2e-6)

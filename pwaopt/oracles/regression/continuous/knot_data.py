@@ -33,7 +33,7 @@ def sorted_points(design: Design, groups: Groups) -> tuple[SortedPoints, float]:
     return data, float(weights @ (y - means[groups.of_row]) ** 2)
 
 
-def priced_line(
+def isotonic_points(
     design: Design, groups: Groups, data: SortedPoints, best: PWAFunction
 ) -> tuple[SortedPoints, float] | None:
     """New targets ŷ and a constant, which bound every fit whose slopes are within their limits.

@@ -19,7 +19,7 @@ from pwaopt.oracles.regression.continuous.knot_bounds import (
     SortedPoints,
     bound_boxes,
 )
-from pwaopt.oracles.regression.continuous.knot_data import priced_line, sorted_points
+from pwaopt.oracles.regression.continuous.knot_data import isotonic_points, sorted_points
 from pwaopt.oracles.regression.subproblems.groups import group_rows
 from pwaopt.oracles.regression.subproblems.pieces import Joins
 
@@ -46,7 +46,7 @@ class Knots:
         self.leaders, self.group_of = groups.leaders, groups.of_row
         self.bend = bend_of(problem.continuous)
         self.data, self.floor = sorted_points(design, groups)
-        # Targets that account for the limits on slopes, each with its constant: see `priced_line`.
+        # Results of `isotonic_points`, which account for the limits on slopes.
         self.isotonic: list[tuple[SortedPoints, float]] = []
         self._isotonic_objective = math.inf
         # The compiled bound is valid for squared loss on the one column, and at a leaf it is the
@@ -91,9 +91,9 @@ class Knots:
         if run.objective > self._isotonic_objective - run.tolerance:
             return False
         self._isotonic_objective = run.objective
-        if priced := priced_line(self.design, self.groups, self.data, run.solution):
-            self.isotonic = [*self.isotonic[1 - _ISOTONIC_KEPT :], priced]
-        return priced is not None
+        if found := isotonic_points(self.design, self.groups, self.data, run.solution):
+            self.isotonic = [*self.isotonic[1 - _ISOTONIC_KEPT :], found]
+        return found is not None
 
     def prove(self) -> None:
         """Best first, a batch of boxes at a time.
