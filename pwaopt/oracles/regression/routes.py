@@ -89,16 +89,21 @@ def _has_long_steps(problem: ERMProblem) -> bool:
     """Whether one step of a search could take a good part of a second."""
     columns = problem.n_terms + len(problem.regress_columns) + problem.targets.shape[1]
     # Bends and faces are tried in patterns, whose number grows fast with the modes.
-    has_patterns = (problem.continuous or problem.unit_boundaries) and problem.n_modes > 3
-    is_plain = (
-        problem.loss_function.is_least_squares
-        and problem.interchangeable
-        and problem.has_free_pieces
-        and not (problem.continuous or problem.margin or problem.perturbation)
-        and len(problem.X) <= _MANY_PLAIN_ROWS
-    )
+    if (problem.continuous or problem.unit_boundaries) and problem.n_modes > 3:
+        return True
     size = len(problem.X) * (columns * problem.n_modes) ** 2
-    return bool(has_patterns or size > (_LONG_PLAIN_STEPS if is_plain else _LONG_STEPS))
+    return size > _LONG_STEPS and not (
+        size <= _LONG_PLAIN_STEPS
+        and len(problem.X) <= _MANY_PLAIN_ROWS
+        and _is_plain_least_squares(problem)
+        and problem.has_free_pieces
+        and not (problem.continuous or problem.margin or problem.unit_boundaries)
+    )
+
+
+def _is_plain_least_squares(problem: ERMProblem) -> bool:
+    is_squared = problem.loss_function.is_least_squares
+    return is_squared and problem.interchangeable and not problem.perturbation
 
 
 def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
@@ -164,13 +169,7 @@ def _free_knots(task: RouteInput) -> None:
 
 def _splits_one_column(task: RouteInput) -> bool:
     """Whether this is least squares on segments of one column, constraints aside."""
-    problem = task.problem
-    is_plain = (
-        problem.interchangeable
-        and problem.loss_function.is_least_squares
-        and not problem.perturbation
-    )
-    return is_plain and len(problem.split_columns) == 1
+    return _is_plain_least_squares(task.problem) and len(task.problem.split_columns) == 1
 
 
 def _has_intervals(task: RouteInput) -> bool:
