@@ -53,7 +53,8 @@ def _pieces_hold(problem: ProblemStatement, function: PWAFunction) -> bool:
     slack = TOLERANCE * abs(values)
     slack[..., -1] += 1e-15 * abs(values[..., :-1]) @ abs(function.origin)
     shared = values[:, :, list(problem.shared_slopes)]
-    return bool((excess <= slack).all() and np.allclose(shared, shared[0], rtol=TOLERANCE, atol=0))
+    agree = not shared.size or np.allclose(shared, shared[0], rtol=TOLERANCE, atol=0)
+    return bool(agree and (excess <= slack).all())
 
 
 def _boundaries_hold(problem: ProblemStatement, partition: Partition) -> bool:

@@ -68,9 +68,10 @@ class PieceSpace:
             self.anchors = term.weights[:, :, None] * points[:, None, :]
 
         # Entry [k, j] numbers mode k's coefficient j among the unknowns. Shared ones repeat.
-        numbers = np.arange(modes * self.width).reshape(modes, self.width)
-        numbers[:, list(problem.shared_slopes)] = numbers[0, list(problem.shared_slopes)]
-        self.unknown = np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape)
+        self.unknown = numbers = np.arange(modes * self.width).reshape(modes, self.width)
+        if shared := list(problem.shared_slopes):
+            numbers[:, shared] = numbers[0, shared]
+            self.unknown = np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape)
 
     def table(self, rows: Floats) -> Floats:
         """Rows of the design's table, or combinations of them, in these coordinates."""

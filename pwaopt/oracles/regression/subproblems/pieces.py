@@ -38,7 +38,7 @@ class Pieces:
         self.space = space = PieceSpace(design)
         self.free = self.problem.has_free_pieces
         # The fits add every mode's ridge penalty. This is what they add for a mode without rows.
-        charges = space.ridge * np.clip(0.0, space.lower, space.upper) ** 2
+        charges = space.ridge * np.maximum(space.lower, np.minimum(space.upper, 0.0)) ** 2
         charges[list(self.problem.shared_slopes)] = 0.0
         self._unused_ridge = design.targets.shape[1] * float(charges.sum())
         self._unused_ridge *= not self.problem.counts_every_mode
