@@ -31,13 +31,13 @@ class AuditedOracle(Oracle):
     def _audited(self, problem: Any, start: Any) -> Any:
         entered = time.perf_counter()
         # Foreign code gets copies, so that it cannot change what it is scored on.
-        lent = (problem, start) if self.method in METHODS else copy.deepcopy((problem, start))
+        copied = (problem, start) if self.method in METHODS else copy.deepcopy((problem, start))
         row: dict[str, Any] = {"call": len(self.rows) + 1, "round": self.round, "status": "failed"}
         row |= {"warm_started": start is not None, "seconds": 0.0, "error": math.inf}
         self.rows.append(row)
         began = time.perf_counter()
         try:
-            answer = self._answer(*lent)
+            answer = self._answer(*copied)
         except Exception as error:
             row["message"] = f"{type(error).__name__}: {error}"
             raise

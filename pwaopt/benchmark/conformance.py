@@ -138,14 +138,14 @@ def _oracle_faults(oracle: Callable[[Any, Any], Any], problem: Any, earlier: Any
         starts["from an earlier problem's answer"] = solve(earlier, "local").solution
     objectives = []
     for how, start in starts.items():
-        lent, lent_start = copy.deepcopy((problem, start))
-        judged = score(problem, oracle(lent, lent_start), Options.gap, 0.0, rivals=[best])
+        copied, copied_start = copy.deepcopy((problem, start))
+        judged = score(problem, oracle(copied, copied_start), Options.gap, 0.0, rivals=[best])
         yield from (f"{how}: {flag}" for flag in judged.flags)
         if judged.objective == math.inf:
             yield f"{how}: gave no solution"
-        if evaluated(lent, best) != evaluated(problem, best):
+        if evaluated(copied, best) != evaluated(problem, best):
             yield f"{how}: changed the problem"
-        if evaluated(problem, lent_start) != evaluated(problem, start):
+        if evaluated(problem, copied_start) != evaluated(problem, start):
             yield f"{how}: changed the warm start"
         objectives.append(judged.objective)
     if objectives[0] != objectives[1]:

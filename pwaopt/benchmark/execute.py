@@ -19,7 +19,7 @@ from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.regression import RegressionTask
-from pwaopt.online.regret import Regret, hindsight_regret
+from pwaopt.online.regret import Regret
 from pwaopt.online.run import OnlineRun
 from pwaopt.oracles.plugins import BUILT_IN, LEARNER_GROUP, load
 
@@ -34,8 +34,8 @@ def execute(built: Any, order: Mapping[str, Any]) -> Record:
     # A plug-in that draws from the global generators must not depend on the runs before it.
     random.seed(order["seed"])
     np.random.seed(order["seed"] % 2**32)  # noqa: NPY002
-    lent = copy.deepcopy(built)
-    return _offline(lent, order) if order["learner"] is None else _online(lent, order)
+    copied = copy.deepcopy(built)
+    return _offline(copied, order) if order["learner"] is None else _online(copied, order)
 
 
 def oracle_settings(chosen: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,16 +145,13 @@ def _scored_losses(run: OnlineRun, plans: list[Any]) -> tuple[Floats, list[str]]
 
 def _regret(run: OnlineRun, losses: Floats, chosen: Any, flags: list[str]) -> Regret:
     """As `pwaopt learn` measures it, unless an oracle is `chosen` for the best in hindsight."""
-    learner = run.learner
-    commits = isinstance(learner, PluginLearner) and learner.plays
-    if chosen is None and not commits and (regret := run.regret_against_truth(losses)):
-        return regret
+    commits = isinstance(run.learner, PluginLearner) and run.learner.plays
     settings = run.hindsight_options() if chosen is None else oracle_settings(chosen, {})
     judge = AuditedOracle(**settings)
-    regret = hindsight_regret(learner, losses, judge)
+    regret = run.regret(losses, judge, prefer_truth=chosen is None and not commits)
     if regret.low == -math.inf:
         raise SolverError("found no solution in hindsight, so the regret is unknown")
-    if judge.rows[0]["flags"]:
+    if judge.rows and judge.rows[0]["flags"]:
         flags.append(f"the solve in hindsight {judge.rows[0]['flags']}")
     return regret
 

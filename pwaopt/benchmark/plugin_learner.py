@@ -39,14 +39,16 @@ class PluginLearner(EpochLearner[Any]):
         return shown if usable else self.task.fallback()
 
     def step(self, revealed: Round) -> Round:
-        lent = copy.deepcopy(revealed)
+        copied = copy.deepcopy(revealed)
         if self.plays:
             self.solution = copy.deepcopy(self.learner.play())
             outcome = self.task.play(self.solution, revealed)
-            self.learner.step(lent)
+            self.learner.step(copied)
         else:
-            outcome = self._predict(lent[0], revealed[1])
-            self.learner.learn_one(lent[0], float(lent[1][0]) if len(lent[1]) == 1 else lent[1])
+            outcome = self._predict(copied[0], revealed[1])
+            self.learner.learn_one(
+                copied[0], float(copied[1][0]) if len(copied[1]) == 1 else copied[1]
+            )
         self._record(revealed, outcome[0])
         # Adversaries that move between epochs follow the learner's own, if it has any.
         self.epoch_start = getattr(self.learner, "epoch_start", 0)

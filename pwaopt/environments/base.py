@@ -142,11 +142,8 @@ class PredictionInstance(OnlineInstance):
     ) -> EpochLearner[Any]:
         if name == "ftpl":
             options = self.tuned(rounds, options)
-            own = {
-                key: options.pop(key)
-                for key in ("perturbation", "eta", "epoch", "theory")
-                if key in options
-            }
+            names = options.keys() & {"perturbation", "eta", "epoch", "theory"}
+            own = {name: options.pop(name) for name in names}
             return LazyFTPL(self.task(**options), oracle=oracle, seed=seed, **own)
         from pwaopt.online.learner import OnlinePWA
 
@@ -160,26 +157,20 @@ class PredictionInstance(OnlineInstance):
 
     def true_losses(self, learner: Any) -> Floats | None:
         X, Y = learner.history.columns
-        if (
-            hasattr(learner, "perturbation")
-            or (reference := self.environment.reference(X, Y)) is None
-        ):
+        if isinstance(learner, LazyFTPL) or not (reference := self.environment.reference(X, Y)):
             return None
         return np.asarray(learner.task.row_losses(reference[0], Y, reference[1]))
 
     def measures(self, learner: Any, ledger: History) -> dict[str, Any]:
-        source, (X, Y), (_, predictions, modes) = (
-            self.environment,
-            learner.history.columns,
-            ledger.columns,
-        )
+        source, (X, Y) = self.environment, learner.history.columns
+        _, predictions, modes = ledger.columns
         figures: dict[str, Any] = {}
         if source.smoothness is not None:
             figures["smoothness"] = source.smoothness
         if source.classifies:
             figures["mistakes"] = int(((predictions > 0) != (Y > 0)).sum())
         # The perturbed leader names its modes afresh in each epoch.
-        if not hasattr(learner, "perturbation") and (reference := source.reference(X, Y)):
+        if not isinstance(learner, LazyFTPL) and (reference := source.reference(X, Y)):
             figures["mode_mistakes"] = mode_mistakes(modes, reference[1])
         if source.truth is not None:
             figures["parameter_error"] = parameter_errors(learner.model, source.truth, X).tolist()

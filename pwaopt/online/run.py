@@ -149,10 +149,10 @@ class OnlineRun:
             learner=learner,
         )
 
-    def regret_against_truth(self, losses: Floats) -> Regret | None:
-        """None unless the instance measures this learner against its true model."""
-        if (true := self.instance.true_losses(self.learner)) is None:
-            return None
+    def regret(self, losses: Floats, judge: Oracle, *, prefer_truth: bool) -> Regret:
+        """Against the true model if that is preferred and known, else against `judge`'s answer."""
+        if not prefer_truth or (true := self.instance.true_losses(self.learner)) is None:
+            return hindsight_regret(self.learner, losses, judge)
         excess = float(losses.sum() - true.sum())
         return Regret(excess, excess, "truth", np.cumsum(losses - true))
 
@@ -163,12 +163,8 @@ class OnlineRun:
         return kept | {"method": own.method if own.method in METHODS else "auto"}
 
     def _regret(self, losses: Floats, proven: bool) -> Regret:
-        if not proven and (regret := self.regret_against_truth(losses)):
-            return regret
-        options = self.hindsight_options()
-        if proven:
-            options["method"] = "auto"
-        return hindsight_regret(self.learner, losses, Oracle(**options))
+        options = self.hindsight_options() | ({"method": "auto"} if proven else {})
+        return self.regret(losses, Oracle(**options), prefer_truth=not proven)
 
 
 def run_online(

@@ -38,6 +38,7 @@ from pwaopt.online.practical.posteriors import (
 )
 
 AFFINE, FORGETFUL, FIRST_PIECEWISE, N_MODELS = 0, 1, 2, 5
+PIECEWISE = range(FIRST_PIECEWISE, N_MODELS)
 BLEND = -1  # the row of `answers` that follows those of the models
 USUAL_LOSS, N_LEARNED = -2, -1  # the entries of `penalties` that follow those of the models
 FORGETTING = 0.1
@@ -73,9 +74,8 @@ class Ensemble:
     def empty(cls, modes: int, features: int, outputs: int, columns: Columns) -> Self:
         posteriors = empty_posteriors(N_MODELS, modes, features, outputs, columns)
         span = np.outer([np.inf, -np.inf], np.ones(outputs))
-        return cls(
-            posteriors, columns, np.zeros(N_MODELS + 2), np.zeros(N_MODELS), span, np.arange(0)
-        )
+        penalties, budget = np.zeros(N_MODELS + 2), np.zeros(N_MODELS)
+        return cls(posteriors, columns, penalties, budget, span, np.arange(0))
 
     def predict(self, x: Floats) -> Floats:
         """The blend, then the leading model's mode. The next call overwrites the answer."""
@@ -108,32 +108,23 @@ class Ensemble:
 
         The count starts again when a column that has been constant first moves.
         """
-        if (
-            len(self.constant_columns)
-            and (
-                x[self.constant_columns] != self.posteriors.centre[AFFINE, self.constant_columns]
-            ).any()
-        ):
+        constant = self.constant_columns
+        if len(constant) and (x[constant] != self.posteriors.centre[AFFINE, constant]).any():
             self.moved_at = rounds - 1
         return rounds - self.moved_at > 1.3 * (self.refreshed_at - self.moved_at)
 
     def refresh(self, X: Floats, Y: Floats, rounds: int) -> None:
         """Fit the affine models again; the forgetful one only while the history is short."""
         initialise(self.posteriors, AFFINE, self.columns, X, Y, None, self._work)
-        if (
-            rounds - self.moved_at < 100 * X.shape[1]
-            or not self.posteriors.counters[FORGETFUL, N_MODES]
-        ):
+        is_short = rounds - self.moved_at < 100 * X.shape[1]
+        if is_short or not self.posteriors.counters[FORGETFUL, N_MODES]:
             initialise(self.posteriors, FORGETFUL, self.columns, X, Y, None, self._work)
         self.refreshed_at, self.constant_columns = rounds, np.flatnonzero((X[0] == X).all(axis=0))
 
     def admit(self, X: Floats, Y: Floats, answer: PWAFunction) -> None:
         """Put the oracle's answer in place of the worst model, level with the best."""
         post, ranking = self.posteriors, self._ranking()
-        j = (
-            next((j for j in range(FIRST_PIECEWISE, N_MODELS) if j not in ranking), None)
-            or ranking[-1]
-        )
+        j = next((j for j in PIECEWISE if j not in ranking), None) or ranking[-1]
         if ranking:
             sample, count = X[:: 1 + len(X) // 500], post.pieces.shape[1]
             before = np.sort(mode_labels(post, ranking[0]))[self.model().partition.modes(sample)]
@@ -146,28 +137,18 @@ class Ensemble:
 
     def _ranking(self) -> list[int]:
         """The models from the oracle's answers, best first."""
-        taken = [
-            j for j in range(FIRST_PIECEWISE, N_MODELS) if self.posteriors.counters[j, N_MODES]
-        ]
+        taken = [j for j in PIECEWISE if self.posteriors.counters[j, N_MODES]]
         return sorted(taken, key=lambda j: self.penalties[j])
 
 
 @strict_helper
-def _blend(
-    posteriors: Posteriors,
-    x: Floats,
-    span: Floats,
-    penalties: Floats,
-    answers: Floats,
-    work: Floats,
-) -> None:
+def _blend(counters: Ints, penalties: Floats, answers: Floats) -> None:
     """Average the models' answers with weights exp(−penalty) · confidence."""
-    predict(posteriors, x, span, answers[:BLEND], work)
     m, total, leader = answers.shape[1] - 2, 0.0, 0
     for o in range(m):
         answers[BLEND, o] = 0.0
     for j in range(N_MODELS):
-        if posteriors.counters[j, N_MODES] and answers[j, MODE_LABEL] >= 0:
+        if counters[j, N_MODES] and answers[j, MODE_LABEL] >= 0:
             weight = math.exp(-penalties[j]) * answers[j, CONFIDENCE]
             total += weight
             for o in range(m):
@@ -177,6 +158,34 @@ def _blend(
     for o in range(m):
         answers[BLEND, o] /= max(total, 1e-300)
     answers[BLEND, MODE_LABEL] = max(answers[leader, MODE_LABEL], 0.0)
+
+
+@strict_helper
+def _update_weights(counters: Ints, penalties: Floats, answers: Floats, y: Floats) -> None:
+    """Charge each model for its answer, and drop any whose arithmetic has broken down.
+
+    Let f be the blend, and a the difference between a model's prediction and f. The model's
+    penalty fades, and grows by RATE · a (2 (f − y) + CURVATURE · a) / (usual loss + this loss).
+    """
+    loss, best = 0.0, np.inf
+    for o in range(len(y)):
+        loss += (answers[BLEND, o] - y[o]) ** 2
+    penalties[N_LEARNED] = count = penalties[N_LEARNED] + 1
+    penalties[USUAL_LOSS] += (min(loss, 1e300) - penalties[USUAL_LOSS]) * min(1.0, 8 / count)
+    unit = penalties[USUAL_LOSS] + loss + 1e-300
+    for j in range(N_MODELS):
+        if answers[j, MODE_LABEL] < 0:
+            counters[j, N_MODES] = 0
+        if counters[j, N_MODES]:
+            excess = 0.0
+            for o in range(len(y)):
+                apart = answers[j, o] - answers[BLEND, o]
+                excess += apart * (2 * (answers[BLEND, o] - y[o]) + CURVATURE * apart)
+            penalties[j] *= 1 - 1 / (1 + MEMORY * count)
+            penalties[j] += RATE * min(excess / unit, MAX_PENALTY)
+            best = min(best, penalties[j])
+    for j in range(N_MODELS):
+        penalties[j] = min(penalties[j] - best, MAX_PENALTY) if counters[j, N_MODES] else 0.0
 
 
 @strict
@@ -193,14 +202,13 @@ def _learn(
 ) -> bool:
     """Predict, then learn the row if it has a target and is within `limits`. Returns whether so.
 
-    Let f be the blend, and a the difference between a model's prediction and f. The model's
-    penalty fades, and grows by RATE · a (2 (f − y) + CURVATURE · a) / (usual loss + this loss).
     One kernel serves to predict and to learn, so that both round alike.
     """
-    _blend(posteriors, x, span, penalties, answers, work)
+    predict(posteriors, x, span, answers[:BLEND], work)
+    _blend(posteriors.counters, penalties, answers)
     if not len(y):
         return False
-    d, m, loss, best = len(x), len(y), 0.0, np.inf
+    d, m = len(x), len(y)
     for i in range(limits.shape[1]):
         if i < d + m:
             value = x[i] if i < d else y[i - d]
@@ -209,29 +217,8 @@ def _learn(
         if not limits[LOW, i] <= value <= limits[HIGH, i]:
             return False
     for o in range(m):
-        loss += (answers[BLEND, o] - y[o]) ** 2
         span[LOW, o], span[HIGH, o] = min(span[LOW, o], y[o]), max(span[HIGH, o], y[o])
-    penalties[N_LEARNED] += 1
-    penalties[USUAL_LOSS] += (min(loss, 1e300) - penalties[USUAL_LOSS]) * min(
-        1.0, 8 / penalties[N_LEARNED]
-    )
-    for j in range(N_MODELS):
-        if answers[j, MODE_LABEL] < 0:
-            posteriors.counters[j, N_MODES] = 0
-        if posteriors.counters[j, N_MODES]:
-            excess = 0.0
-            for o in range(m):
-                apart = answers[j, o] - answers[BLEND, o]
-                excess += apart * (2 * (answers[BLEND, o] - y[o]) + CURVATURE * apart)
-            penalties[j] *= 1 - 1 / (1 + MEMORY * penalties[N_LEARNED])
-            penalties[j] += RATE * min(
-                excess / (penalties[USUAL_LOSS] + loss + 1e-300), MAX_PENALTY
-            )
-            best = min(best, penalties[j])
-    for j in range(N_MODELS):
-        penalties[j] = (
-            min(penalties[j] - best, MAX_PENALTY) if posteriors.counters[j, N_MODES] else 0.0
-        )
+    _update_weights(posteriors.counters, penalties, answers, y)
     learn_row(posteriors, x, y, budget, work)
     if posteriors.counters[FORGETFUL, N_MODES]:
         piece, row = posteriors.pieces[FORGETFUL, 0], posteriors.rows[FORGETFUL, 0]

@@ -77,9 +77,8 @@ def initialise(
     whitening[: p - 1, :d], whitening[p : p + g - 1, :d] = to_regressors, to_terms
     whitening[[p - 1, p + g - 1], -1] = 1
     whitening[p + g :] = -trend @ whitening[:p] / scale[:, None]
-    whitening[p + g :, [*range(d), -1]] -= (
-        np.column_stack([carried, carried @ centre]) / scale[:, None]
-    )
+    carried_map = np.column_stack([carried, carried @ centre])
+    whitening[p + g :, [*range(d), -1]] -= carried_map / scale[:, None]
     whitening[p + g :, d:-1] = np.diag(1 / scale)
     _fit_pieces(post.pieces[j, :modes], post.noise[j, :modes], Z, targets, labels)
     post.counters[j, :LABELS] = modes, 0, 0
@@ -103,9 +102,8 @@ def _start_gate(
     labels, sample = scores.argmax(axis=1), slice(None, None, 1 + len(scores) // 200)
     weights = np.linalg.lstsq(terms[sample], scores[sample])[0].T
     weights -= weights.mean(axis=0)
-    post.gate[j, MEAN, : weights.size] = weights.ravel() / (
-        2 * math.sqrt(np.mean(weights**2)) or 1.0
-    )
+    weights /= 2 * math.sqrt(np.mean(weights**2)) or 1.0
+    post.gate[j, MEAN, : weights.size] = weights.ravel()
     near = _nearest_rows(scores, labels, SLOTS * 3 // 4)
     post.rows[j, : len(near)] = np.hstack([Z[near], terms[near], targets[near]])
     post.factors[j] = 0

@@ -26,11 +26,10 @@ NEGLIGIBLE = 1e-3  # a smaller change of a row's share is not worth an update
 REVISITS = 40  # remembered rows visited again for each row in doubt, while the budget lasts
 VISITS_PER_ROUND = 2.0  # visits earned in each round
 
-
 N_MODES, N_ROWS, NEXT_ROW, LABELS = range(4)  # columns of `counters`; the labels take the rest
 MODE_LABEL, CONFIDENCE = -2, -1  # the columns of `answers` that follow the predictions
 LOW, HIGH = 0, 1  # rows of a table of ranges
-# Rows of the scratch array `work`. The moments take the last K + 1.
+# Rows of the scratch array `work`. NO_FACTORS stays 0, and the moments take the last K + 1.
 PROBABILITIES, LIKELIHOODS, ERRORS, GAIN, ROW, NO_FACTORS, PRIOR_MEANS, MOMENTS = range(8)
 
 
@@ -38,9 +37,7 @@ class Posteriors(NamedTuple):
     """Sizes: M models, K modes, d inputs, m outputs, p regressors, g gate terms, S slots."""
 
     counters: Ints  # (M, 3 + K): modes in use, rows remembered, next to visit, modes' labels
-    whitening: (
-        Floats  # (M, p + g + m, d + m + 1): (x - centre, y, 1) to (regressors, terms, target)
-    )
+    whitening: Floats  # (M, p + g + m, d + m + 1): (x − centre, y, 1) to (regressors, terms, y)
     centre: Floats  # (M, d)
     pieces: Floats  # (M, K, m + p, p): coefficients, then the inverse Gram matrix
     noise: Floats  # (M, K, m + 1): sums of squared errors, then their count
@@ -77,12 +74,8 @@ def visit(
     """
     count, p, m = len(pieces), pieces.shape[2], noise.shape[1] - 1
     terms, own = row[p : len(row) - m], int(factors[MODE])
-    moments, probabilities, likelihoods = (
-        work[MOMENTS:],
-        work[PROBABILITIES, :count],
-        work[LIKELIHOODS],
-    )
-    errors, gain = work[ERRORS, :m], work[GAIN]
+    moments, probabilities = work[MOMENTS:], work[PROBABILITIES, :count]
+    likelihoods, errors, gain = work[LIKELIHOODS], work[ERRORS, :m], work[GAIN]
     score_moments(gate, modes, terms, moments)
     uncertain = False
     if forced:
@@ -118,13 +111,12 @@ def visit(
 def revisit(posteriors: Posteriors, j: int, visits: int, forced: bool, work: Floats) -> None:
     """Visit remembered rows in turn. With memory half full, drop those no longer in doubt."""
     counters, rows, stored = posteriors.counters[j], posteriors.rows[j], posteriors.factors[j]
+    modes = counters[N_MODES]
     pieces, noise, gate = posteriors.pieces[j], posteriors.noise[j], posteriors.gate[j]
     for _ in range(visits):
         slot = counters[NEXT_ROW] % counters[N_ROWS]
         counters[NEXT_ROW] = slot + 1
-        uncertain = visit(
-            pieces, noise, gate, counters[N_MODES], rows[slot], stored[slot], forced, work
-        )
+        uncertain = visit(pieces, noise, gate, modes, rows[slot], stored[slot], forced, work)
         if not uncertain and not forced and counters[N_ROWS] > len(rows) // 2:
             counters[N_ROWS] -= 1
             for i in range(rows.shape[1]):
@@ -146,16 +138,11 @@ def predict(posteriors: Posteriors, x: Floats, span: Floats, answers: Floats, wo
     row, blank = work[ROW, : posteriors.rows.shape[2]], work[NO_FACTORS, : 3 * count + 1]
     moments, probabilities = work[MOMENTS:], work[PROBABILITIES, :count]
     priors = work[PRIOR_MEANS]
-    for i in range(len(blank)):
-        blank[i] = 0.0
     for j in range(len(answers)):
-        modes, whitening, pieces = (
-            posteriors.counters[j, N_MODES],
-            posteriors.whitening[j],
-            posteriors.pieces[j],
-        )
+        modes = posteriors.counters[j, N_MODES]
         if modes == 0:
             continue
+        whitening, pieces = posteriors.whitening[j], posteriors.pieces[j]
         _whiten(whitening, posteriors.centre[j], x, row)
         score_moments(posteriors.gate[j], modes, row[p : len(row) - m], moments)
         mode_probabilities(moments, modes, blank, probabilities)
