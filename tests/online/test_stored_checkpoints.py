@@ -10,9 +10,9 @@ import pytest
 
 from pwaopt import InputError, load, save
 from pwaopt.files.checkpoints import restore, resume_run
-from pwaopt.files.checkpoints import values as checkpoint_values
-from pwaopt.files.checkpoints.state import snapshot
 from pwaopt.files.kinds.checkpoint import sealed
+from pwaopt.files.learner_state import snapshot
+from pwaopt.files.learner_state import values as checkpoint_values
 from pwaopt.online.schedules import Schedule
 from tests.online.stored import END, LEARNERS, RUNS, STOP, WITH_FUNCTIONS, new_run, play
 

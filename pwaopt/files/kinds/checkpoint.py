@@ -17,12 +17,12 @@ class CheckpointFile(Document):
 
     @classmethod
     def of(cls, learner: Any, /) -> Self:
-        from pwaopt.files.checkpoints.state import snapshot
+        from pwaopt.files.learner_state import snapshot
 
         return cls(**sealed(snapshot(learner)))
 
     def build(self) -> Any:
-        from pwaopt.files.checkpoints.state import rebuild
+        from pwaopt.files.learner_state import rebuild
 
         return rebuild(unsealed(self))
 
@@ -35,7 +35,7 @@ def sealed(content: dict[str, Any]) -> dict[str, Any]:
 
 def unsealed(document: Any) -> dict[str, Any]:
     """The content of a checkpoint of any version, in today's layout."""
-    from pwaopt.files.checkpoints.versions import upgraded
+    from pwaopt.files.learner_state.versions import upgraded
 
     if _checksum(document.content) != document.checksum:
         raise InputError("the checkpoint is damaged: its checksum does not match")

@@ -4,9 +4,9 @@ from typing import Any
 
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import Location
-from pwaopt.files.checkpoints.state import restore_state, snapshot
-from pwaopt.files.checkpoints.values import decode, encode
 from pwaopt.files.kinds.checkpoint import CheckpointFile, sealed, unsealed
+from pwaopt.files.learner_state import restore_state, snapshot
+from pwaopt.files.learner_state.values import decode, encode
 from pwaopt.files.store import read, save
 from pwaopt.files.text import naming
 from pwaopt.online.history import History

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pwaopt.core.errors import InputError
-from pwaopt.files.checkpoints.values import LEARNERS, agree, decode, encode, stored_name, tag_of
+from pwaopt.files.learner_state.values import LEARNERS, agree, decode, encode, stored_name, tag_of
 from pwaopt.online.history import History
 from pwaopt.online.loop import EpochLearner
 from pwaopt.oracles.oracle import Oracle
