@@ -163,7 +163,9 @@ class OnlineRun:
         return kept | {"method": own.method if own.method in METHODS else "auto"}
 
     def _regret(self, losses: Floats, proven: bool) -> Regret:
-        options = self.hindsight_options() | ({"method": "auto"} if proven else {})
+        options = self.hindsight_options()
+        if proven:
+            options["method"] = "auto"
         return self.regret(losses, Oracle(**options), prefer_truth=not proven)
 
 
