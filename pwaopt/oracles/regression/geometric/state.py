@@ -1,6 +1,8 @@
 """The arrays behind one branch and bound, and a Python view of the node that it is at."""
 
 import math
+import mmap
+from typing import Any
 
 import numpy as np
 
@@ -120,7 +122,7 @@ class SearchState:
 
 
 def _root_path(design: Design, groups: Groups, choices: Choices) -> node.SearchPath:
-    """Nothing is settled, and each cone is the whole space. Only touched pages take memory."""
+    """Nothing is settled, and each cone is the whole space."""
     points = design.gates.take(groups.leaders, axis=0)
     points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
     count, terms = points.shape
@@ -137,7 +139,7 @@ def _root_path(design: Design, groups: Groups, choices: Choices) -> node.SearchP
         factors=np.zeros((depths, modes, design.width + 1, design.table.shape[1])),
         sizes=np.zeros((depths, modes)),
         cones=np.zeros((depths, n_matches, len(cones.CONE_FIELDS)), dtype=np.int64),
-        pool=np.zeros((_POOL_RAYS, 4 * math.ceil(terms / 4))),  # `extremes` reads in fours
+        pool=_lazy_zeros(float, _POOL_RAYS, 4 * math.ceil(terms / 4)),  # `extremes` reads fours
         tight=np.zeros(_POOL_RAYS, dtype=np.int64),
     )
     path.pool[: 2 * terms, :terms] = np.kron(np.eye(terms), [[1.0], [-1.0]])
@@ -174,7 +176,16 @@ def _scratch(path: node.SearchPath) -> node.NodeScratch:
 
 
 def _root_tree(n_modes: int) -> tree.SearchTree:
-    links = np.zeros((_TREE_NODES, len(tree.LINK_FIELDS)), dtype=np.int64)
+    links = _lazy_zeros(np.int64, _TREE_NODES, len(tree.LINK_FIELDS))
     counters = np.zeros(len(tree.TREE_COUNTERS), dtype=np.int64)
     counters[tree.STORED] = counters[tree.MUST_EXPAND] = 1
-    return tree.SearchTree(np.zeros(_TREE_NODES), links, counters, np.empty(n_modes))
+    return tree.SearchTree(_lazy_zeros(float, _TREE_NODES), links, counters, np.empty(n_modes))
+
+
+def _lazy_zeros(dtype: type, *shape: int) -> Any:
+    """Zeros of which only the touched pages take memory.
+
+    NumPy would ask for huge pages, and clearing the first takes longer than a small proof.
+    """
+    pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype).reshape(shape)
