@@ -20,14 +20,16 @@ class Price(NamedTuple):
 
 # Regression. Each comment says what the size is.
 EVALUATION = Price(0, 8e-9)  # rows × (terms + regressors + modes)
-TREE_STEPS = Price(0, 1 / 6e9)  # the compiled search's own count of operations
+TREE_STEPS = Price(0, 1 / 5e9)  # the compiled search's own count of operations
 LEAF = Price(5e-4, 1e-7)  # rows
 POLISH = Price(2e-3, 3e-7)  # rows
-FIT_FROM_FACTORS = Price(3e-4, 1e-8)  # rows
+FIT_FROM_FACTORS = Price(5e-4, 1e-8)  # rows
 FIT_FROM_ROWS = Price(3e-4, 1.5e-7)  # rows
-ACTIVE_SET_BOUND = Price(4e-5, 2e-8)  # coefficients, cubed
-DEVIATIONS_BOUND = Price(5e-5, 6e-9)  # entries of the table
-BOUNDARY_PROGRAMS = Price(5e-5, 3e-5)  # linear programs
+FIT_UNDER_TANGENTS = Price(1.1e-3, 6e-7)  # rows; a ridge beside absolute or quantile loss
+ACTIVE_SET_BOUND = Price(4e-5, 5e-8)  # coefficients, cubed
+ACTIVE_SET_WITHOUT_JOINS = Price(1.5e-5, 5e-9)  # coefficients, cubed
+DEVIATIONS_BOUND = Price(2e-5, 6e-9)  # entries of the table
+BOUNDARY_PROGRAMS = Price(3e-5, 2e-5)  # linear programs
 SEGMENT_STEPS = Price(0, 4e-9)  # merges × entries of a factor
 KNOT_BOXES = Price(1e-4, 6e-7)  # boxes × knots × ends of their blocks × lines
 KNOT_LABELS = Price(5e-5, 3e-8)  # rows
@@ -47,5 +49,5 @@ BOX_ROUND = Price(2e-4, 1e-8)  # coordinates of the open boxes
 BOX_SETUP = Price(1e-4)
 BOX_BOUNDS = Price(0, 1e-6)  # boxes
 BOX_PATH_STEP = Price(0, 9e-11)  # entries of a step's tables × (8 + coordinates of the plan)
-PLANNING_SOLVER_SETUP = Price(0.02, 1e-4)  # constraints
-PLANNING_SOLVER_NODE = Price(2e-4, 4e-6)  # constraints
+PLANNING_SOLVER_SETUP = Price(0.02, 6e-5)  # constraints
+PLANNING_SOLVER_NODE = Price(1.1e-4, 2.2e-6)  # constraints

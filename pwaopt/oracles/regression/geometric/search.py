@@ -178,13 +178,15 @@ class GeometricSearch:
                 within_groups
                 + context.pieces.quick_bound(state.factors, anchored, joins, enough)[0]
             )
-            state.charge(work_prices.ACTIVE_SET_BOUND(context.pieces.space.unknown.size**3))
+            price = work_prices.ACTIVE_SET_BOUND if joins else work_prices.ACTIVE_SET_WITHOUT_JOINS
+            state.charge(price(context.pieces.space.unknown.size**3))
         else:
             labels = state.labels_from(0) if labels is None else labels
             bound = within_groups + context.pieces.fit(labels, state.factors, joins)[0]
-            price = (
-                work_prices.FIT_FROM_FACTORS if state.rules.squared else work_prices.FIT_FROM_ROWS
-            )
+            price = work_prices.FIT_FROM_FACTORS
+            if not state.rules.squared:
+                ridge = self.problem.ridge
+                price = work_prices.FIT_UNDER_TANGENTS if ridge else work_prices.FIT_FROM_ROWS
             state.charge(price(len(labels)))
         if context.has_plain_boundaries:
             return bound
