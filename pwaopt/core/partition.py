@@ -10,7 +10,7 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 
-KINDS = ("argmax", "tournament")
+KINDS = ("argmax", "tournament", "tree")
 
 # A user's tournament rule: wins[k, l] says whether k beats l; the answer is the mode.
 MatchRule = Callable[[np.ndarray], int]

@@ -10,6 +10,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.partition import Partition, lift, matches, most_wins, outcome_wins
 from pwaopt.core.polyhedra import Polyhedron
+from pwaopt.core.tree import TreePartition
 from pwaopt.numerics.arrays import Bools, Floats
 
 TOLERANCE = 1e-9
@@ -113,6 +114,8 @@ def cells(partition: Partition, widths: Floats, margin: float = 1.0) -> list[Cel
 def polyhedra(function: PWAFunction, widths: Floats, margin: float = 1.0) -> list[Polyhedron]:
     """The cells over all the function's inputs, with rows of unit length."""
     partition = function.partition
+    if isinstance(partition, TreePartition):
+        return partition.polyhedra(function.n_features)
     if partition.degree > 1:
         raise InputError(f"boundaries of degree {partition.degree} do not make polyhedra")
     regions = []

@@ -44,7 +44,7 @@ def test_a_system_and_a_function_come_back_exactly(tmp_path):
         (SYSTEM, lambda c: c.pop("format"), "not a pwaopt file"),
         (FUNCTION, lambda c: c["partition"]["weights"].pop(), "'partition.weights' needs 3"),
         (FUNCTION, lambda c: c.update(regress_on=[3]), "'regress_on' holds 3"),
-        (FUNCTION, lambda c: c["partition"].update(kind="tree"), "'partition.kind'"),
+        (FUNCTION, lambda c: c["partition"].update(kind="forest"), "'partition.kind'"),
     ],
 )
 def test_an_error_names_the_file_and_the_field(tmp_path, value, change, message):

@@ -19,8 +19,11 @@ class ProblemOptions:
 
     loss: Annotated[str, Option(help="squared, absolute, quantile or zero_one.")] = "squared"
     quantile: Annotated[float | None, Option(help="For quantile loss. Default: 0.5.")] = None
-    partition: Annotated[str, Option(help="argmax or tournament.")] = "argmax"
+    partition: Annotated[str, Option(help="argmax, tournament or tree.")] = "argmax"
     degree: Annotated[int, Option(help="The degree of the boundaries.")] = 1
+    max_split_columns: Annotated[
+        int | None, Option(help="The regions use only this many columns, which the search chooses.")
+    ] = None
     continuous: Annotated[bool, flag("continuous", "No jumps between pieces.")] = False
     convex: Annotated[bool, flag("convex", "Continuous and convex.")] = False
     concave: Annotated[bool, flag("concave", "Continuous and concave.")] = False
@@ -32,6 +35,9 @@ class ProblemOptions:
     ] = None
     shared: Annotated[str | None, described("A,B", "Slopes that all modes share.")] = None
     ridge: Annotated[float, Option(help="A penalty on squared slopes.")] = 0.0
+    shrinkage: Annotated[
+        float | None, Option(help="Pull slopes towards a common fit, like this many rows.")
+    ] = None
     coef_bound: Annotated[float | None, Option(help="A box on all coefficients.")] = None
     margin: Annotated[float | None, Option(help="A gap between rows and boundaries.")] = None
     separation: Annotated[float | None, Option(help="A gap between boundary vectors.")] = None

@@ -17,12 +17,14 @@ MAX_TERMS = 500
 MAX_CELLS = 200_000_000
 # Squares of larger values overflow.
 MAX_MAGNITUDE = 1e100
+# Under a stronger pull, the rounding of a slope would show in the objective.
+MAX_SHRINKAGE = 1e12
 
 
 def check_options(problem: ProblemStatement) -> None:
     """Each option on its own."""
     check_choice(problem.partition, "partition", KINDS)
-    most = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
+    most = MAX_TOURNAMENT_MODES if problem.partition == "tournament" else MAX_MODES
     check_count(problem.n_modes, "n_modes", most=most)
     check_count(problem.degree, "degree", most=MAX_TERMS)
     check_choice(problem.continuous, "continuous", (False, True, "convex", "concave"))
@@ -31,7 +33,14 @@ def check_options(problem: ProblemStatement) -> None:
     for name in ("coef_bound", "margin", "separation"):
         if getattr(problem, name) is not None:
             check_amount(getattr(problem, name), name, positive=True)
+    if problem.max_split_columns is not None:
+        check_count(problem.max_split_columns, "max_split_columns")
     check_amount(problem.ridge, "ridge")
+    strengths = problem.shrinkage
+    for strength in strengths.values() if isinstance(strengths, Mapping) else [strengths]:
+        check_amount(strength, "shrinkage")
+        if strength > MAX_SHRINKAGE:
+            raise InputError(f"shrinkage must be at most {MAX_SHRINKAGE:.0e}, not {strength:g}")
     _check_slope_options(problem)
     if problem.feature_names is not None and len(problem.feature_names) != problem.X.shape[1]:
         raise InputError(f"feature_names must name the {problem.X.shape[1]} columns of X")
@@ -75,11 +84,24 @@ def check_rules(problem: ProblemStatement) -> None:
         "a perturbation or a loss of your own needs bounded parameters: give coef_bound": (
             (problem.perturbation is not None or own_loss) and not np.isfinite(problem.upper[-1])
         ),
-        "rule needs partition='tournament'": problem.rule and problem.partition == "argmax",
+        "rule needs partition='tournament'": problem.rule and problem.partition != "tournament",
         "rule must return a mode, from 0 to n_modes - 1": (
             not set(problem.rule_table or ()) <= set(range(problem.n_modes))
         ),
         "separation needs partition='argmax'": problem.separation and problem.partition != "argmax",
+        "partition='tree' cuts single columns, so it excludes a degree, margin or perturbation": (
+            problem.partition == "tree"
+            and (problem.degree > 1 or problem.margin or problem.perturbation)
+        ),
+        "max_split_columns excludes a separation or perturbation": (
+            problem.chooses_columns and (problem.separation or problem.perturbation)
+        ),
+        "max_split_columns excludes continuous: name the columns with split_on": (
+            problem.chooses_columns and problem.continuous
+        ),
+        "shrinkage needs squared, absolute or quantile loss, and at least one row": (
+            problem.is_shrunk and not (loss.is_residual and len(problem.X))
+        ),
         "separation needs a column to split on": problem.separation and not split,
         "separation cannot exceed 2, since boundaries have max-norm 1": (
             (problem.separation or 0) > 2
@@ -105,6 +127,8 @@ def check_rules(problem: ProblemStatement) -> None:
 
 
 def _check_slope_options(problem: ProblemStatement) -> None:
+    if not isinstance(problem.shrink_to, Mapping | None):
+        raise InputError("shrink_to must be a mapping from columns to slopes")
     for name in ("slope_bounds", "monotone"):
         if not isinstance(getattr(problem, name) or {}, Mapping):
             raise InputError(f"{name} must be a mapping from columns")

@@ -36,9 +36,9 @@ class ERMProblem(ProblemStatement):
         It must work on floats and on Pyomo expressions, and needs `coef_bound`.
     quantile : float, optional
         The quantile that ``loss="quantile"`` fits, between 0 and 1; by default, the median.
-    partition : {"argmax", "tournament"}, default "argmax"
+    partition : {"argmax", "tournament", "tree"}, default "argmax"
         Either each mode has a score and the largest wins, or each pair of modes has a boundary
-        and the mode with most wins takes the row.
+        and the mode with most wins takes the row. A tree has boxes, from cuts on single columns.
     degree : int, default 1
         The degree of the polynomials that bound the regions.
     rule : callable, optional
@@ -46,6 +46,8 @@ class ERMProblem(ProblemStatement):
     split_on, regress_on : list of columns, optional
         The columns that the regions and the pieces use; by default, all. ``regress_on=[]`` gives
         constant pieces.
+    max_split_columns : int, optional
+        The regions may use only this many of the columns in `split_on`. The search chooses them.
     min_size : int or float, default 1
         The least number of rows in a mode that is used, or their share if it is below 1.
     continuous : bool or {"convex", "concave"}, default False
@@ -60,6 +62,12 @@ class ERMProblem(ProblemStatement):
         A weight for each row's loss.
     ridge : float, default 0
         Adds this multiple of the sum of squared slopes to the objective.
+    shrinkage : float or dict, default 0
+        Pulls each piece's slopes towards a common fit, as strongly as this many typical rows
+        would, whatever the units. ``{column: strength}`` pulls only the slopes that it names.
+    shrink_to : dict, optional
+        ``{column: slope}`` states the common fit, with 0 for other columns. By default it is the
+        best single piece.
     slope_bounds : dict, optional
         ``{column: (low, high)}`` limits that column's slope in every piece. None is no limit.
     monotone : dict, optional
@@ -99,7 +107,7 @@ class ERMProblem(ProblemStatement):
         check_rules(self)
 
     def evaluate(self, solution: PWAFunction) -> float:
-        """Compute the objective: the loss, plus the ridge penalty and the perturbation.
+        """Compute the objective: the loss, plus the penalties on slopes and the perturbation.
 
         Parameters
         ----------
@@ -126,7 +134,7 @@ class ERMProblem(ProblemStatement):
         if not is_feasible(self, solution, modes, in_use):
             return math.inf
         total = self.weights @ self.row_losses(solution, modes)
-        total += self.ridge * np.square(self.own_slopes(solution.pieces, in_use)).sum()
+        total += self.slope_penalty(solution.pieces[in_use])
         return float(total + (self.perturbation(solution) if self.perturbation else 0.0))
 
     def gap_scale(self, solution: PWAFunction, objective: float) -> float:
@@ -139,7 +147,7 @@ class ERMProblem(ProblemStatement):
         return max(abs(objective), floor)
 
     def modes_in_use(self, solution: PWAFunction, modes: Ints) -> Bools:
-        """Which modes the ridge penalty and the limits on boundaries apply to."""
+        """Which modes the penalties on slopes and the limits on boundaries apply to."""
         in_use = np.bincount(modes, minlength=solution.n_modes) > 0
         if isinstance(self.perturbation, Anchors):
             in_use[solution.partition.modes(self.perturbation.points)] = True
@@ -163,11 +171,14 @@ class ERMProblem(ProblemStatement):
         values = solution.values(self.X, modes)
         return self.loss_function.row_losses(values, self.targets, modes)
 
-    def own_slopes(self, pieces: Floats, in_use: Bools) -> Floats:
-        """The slopes that the ridge penalty sees: a shared one counts once."""
-        slopes = pieces[in_use, :, :-1]
-        slopes[1:, :, list(self.shared_slopes)] = 0
-        return slopes
+    def slope_penalty(self, pieces: Floats) -> float:
+        """What these pieces pay in ridge and shrinkage. A shared slope counts once."""
+        if not self.is_penalised:
+            return 0.0
+        slopes, (prices, common) = pieces[..., :-1], self.shrinkage_penalty
+        charges = self.ridge * slopes**2 + prices * (slopes - common) ** 2
+        charges[1:, :, list(self.shared_slopes)] = 0
+        return float(charges.sum())
 
     def fits_shape(self, solution: Any) -> bool:
         """Whether `solution` is a function of this problem's class."""
@@ -179,10 +190,16 @@ class ERMProblem(ProblemStatement):
             (solution.n_modes == self.n_modes if exact else solution.n_modes <= self.n_modes)
             and (solution.n_features, solution.pieces.shape[1]) == self.data_shape
             and (partition.kind, partition.degree) == (self.partition, self.degree)
-            and partition.columns == self.split_columns
+            and self._may_split_on(partition.columns)
             and partition.rule == self.rule_table
             and solution.regress_on == self.regress_columns
         )
+
+    def _may_split_on(self, columns: tuple[int, ...]) -> bool:
+        if self.partition != "tree" and not self.chooses_columns:
+            return columns == self.split_columns
+        is_few = len(columns) <= (self.max_split_columns or math.inf)
+        return is_few and set(columns) <= set(self.split_columns)
 
     @cached_property
     def constant_loss(self) -> float:
@@ -211,7 +228,7 @@ class ERMProblem(ProblemStatement):
 
     def _is_exact(self, solution: PWAFunction) -> bool:
         """Whether each row's residual is only rounding, at the size of its own target."""
-        if self.ridge or not self.loss_function.has_fit:
+        if self.is_penalised or not self.loss_function.has_fit:
             return False
         misses = abs(solution.values(self.X, solution.partition.modes(self.X)) - self.targets)
         rounding = 1e-11 * self._typical_deviation + 1e-14 * abs(self.targets)

@@ -51,6 +51,11 @@ class PieceSpace:
         self.scale = with_ones(design.spread) / design.height
         self.lower, self.upper = problem.lower * self.scale, problem.upper * self.scale
         self.ridge = np.append(problem.ridge / design.unit / self.scale[:-1] ** 2, 0.0)
+        prices, common = problem.shrinkage_penalty
+        self.pull = np.append(prices / design.unit / self.scale[:-1] ** 2, 0.0)
+        self.common = np.column_stack([common * self.scale[:-1], np.zeros(len(common))])
+        # ridge·φ² + pull·(φ − common)² is (ridge + pull)·(φ − centre)², plus its least value.
+        self.centre = self.common * self.pull / (self.ridge + self.pull).clip(1e-300)
         self.shift = np.concatenate(
             [design.origin / design.spread, [0], design.level / design.height]
         )
@@ -72,6 +77,14 @@ class PieceSpace:
         if shared := list(problem.shared_slopes):
             numbers[:, shared] = numbers[0, shared]
             self.unknown = np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape)
+
+    def penalty(self, pieces: Floats) -> Floats:
+        """What each coefficient of (..., outputs, width) pieces pays in ridge and shrinkage."""
+        return np.asarray(self.ridge * pieces**2 + self.pull * (pieces - self.common) ** 2)
+
+    def prior_rows(self) -> tuple[Floats, Floats]:
+        """Rows for the design's table, and weights, whose squared loss is a piece's shrinkage."""
+        return np.hstack([np.eye(self.width), self.common.T])[:-1], self.pull[:-1]
 
     def table(self, rows: Floats) -> Floats:
         """Rows of the design's table, or combinations of them, in these coordinates."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.losses import Loss, loss_of
 from pwaopt.core.partition import MatchRule, matches, rule_table
 from pwaopt.core.perturbations import Anchors, Linear
+from pwaopt.core.regression.shrinkage import Shrinkage
 from pwaopt.numerics.arrays import Floats
 
 
@@ -29,6 +31,7 @@ class ProblemStatement:
     degree: int = 1
     rule: MatchRule | None = None
     split_on: Sequence[int | str] | None = None
+    max_split_columns: int | None = None
     regress_on: Sequence[int | str] | None = None
     min_size: int | float = 1
     continuous: bool | str = False
@@ -37,6 +40,8 @@ class ProblemStatement:
     separation: float | None = None
     sample_weight: Any = None
     ridge: float = 0.0
+    shrinkage: float | Mapping[Any, float] = 0.0
+    shrink_to: Mapping[Any, Any] | None = None
     slope_bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
     monotone: Mapping[Any, int] | None = None
     shared: Sequence[int | str] | None = None
@@ -75,6 +80,33 @@ class ProblemStatement:
         is_share = self.min_size < 1
         self.min_rows = math.ceil(self.min_size * (len(self.X) if is_share else 1) - 1e-9)
         self.lower, self.upper = self._box()
+        self._strengths = self._by_slope(self.shrinkage, "shrinkage", 1)[0]
+        self._aims = None
+        if self.shrink_to is not None:
+            self._aims = self._by_slope(self.shrink_to, "shrink_to", self.targets.shape[1])
+
+    @cached_property
+    def is_shrunk(self) -> bool:
+        return bool(self._strengths.any())
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether a mode in use pays for its slopes."""
+        return bool(self.ridge) or self.is_shrunk
+
+    @cached_property
+    def shrinkage_penalty(self) -> Shrinkage:
+        """The price of each slope's distance from the common fit, and that fit's slopes."""
+        if not self.is_shrunk:
+            common = np.zeros((self.targets.shape[1], len(self._strengths)))
+            return Shrinkage(self._strengths, common)
+        data = self.X[:, self.regress_columns], self.targets, self.weights
+        return Shrinkage.of(self._strengths, self._aims, *data, self.loss_function)
+
+    @property
+    def chooses_columns(self) -> bool:
+        """Whether `max_split_columns` rules out some regions."""
+        return (self.max_split_columns or math.inf) < len(self.split_columns)
 
     @property
     def data_shape(self) -> tuple[int, int]:
@@ -88,7 +120,8 @@ class ProblemStatement:
     @property
     def parameter_shapes(self) -> tuple[tuple[int, int, int], tuple[int, int]]:
         """The shapes of a solution's `coefficients` and `partition.weights`."""
-        scores = self.n_modes if self.partition == "argmax" else len(matches(self.n_modes))
+        counts = {"argmax": self.n_modes, "tree": self.n_modes - 1}
+        scores = counts.get(self.partition, len(matches(self.n_modes)))
         pieces = (self.n_modes, self.targets.shape[1], len(self.regress_columns) + 1)
         return pieces, (scores, self.n_terms + 1)
 
@@ -115,7 +148,7 @@ class ProblemStatement:
     def has_free_pieces(self) -> bool:
         """Whether each piece is the plain fit to its rows."""
         boxed = np.isfinite([self.lower, self.upper]).any()
-        return not (boxed or self.ridge or self.shared_slopes)
+        return not (boxed or self.is_penalised or self.shared_slopes)
 
     @property
     def has_free_knots(self) -> bool:
@@ -139,6 +172,18 @@ class ProblemStatement:
             lower[j] = max(lower[j], -math.inf if low is None else low)
             upper[j] = min(upper[j], math.inf if high is None else high)
         return lower, upper
+
+    def _by_slope(self, stated: Any, name: str, outputs: int) -> Floats:
+        """(outputs, regressors), from one number for all, or a mapping in which others are 0."""
+        values = np.zeros((outputs, len(self.regress_columns)))
+        if not isinstance(stated, Mapping):
+            return values + float(stated)
+        for j, (column, value) in zip(self._slopes(stated, name), stated.items(), strict=True):
+            numbers = as_floats(value, f"{name}[{column!r}]")
+            if numbers.shape not in ((), (outputs,)):
+                raise InputError(f"{name}[{column!r}] must be a number, or one for each output")
+            values[:, j] = numbers
+        return values
 
     def _slopes(self, chosen: Any, name: str) -> tuple[int, ...]:
         """The positions, among the regressors, of the chosen columns."""

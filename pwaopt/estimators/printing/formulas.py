@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pwaopt.core.partition import monomials
+from pwaopt.core.tree import TreePartition
 from pwaopt.estimators import regions
 from pwaopt.estimators.printing import margins
 from pwaopt.estimators.record import ModelRecord
@@ -169,6 +170,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _conditions(model: ModelRecord, axes: list[Axis]) -> dict[int, list[list[str]]]:
     partition, (low, high) = model.function.partition, model.box
+    if isinstance(partition, TreePartition):
+        return _box_conditions(model, partition, axes)
     found: dict[int, list[list[str]]] = defaultdict(list)
     if cuts := model.cuts:
         axis = axes[partition.columns[0]]
@@ -195,6 +198,41 @@ def _conditions(model: ModelRecord, axes: list[Axis]) -> dict[int, list[list[str
             side = _recentred(terms, face, origin, axes, room)
             found[mode][-1].append(_inequality(side, is_strict, axes, room))
     return found
+
+
+def _box_conditions(
+    model: ModelRecord, tree: TreePartition, axes: list[Axis]
+) -> dict[int, list[list[str]]]:
+    """One condition for each column that bounds a box, in the order of the cuts."""
+    indicators = {term for c in model.columns if c.kind == "category" for term in c.terms}
+
+    def condition(axis: Axis, low: float, high: float) -> str:
+        if axis.name in indicators and (low < 0 <= high < 1 or 0 <= low < 1 <= high):
+            return axis.name.replace("=", " != " if high < 1 else " = ", 1)
+        first, last = (_exact(axis, end) for end in (low, high))
+        if not last:
+            return f"{axis.name} > {first}"
+        return f"{first} < " * bool(first) + f"{axis.name} <= {last}"
+
+    columns = dict.fromkeys(split.column for split in tree.splits)
+    return {
+        mode: [
+            [
+                condition(axes[j], low[j], high[j])
+                for j in columns
+                if np.isfinite([low[j], high[j]]).any()
+            ]
+        ]
+        for mode, (low, high) in enumerate(zip(*tree.boxes(len(axes)), strict=True))
+        if (low < high).all()
+    }
+
+
+def _exact(axis: Axis, value: float) -> str:
+    """A number with all its digits, or nothing if it is infinite."""
+    if math.isinf(value):
+        return ""
+    return axis.value(value) if axis.is_date else rounded(value, 0.0, len(f"{value:.0f}"))
 
 
 def threshold_text(model: ModelRecord, value: float, least: int = DIGITS) -> str:

@@ -40,6 +40,8 @@ def untied(function: PWAFunction, rows: Floats) -> PWAFunction:
     choose differently in `modes`, in a polyhedron and in a printed inequality.
     """
     partition = function.partition
+    if partition.kind == "tree":  # its comparisons involve no rounding
+        return function
     scores, weights = partition.scores(rows), partition.weights.copy()
     labels = partition.modes(rows)
     # On a column with a large offset, a step must also outlast the rounding of that offset.

@@ -9,6 +9,7 @@ from pwaopt.files.schema import Count, Document, Index
 
 
 class ARXFile(Document):
+    version: ClassVar[int] = 2  # adds trees
     holds: ClassVar[str] = "ARXModel"
 
     outputs: list[str]

@@ -19,6 +19,7 @@ class ColumnSchema(Schema):
 
 
 class ModelFile(Document):
+    version: ClassVar[int] = 2  # adds trees
     holds: ClassVar[str] = "FittedModel"
 
     targets: list[str]

@@ -1,5 +1,6 @@
 """A regression instance: its rows written out, named in a table, or drawn from a recipe."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -48,14 +49,16 @@ class TableSource(Schema):
 
 
 class RegressionFile(Instance):
+    version: ClassVar[int] = 2  # adds trees
     holds: ClassVar[str] = "ERMProblem"
 
     n_modes: Count
     loss: LossName = "squared"
     quantile: Number | None = None
-    partition: Literal["argmax", "tournament"] = "argmax"
+    partition: Literal["argmax", "tournament", "tree"] = "argmax"
     degree: Count = 1
     split_on: Columns | None = None
+    max_split_columns: Count | None = None
     regress_on: Columns | None = None
     min_size: Count | Amount = 1
     continuous: bool | Literal["convex", "concave"] = False
@@ -63,6 +66,8 @@ class RegressionFile(Instance):
     margin: Amount | None = None
     separation: Amount | None = None
     ridge: Amount = 0.0
+    shrinkage: Amount | dict[str, Amount] = 0.0
+    shrink_to: dict[str, Number | Vector] | None = None
     slope_bounds: dict[str, tuple[Number | None, Number | None]] | None = None
     monotone: dict[str, Literal[-1, 1]] | None = None
     shared: Columns | None = None
@@ -85,8 +90,8 @@ class RegressionFile(Instance):
         if problem.perturbation or problem.rule or problem.loss_function.name not in LOSSES:
             raise InputError("a problem with a perturbation, a rule or its own loss has no file")
         content = {name: plain(getattr(problem, name)) for name in _OPTIONS}
-        for name in ("slope_bounds", "monotone"):
-            if content[name] is not None:
+        for name in ("slope_bounds", "monotone", "shrinkage", "shrink_to"):
+            if isinstance(getattr(problem, name), Mapping):
                 names = problem.feature_names or _default_names(problem.X.shape[1])
                 pairs = getattr(problem, name).items()
                 content[name] = {j if isinstance(j, str) else names[j]: plain(v) for j, v in pairs}

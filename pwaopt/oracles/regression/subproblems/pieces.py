@@ -1,5 +1,6 @@
 """The best pieces for given modes, and so a lower bound while some rows have no mode yet."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import PieceSpace
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.constrained_fits import Fitting, shortest_solution
-from pwaopt.numerics.givens import equivalent_rows, factors_of
+from pwaopt.numerics.givens import equivalent_rows, factorise, factors_of
 from pwaopt.oracles.regression.subproblems.active_sets import Layout, constrained_bound
 
 
@@ -37,10 +38,10 @@ class Pieces:
         self.loss = design.problem.loss_function
         self.space = space = PieceSpace(design)
         self.free = self.problem.has_free_pieces
-        # The fits add every mode's ridge penalty. This is what they add for a mode without rows.
-        charges = space.ridge * np.maximum(space.lower, np.minimum(space.upper, 0.0)) ** 2
-        charges[list(self.problem.shared_slopes)] = 0.0
-        self._unused_ridge = design.targets.shape[1] * float(charges.sum())
+        # The fits add every mode's penalty. This is what they add for a mode without rows.
+        charges = space.penalty(space.centre.clip(space.lower, space.upper))
+        charges[:, list(self.problem.shared_slopes)] = 0.0
+        self._unused_ridge = float(charges.sum())
         self._unused_ridge *= not self.problem.counts_every_mode
         self.is_quick = (
             self.loss.is_least_squares
@@ -99,9 +100,20 @@ class Pieces:
             is_empty = factors[:, 0, 0] == 0
             is_empty[anchored[anchored >= 0]] = False
             unsettled -= self._unused_ridge * is_empty.sum()
+        if self.problem.is_shrunk:
+            factors = factors.copy()
+            factorise(*self._prior_rows, factors)
         pieces, goal = np.empty_like(linear), enough / design.unit - unsettled
         given = self._layout, factors, linear, design.table, *(joins or _NO_JOINS)[:3]
         return design.unit * (constrained_bound(*given, goal, pieces) + unsettled), pieces
+
+    @cached_property
+    def _prior_rows(self) -> tuple[Floats, Floats, Ints]:
+        """The shrinkage as rows, weights and labels. Only mode 0 pays for a shared slope."""
+        (rows, weights), modes = self.space.prior_rows(), self.problem.n_modes
+        labels = np.arange(modes)[:, None].repeat(len(rows), axis=1)
+        labels[1:, list(self.problem.shared_slopes)] = -1
+        return np.tile(rows, (modes, 1)), np.tile(weights, modes), labels.ravel()
 
     def _linear(self, anchored: Ints) -> tuple[Floats, float]:
         """The linear term on the pieces, and the least that anchors with no mode yet can add."""
@@ -137,9 +149,27 @@ class Pieces:
             for output in range(linear.shape[1]):
                 own = [blocks[k] for k in batch]
                 fitting = self._fitting(own, output, linear[batch, output], joins)
-                least, theta = self.loss.fit(fitting)
+                least, theta = self._fit_shrunk(fitting, output, len(batch))
                 bound, pieces[batch, output] = bound + least, theta[space.unknown[: len(batch)]]
         return bound, space.to_design(pieces.clip(space.lower, space.upper))
+
+    def _fit_shrunk(self, fitting: Fitting, output: int, n_modes: int) -> tuple[float, Floats]:
+        """Measured from the penalties' centre, shrinkage is one more ridge."""
+        if not self.problem.is_shrunk:
+            return self.loss.fit(fitting)
+        space = self.space
+        kind = np.empty(len(fitting.linear), dtype=np.int64)
+        kind[space.unknown[:n_modes]] = np.arange(space.width)
+        centre = space.centre[output, kind]
+        moved = fitting._replace(
+            targets=fitting.targets - fitting.rows @ centre,
+            ridge=fitting.ridge + space.pull[kind],
+            floors=fitting.floors - fitting.normals @ centre,
+            sizes=fitting.sizes + abs(centre),
+        )
+        least, step = self.loss.fit(moved)
+        least += space.penalty(space.centre)[output, kind].sum() + fitting.linear @ centre
+        return float(least), centre + step
 
     def _fitting(
         self, blocks: list[tuple[Floats, Floats]], output: int, linear: Floats, joins: Joins | None
