@@ -33,6 +33,9 @@ BOUNDARY_PROGRAMS = Price(3e-5, 2e-5)  # linear programs
 SEGMENT_STEPS = Price(0, 4e-9)  # merges × entries of a factor
 KNOT_BOXES = Price(1e-4, 6e-7)  # boxes × knots × ends of their blocks × lines
 KNOT_LABELS = Price(5e-5, 3e-8)  # rows
+LIKELIHOOD_FIT = Price(1.5e-3, 6e-7)  # rows
+CUT_EVALUATION = Price(1e-4, 1e-8)  # rows × points
+CUT_PROGRAM = Price(3e-3, 5e-6)  # cuts
 REGRESSION_SOLVER_NODE = Price(1e-4, 5e-7)  # constraints
 
 # Planning.

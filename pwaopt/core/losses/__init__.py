@@ -9,6 +9,8 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.losses.absolute import AbsoluteLoss
 from pwaopt.core.losses.base import LossFunction
 from pwaopt.core.losses.custom import CustomLoss, PieceLoss
+from pwaopt.core.losses.logistic import LogisticLoss
+from pwaopt.core.losses.poisson import PoissonLoss
 from pwaopt.core.losses.quantile import QuantileLoss
 from pwaopt.core.losses.squared import SquaredLoss
 from pwaopt.core.losses.zero_one import ZeroOneLoss
@@ -17,7 +19,15 @@ from pwaopt.core.losses.zero_one import ZeroOneLoss
 Loss = str | PieceLoss | Sequence[PieceLoss]
 
 LOSSES: dict[str, LossFunction] = {
-    loss.name: loss for loss in (SquaredLoss(), AbsoluteLoss(), QuantileLoss(), ZeroOneLoss())
+    loss.name: loss
+    for loss in (
+        SquaredLoss(),
+        AbsoluteLoss(),
+        QuantileLoss(),
+        ZeroOneLoss(),
+        LogisticLoss(),
+        PoissonLoss(),
+    )
 }
 # The options of a problem that are parameters of one loss, and that loss's name.
 _PARAMETERS = {field.name: name for name, loss in LOSSES.items() for field in fields(loss)}

@@ -32,6 +32,8 @@ class LossFunction(ABC):
     is_least_squares: ClassVar[bool] = False
     # The targets are −1 or 1, and each piece is one of those two constants.
     predicts_signs: ClassVar[bool] = False
+    # The pieces are on the scale of a link, such as the log-odds, and `mean` undoes it.
+    has_link: ClassVar[bool] = False
 
     @abstractmethod
     def __call__(self, predictions: Any, targets: Any, mode: int = 0) -> Any:
@@ -40,6 +42,10 @@ class LossFunction(ABC):
     def row_losses(self, predictions: Floats, targets: Floats, modes: Ints) -> Floats:
         """Each row's loss, summed over the outputs."""
         return np.asarray(self(predictions, targets).sum(axis=1), dtype=float)
+
+    def mean(self, predictions: Floats) -> Floats:
+        """The pieces' values on the scale of the targets."""
+        return predictions
 
     def check_targets(self, targets: Floats) -> None:  # noqa: B027
         """Raise an `InputError` for targets outside the loss's domain."""
@@ -81,7 +87,9 @@ class LossFunction(ABC):
 
     def require_likelihood(self, purpose: str, remedy: str = "") -> None:
         if not self.has_likelihood:
-            raise InputError(f"{purpose} needs squared or absolute loss{remedy}")
+            raise InputError(
+                f"{purpose} needs squared or absolute loss, or logistic or poisson{remedy}"
+            )
 
 
 class ResidualLoss(LossFunction):

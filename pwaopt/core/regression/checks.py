@@ -111,7 +111,10 @@ def check_rules(problem: ProblemStatement) -> None:
         "continuous needs affine argmax regions, on columns that the pieces regress on": (
             problem.continuous and not (plain_regions and split <= set(problem.regress_columns))
         ),
-        f"continuous excludes {loss.name} loss": problem.continuous and not loss.is_residual,
+        f"continuous excludes {loss.name} loss": (
+            problem.continuous and not (loss.is_residual or loss.has_link)
+        ),
+        f"a perturbation excludes {loss.name} loss": problem.perturbation and loss.has_link,
         "continuous excludes a margin, separation or perturbation": (
             problem.continuous and (problem.margin or problem.separation or problem.perturbation)
         ),

@@ -32,7 +32,8 @@ class ERMProblem(ProblemStatement):
         The largest number of pieces.
     loss : str, callable or list of callables, default "squared"
         "squared", "absolute", "quantile", or "zero_one" for targets and constant pieces of -1 or
-        1. Your own loss is a function ``g(prediction, target)``, or a list with one for each mode.
+        1. With "logistic" the pieces give log-odds, and with "poisson" the logarithm of a rate.
+        Your own loss is a function ``g(prediction, target)``, or a list with one for each mode.
         It must work on floats and on Pyomo expressions, and needs `coef_bound`.
     quantile : float, optional
         The quantile that ``loss="quantile"`` fits, between 0 and 1; by default, the median.
@@ -60,6 +61,9 @@ class ERMProblem(ProblemStatement):
         Boundary vectors then have max-norm 1, and any two differ by this much in some slope.
     sample_weight : array-like of shape (rows,), optional
         A weight for each row's loss.
+    exposure : array-like of shape (rows,), optional
+        For Poisson loss the time in which each count arose, and for logistic loss the trials.
+        The problem keeps the rates in `y` and multiplies `sample_weight` by the exposure.
     ridge : float, default 0
         Adds this multiple of the sum of squared slopes to the objective.
     shrinkage : float or dict, default 0
@@ -209,7 +213,7 @@ class ERMProblem(ProblemStatement):
     @cached_property
     def typical_loss(self) -> float:
         """As `constant_loss`, for typical rows: extreme targets and weights do not raise it."""
-        if not len(self.X) or not self.loss_function.has_fit:
+        if not len(self.X) or not self.loss_function.has_fit or self.loss_function.has_link:
             return self.constant_loss
         weights = self.weights[self.weights > 0]
         weight = len(weights) * np.quantile(weights, 0.5, method="lower")
@@ -228,7 +232,7 @@ class ERMProblem(ProblemStatement):
 
     def _is_exact(self, solution: PWAFunction) -> bool:
         """Whether each row's residual is only rounding, at the size of its own target."""
-        if self.is_penalised or not self.loss_function.has_fit:
+        if self.is_penalised or not self.loss_function.has_fit or self.loss_function.has_link:
             return False
         misses = abs(solution.values(self.X, solution.partition.modes(self.X)) - self.targets)
         rounding = 1e-11 * self._typical_deviation + 1e-14 * abs(self.targets)

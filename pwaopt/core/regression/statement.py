@@ -13,6 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.losses import Loss, loss_of
 from pwaopt.core.partition import MatchRule, matches, rule_table
 from pwaopt.core.perturbations import Anchors, Linear
+from pwaopt.core.regression.exposure import as_rates
 from pwaopt.core.regression.shrinkage import Shrinkage
 from pwaopt.numerics.arrays import Floats
 
@@ -39,6 +40,7 @@ class ProblemStatement:
     margin: float | None = None
     separation: float | None = None
     sample_weight: Any = None
+    exposure: Any = None
     ridge: float = 0.0
     shrinkage: float | Mapping[Any, float] = 0.0
     shrink_to: Mapping[Any, Any] | None = None
@@ -53,6 +55,10 @@ class ProblemStatement:
             self.feature_names = [str(label) for label in self.X.columns]
         self.X = as_table(self.X, "X", self.feature_names)
         self.y = as_floats(self.y, "y")
+        if self.exposure is not None:
+            loss = loss_of(vars(self))
+            self.y, self.sample_weight = as_rates(loss, self.y, self.exposure, self.sample_weight)
+            self.exposure = None
         self.targets: Floats = as_table(self.y, "y")
         if len(self.X) != len(self.y):
             raise InputError(f"X has {len(self.X)} rows but y has {len(self.y)}")

@@ -18,6 +18,7 @@ from pwaopt.oracles.regression.geometric.search import GeometricSearch
 from pwaopt.oracles.regression.geometric.state import is_searchable
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
+from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_likelihood_knots
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
@@ -167,6 +168,10 @@ def _free_knots(task: RouteInput) -> None:
         knots.prove()
 
 
+def _likelihood_knots(task: RouteInput) -> None:
+    LikelihoodKnots(task.context).solve()
+
+
 def _splits_one_column(task: RouteInput) -> bool:
     """Whether this is least squares on segments of one column, constraints aside."""
     return _is_plain_least_squares(task.problem) and len(task.problem.split_columns) == 1
@@ -282,6 +287,7 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
 ROUTES: tuple[Route[RouteInput], ...] = (
     Route("local", lambda task: task.run.options.method == "local", _local),
     Route("milp", _needs_solver, _milp),
+    Route("free_knots", lambda task: has_likelihood_knots(task.problem), _likelihood_knots),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
     Route("one_column", _has_free_intervals, _one_column),
     # With constraints the same search solves a relaxation, which is often enough.
