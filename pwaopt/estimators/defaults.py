@@ -26,6 +26,7 @@ EXACT_COPY = 1e-10
 
 _COLUMN_LISTS = ("split_on", "regress_on", "shared")
 _COLUMN_MAPS = ("slope_bounds", "monotone")
+_SHRINKAGE = ("shrinkage", "shrink_to")
 
 
 def stated_problem(
@@ -38,12 +39,18 @@ def stated_problem(
     stated = {name: value for name, value in options.items() if value is not None}
     for name in stated.keys() & _COLUMN_LISTS:
         stated[name] = term_positions(columns, stated[name], name)
-    for name in stated.keys() & _COLUMN_MAPS:
+    for name in stated.keys() & {*_COLUMN_MAPS, *_SHRINKAGE}:
+        if name == "shrinkage" and np.isscalar(stated[name]):
+            continue
         if not isinstance(stated[name], Mapping):
             raise InputError(f"{name} must map columns to values, not {stated[name]!r}")
         pairs = stated[name].items()
         stated[name] = {j: v for key, v in pairs for j in term_positions(columns, [key], name)}
     names, notes = term_names(columns), []
+    if ignored := ", ".join(column.name for column in columns if column.is_ignored):
+        if not names:
+            raise InputError(f"no input is left: {ignored} has too many different labels")
+        notes.append(f"The model leaves out {ignored} (too many different labels).")
     y = as_floats(y, "y")
     weights = as_floats(stated.get("sample_weight", ()), "sample_weight")
     if weights.shape == y.shape[:1] == rows.shape[:1] and weights.any():
@@ -53,6 +60,9 @@ def stated_problem(
     matched = y.shape[:1] == rows.shape[:1]
     if "regress_on" not in stated and not is_constant and matched:
         named = {j for name in ("shared", *_COLUMN_MAPS) for j in stated.get(name, ())}
+        named |= {
+            j for name in _SHRINKAGE if not np.isscalar(stated.get(name, 0)) for j in stated[name]
+        }
         if stated.get("continuous"):
             named |= set(stated.get("split_on", range(len(names))))
         if copies := [j for j in redundant_columns(rows, as_table(y, "y")) if j not in named]:
@@ -130,7 +140,7 @@ def settings_of(problem: ERMProblem) -> dict[str, Any]:
         value = getattr(problem, field.name)
         if field.name in {*settings, "X", "y", "feature_names"} or value is None:
             continue
-        if field.name in _COLUMN_MAPS:
+        if isinstance(value, Mapping):
             settings[field.name] = {named(j): np.array(v).tolist() for j, v in value.items()}
         elif field.name in _COLUMN_LISTS:
             settings[field.name] = [named(j) for j in value]

@@ -9,9 +9,10 @@ import pandas as pd
 
 from pwaopt.core.arrays import as_table, check_not_mask
 from pwaopt.core.errors import InputError
-from pwaopt.numerics.arrays import Floats
+from pwaopt.numerics.arrays import Bools, Floats
 
 MAX_LEVELS = 100
+MISSING = "missing"
 
 Name = str | int
 _DATES = ("datetime64", "datetime", "date", "period")
@@ -19,47 +20,78 @@ _DATES = ("datetime64", "datetime", "date", "period")
 
 @dataclass(frozen=True)
 class Column:
-    """An input. A category's first level is its reference, and has no indicator."""
+    """An input. A category's first level is its reference, and has no indicator.
+
+    `fill` stands in for a missing value or an unknown level; without it, they are errors. With
+    `marks_missing`, a number has a second term, which is 1 where it is missing.
+    """
 
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
     unit: str = ""
+    fill: float | str | None = None
+    marks_missing: bool = False
 
     @property
     def terms(self) -> list[str]:
         """The names of the numeric columns that this one becomes."""
-        if self.kind == "category":
-            return [f"{self.name}={level}" for level in self.levels[1:]]
-        return [self.name]
+        return self.indicators if self.kind == "category" else [self.name, *self.indicators]
+
+    @property
+    def indicators(self) -> list[str]:
+        """The terms that are 0 or 1. At most one of them is 1."""
+        levels = [MISSING] if self.marks_missing else self.levels[1:]
+        return [f"{self.name}={level}" for level in levels]
+
+    @property
+    def is_ignored(self) -> bool:
+        """Whether it is text that names the rows, and has no terms."""
+        return self.kind == "category" and not self.levels
 
 
-def columns_of(X: Any, categorical: Sequence[Name] = ()) -> tuple[Column, ...]:
-    """The columns of a data frame; those of an array are x0, x1, ..."""
+def columns_of(
+    X: Any, categorical: Sequence[Name] = (), *, filled: bool = False
+) -> tuple[Column, ...]:
+    """The columns of a data frame; those of an array are x0, x1, ...
+
+    If `filled`, they take missing values and unknown levels, and text that names the rows is
+    ignored.
+    """
     frame = _as_frame(X)
     names = [str(label) for label in frame.columns]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"X has two columns named {repeated[0]!r}")
     labelled = {_position(names, name, "categorical") for name in categorical}
     units = frame.attrs.get("units", {})
+    read = _filled_column if filled else _column
     return tuple(
-        replace(_column(name, frame.iloc[:, j], labelled=j in labelled), unit=units.get(name, ""))
+        replace(read(name, frame.iloc[:, j], labelled=j in labelled), unit=units.get(name, ""))
         for j, name in enumerate(names)
     )
 
 
 def encode(columns: Sequence[Column], X: Any) -> Floats:
     """A data frame's columns are matched by name, an array's by position."""
+    return encode_flagged(columns, X)[0]
+
+
+def encode_flagged(columns: Sequence[Column], X: Any) -> tuple[Floats, Bools]:
+    """The encoded rows, and which hold a level, or lack a value, that no training row did."""
     if isinstance(X, pd.Series) and all(column.name in X.index for column in columns):
         X = X.to_frame().T.infer_objects()
     if not hasattr(X, "columns") and all(column.kind != "category" for column in columns):
-        rows = as_table(X, "X")
-        rows = rows.T if np.ndim(X) == 1 and len(rows) == len(columns) > 1 else rows
-        _check_width(rows.shape[1], columns)
-        return rows
+        if np.ndim(X := _as_array(X)) == 1 and len(X) == len(columns) > 1:
+            X = X[None]
+        has_gaps = X.dtype.kind in "fO" and X.ndim in (1, 2) and pd.isna(X).any()
+        if not has_gaps and not any(column.marks_missing for column in columns):
+            rows = as_table(X, "X")
+            _check_width(rows.shape[1], columns)
+            return rows, np.zeros(len(rows), dtype=bool)
     frame = _as_frame(X)
     places = {str(label): j for j, label in enumerate(frame.columns)}
-    missing = [column.name for column in columns if column.name not in places]
+    used = [column for column in columns if not column.is_ignored]
+    missing = [column.name for column in used if column.name not in places]
     unnamed = all(column.name == f"x{j}" for j, column in enumerate(columns))
     if not hasattr(X, "columns") or (missing and unnamed):
         _check_width(frame.shape[1], columns)
@@ -72,8 +104,12 @@ def encode(columns: Sequence[Column], X: Any) -> Floats:
             raise InputError(
                 f"column {column.name!r} is in {unit}, but was fitted in {column.unit}"
             )
-    blocks = [_numbers(column, frame.iloc[:, places[column.name]]) for column in columns]
-    return as_table(np.hstack([np.empty((len(frame), 0)), *blocks]), "X", term_names(columns))
+    blocks, unknown = [np.empty((len(frame), 0))], np.zeros(len(frame), dtype=bool)
+    for column in used:
+        block, filled = _terms(column, frame.iloc[:, places[column.name]])
+        blocks.append(block)
+        unknown |= filled
+    return as_table(np.hstack(blocks), "X", term_names(columns)), unknown
 
 
 def term_names(columns: Sequence[Column]) -> list[str]:
@@ -89,13 +125,22 @@ def term_positions(columns: Sequence[Column], chosen: Sequence[Name], option: st
         if name in terms:
             positions.append(terms.index(str(name)))
         else:
-            positions += map(terms.index, columns[_position(names, name, option)].terms)
+            if (column := columns[_position(names, name, option)]).is_ignored:
+                raise InputError(f"{option} names {column.name!r}, which has too many labels")
+            positions += map(terms.index, column.terms)
     return list(dict.fromkeys(positions))
 
 
 def is_identifier(values: pd.Series) -> bool:
     """Whether a category has too many levels to learn anything from."""
     return bool(values.nunique() > min(MAX_LEVELS, max(len(values) / 2, 5)))
+
+
+def _as_array(X: Any) -> Any:
+    try:
+        return np.asarray(X)
+    except ValueError:
+        return as_table(X, "X")  # It names the fault.
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
@@ -142,28 +187,66 @@ def _column(name: str, values: pd.Series, *, labelled: bool) -> Column:
     return Column(name, "category", tuple(dict.fromkeys(levels)))
 
 
+def _filled_column(name: str, values: pd.Series, *, labelled: bool) -> Column:
+    """A number is filled with its median, and a category with its commonest level."""
+    if not labelled and _names_rows(values):
+        return Column(name, "category")
+    column, present = _column(name, values, labelled=labelled), values.dropna()
+    has_gaps = len(present) < len(values)
+    if column.kind == "category":
+        levels = tuple(dict.fromkeys([*column.levels, *[MISSING] * has_gaps]))
+        commonest = _label(present.value_counts().index[0]) if len(present) else MISSING
+        return replace(column, levels=levels, fill=commonest)
+    numbers = _numbers(column, present)
+    middle = np.quantile(numbers, 0.5, method="lower") if len(numbers) else 0.0
+    return replace(column, fill=float(middle), marks_missing=has_gaps)
+
+
+def _names_rows(values: pd.Series) -> bool:
+    """Whether it is text with too many labels. Numbers or dates as text must not be dropped."""
+    if pd.api.types.infer_dtype(values) not in ("string", "categorical"):
+        return False
+    if not is_identifier(values):
+        return False
+    return bool(values.dropna().astype(str).str.match(r"\W*\d").mean() < 0.5)
+
+
 def _label(value: object) -> str:
     """A code is one level whether it was read as 2 or as 2.0."""
     return str(value).removesuffix(".0")
 
 
-def _numbers(column: Column, values: pd.Series) -> Floats:
-    if values.isna().any():
-        row = int(values.isna().argmax())
+def _terms(column: Column, values: pd.Series) -> tuple[Floats, Bools]:
+    """The column's terms, and the rows in which a value of a new kind was filled in."""
+    gaps = values.isna().to_numpy()
+    if column.fill is None and gaps.any():
+        row = int(gaps.argmax())
         raise InputError(f"X has NaN at row {row}, column {column.name!r} (counting from 0)")
     if column.kind == "category":
-        codes, seen = pd.factorize(values)
-        levels = {level.casefold(): level for level in column.levels}
-        levels |= {level: level for level in column.levels}
-        spelt = [
-            levels.get(label, levels.get(label.casefold(), label)) for label in map(_label, seen)
-        ]
-        labels = np.array(spelt, dtype=object)
-        if unknown := [label for label in labels if label not in column.levels]:
-            known = ", ".join(column.levels)
-            raise InputError(f"column {column.name!r} holds {unknown[0]!r}, not one of {known}")
-        indicators = labels[:, None] == np.array(column.levels[1:], dtype=object)
-        return np.asarray(indicators[codes], dtype=float)
+        return _indicators(column, values)
+    numbers = np.full(len(values), float(column.fill or 0.0))
+    numbers[~gaps] = _numbers(column, values[~gaps] if gaps.any() else values)
+    if column.marks_missing:
+        return np.column_stack([numbers, gaps]), np.zeros_like(gaps)
+    return numbers[:, None], gaps
+
+
+def _indicators(column: Column, values: pd.Series) -> tuple[Floats, Bools]:
+    codes, seen = pd.factorize(values)
+    levels = {level.casefold(): level for level in column.levels}
+    levels |= {level: level for level in column.levels}
+    spelt = [levels.get(label, levels.get(label.casefold(), label)) for label in map(_label, seen)]
+    labels = np.array([*spelt, MISSING], dtype=object)  # A missing value has the code -1.
+    is_new = np.array([label not in column.levels for label in labels])
+    if column.fill is None and is_new[:-1].any():
+        known = ", ".join(column.levels)
+        raise InputError(f"column {column.name!r} holds {labels[is_new][0]!r}, not one of {known}")
+    labels[is_new] = column.fill
+    indicators = labels[:, None] == np.array(column.levels[1:], dtype=object)
+    return np.asarray(indicators[codes], dtype=float), is_new[codes]
+
+
+def _numbers(column: Column, values: pd.Series) -> Floats:
     is_date = pd.api.types.infer_dtype(values) in _DATES
     if is_date != (column.kind == "date") and len(values):
         raise InputError(f"column {column.name!r} must hold {column.kind}s, as it did in the fit")
@@ -176,6 +259,6 @@ def _numbers(column: Column, values: pd.Series) -> Floats:
             values = values.dt.total_seconds()
         if values.dtype.kind == "c":
             raise TypeError("it holds complex numbers")
-        return values.to_numpy(dtype=float)[:, None]
+        return values.to_numpy(dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"column {column.name!r} must hold numbers: {error}") from None

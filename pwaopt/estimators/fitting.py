@@ -118,7 +118,7 @@ def fit(
     Parameters
     ----------
     X : data frame or array-like of shape (rows, columns)
-        The inputs. A frame may hold numbers, dates, text and categories.
+        The inputs. A frame may hold numbers, dates, text, categories and missing values.
     y : array-like of shape (rows,) or (rows, targets)
         The targets.
     n_modes : int or "auto", default=2
@@ -159,7 +159,7 @@ def fit(
     began = time.perf_counter()
     solving = Options(**{f.name: options.pop(f.name) for f in fields(Options) if f.name in options})
     start = options.pop("warm_start", None)
-    columns = columns_of(X, () if categorical is None else categorical)
+    columns = columns_of(X, () if categorical is None else categorical, filled=True)
     rows = encode(columns, X)
     choosing = isinstance(n_modes, str) and n_modes == "auto"
     count = None if choosing else check_count(n_modes, "n_modes (unless 'auto')")

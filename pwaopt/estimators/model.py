@@ -9,12 +9,12 @@ from pwaopt.core.arrays import as_floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.polyhedra import Polyhedron
-from pwaopt.estimators import regions
-from pwaopt.estimators.encoding import Column, encode, term_positions
+from pwaopt.estimators import ranges, regions
+from pwaopt.estimators.encoding import Column, encode, encode_flagged, term_positions
 from pwaopt.estimators.printing import margins
 from pwaopt.estimators.printing.formulas import mode_lines
 from pwaopt.estimators.record import ModelRecord
-from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.arrays import Bools, Floats, Ints
 
 
 class FittedModel(ModelRecord):
@@ -85,6 +85,24 @@ class FittedModel(ModelRecord):
         """
         return self.function.modes(encode(self.columns, X))
 
+    def outside(self, X: Any) -> Bools:
+        """Flag the rows whose prediction is an extrapolation.
+
+        Such a row passes the range of its mode's training rows by more than a tenth of that range,
+        or it holds a level, or lacks a value, that no training row did.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of bool, of shape (rows,)
+        """
+        rows, unknown = encode_flagged(self.columns, X)
+        return unknown | ranges.outside(self.function, self.spans, rows)
+
     def polyhedra(self) -> list[Polyhedron]:
         """The regions as A x ≤ b over `terms`. A tournament's mode can have several.
 
@@ -127,8 +145,8 @@ class FittedModel(ModelRecord):
         add_embedding(block, self.polyhedra(), self.coefficients, low, high)
         block.one_level = pyo.ConstraintList()
         for column in self.columns:
-            if column.kind == "category" and column.terms:
-                indicators = [block.inputs[self.terms.index(term)] for term in column.terms]
+            if column.indicators:
+                indicators = [block.inputs[self.terms.index(term)] for term in column.indicators]
                 block.one_level.add(sum(indicators) <= 1)
                 for indicator in indicators:
                     indicator.domain = pyo.Binary
@@ -150,10 +168,7 @@ def fitted_model(
     function = margins.untied(function, rows)
     modes = function.partition.modes(rows)
     sizes = np.bincount(modes, minlength=function.n_modes)
-    spans = np.zeros((function.n_modes, 2, rows.shape[1]))
-    for mode in np.flatnonzero(sizes):
-        own = np.ascontiguousarray(rows[modes == mode].T)
-        spans[mode] = own.min(axis=1), own.max(axis=1)
+    spans = ranges.spans_of(rows, modes, function.n_modes)
     measured: dict[str, Any] = {"margin": margins.margin(function.partition, rows)}
     if y is not None:
         errors = np.abs(y - function.values(rows, modes))

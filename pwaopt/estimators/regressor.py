@@ -16,7 +16,7 @@ from pwaopt.estimators.encoding import Name
 from pwaopt.estimators.fitting import fit
 from pwaopt.estimators.inference.bootstrap import ModeTest
 from pwaopt.estimators.inference.summary import Summary
-from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.arrays import Bools, Floats, Ints
 
 
 # The generated constructor only stores its arguments, as scikit-learn asks.
@@ -47,6 +47,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     regress_on : list of columns, optional
         The columns that the pieces use; an empty list gives constant pieces. By default, all
         that are not constant or collinear.
+    max_split_columns : int, optional
+        The regions may use only this many columns, which the search chooses.
     min_size : int or float, optional
         The fewest rows in a mode, or a share below 1. By default, about three rows for each
         coefficient of a piece.
@@ -60,6 +62,10 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         A gap between the vectors that define the boundaries.
     ridge : float, default=0.0
         A penalty on the squared slopes.
+    shrinkage : float or dict, optional
+        Pulls the pieces' slopes towards a common fit, as strongly as this many rows would.
+    shrink_to : dict, optional
+        That common fit's slope for each column.
     slope_bounds : dict, optional
         (low, high) for a column's slope in every piece. None leaves an end open.
     monotone : dict, optional
@@ -132,12 +138,15 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     rule: MatchRule | None = None
     split_on: Sequence[Name] | None = None
     regress_on: Sequence[Name] | None = None
+    max_split_columns: int | None = None
     min_size: int | float | None = None
     continuous: bool | str = False
     coef_bound: float | None = None
     margin: float | None = None
     separation: float | None = None
     ridge: float = 0.0
+    shrinkage: float | Mapping[Name, float] | None = None
+    shrink_to: Mapping[Name, float] | None = None
     slope_bounds: Mapping[Name, tuple[float | None, float | None]] | None = None
     monotone: Mapping[Name, int] | None = None
     shared: Sequence[Name] | None = None
@@ -159,7 +168,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : data frame or array-like of shape (rows, columns)
-            The inputs. A frame may hold numbers, dates, text and categories.
+            The inputs. A frame may hold numbers, dates, text, categories and missing values.
         y : array-like of shape (rows,) or (rows, targets)
             The targets.
         sample_weight : array-like of shape (rows,), optional
@@ -216,6 +225,24 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         return self.model_.modes(self._table(X, reset=False))
 
+    def outside(self, X: Any) -> Bools:
+        """Flag the rows whose prediction is an extrapolation.
+
+        Such a row passes the range of its mode's training rows by more than a tenth of that range,
+        or it holds a level, or lacks a value, that no training row did.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            Inputs with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray of bool, of shape (rows,)
+        """
+        check_is_fitted(self, "model_")
+        return self.model_.outside(self._table(X, reset=False))
+
     def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
         """Compute standard errors and intervals for the coefficients and thresholds.
 
@@ -253,6 +280,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = True
         return tags
 
     def _table(self, X: Any, *, reset: bool) -> Any:

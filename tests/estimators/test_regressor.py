@@ -28,6 +28,7 @@ def test_column_names_are_kept_and_checked():
 
 def test_it_takes_every_option_of_a_problem_and_a_solve():
     given_to_fit = {"X", "y", "sample_weight", "feature_names", "progress", "perturbation"}
+    given_to_fit |= {"exposure"}
     options = ERMProblem.__dataclass_fields__.keys() | Options.__dataclass_fields__.keys()
     assert options - given_to_fit <= PWARegressor().get_params().keys()
 
@@ -107,8 +108,6 @@ def test_categories_and_dates_survive_a_file(mixed, tmp_path):
     assert (loaded.predict(X[["day", "fuel", "load"]]) == model.predict(X)).all()
     assert str(loaded) == str(model.model_)
     assert (pickle.loads(pickle.dumps(model)).predict(X[:1]) == model.predict(X)[:1]).all()
-    with pytest.raises(InputError, match="'fuel' holds 'coal', not one of NA, gas, oil"):
-        model.predict(X.assign(fuel="coal"))
     with pytest.raises(InputError, match="'day' must hold dates"):
         model.predict(X.assign(day=3.0))
 

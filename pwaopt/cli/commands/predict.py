@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pwaopt.estimators.encoding import Column
     from pwaopt.estimators.model import FittedModel
     from pwaopt.files.tables import Table
-    from pwaopt.numerics.arrays import Floats, Ints
+    from pwaopt.numerics.arrays import Bools, Floats, Ints
 
 
 def command(
@@ -34,10 +34,11 @@ def command(
     drop_missing: options.DropMissing = False,
     reading: ReadingOptions,
 ) -> None:
-    """Predictions and modes as CSV, a line for each row. Columns are matched by name."""
+    """Each row's prediction, its mode, and whether it is outside that mode's data, as CSV."""
     import numpy as np
 
     from pwaopt.core.function import PWAFunction
+    from pwaopt.estimators import ranges
     from pwaopt.estimators.identification.arx import ARXModel
     from pwaopt.files.store import load
     from pwaopt.files.tables.series import read_series
@@ -52,23 +53,28 @@ def command(
             table, targets, inputs, forecast=True, drop_missing=drop_missing, **vars(order)
         )
         rows, places = series.known_rows(loaded.lags)
+        unknown = np.zeros(len(rows), dtype=bool)
     else:
         targets, columns = _names(loaded)
         table = reading.read(data, [column.name for column in columns])
-        rows, places = _encoded(table, columns, drop_missing=drop_missing)
+        rows, unknown, places = _encoded(table, columns, drop_missing=drop_missing)
 
     # A row without a prediction keeps its line, so that the output aligns with the table.
     modes = np.ma.array(np.zeros(len(table.cells), dtype=np.int64), mask=True)
     values = np.ma.array(np.zeros((len(modes), len(targets))), mask=True)
     modes[places] = found = function.partition.modes(rows)
     values[places] = function.values(rows, found)
+    outside = np.ma.array(np.zeros(len(modes), dtype=np.int64), mask=True)
+    if (spans := getattr(loaded, "spans", None)) is not None:
+        outside[places] = flags = unknown | ranges.outside(function, spans, rows)
+        if flags.any():
+            output.note(f"Rows outside the data of their mode: {flags.sum()} of {len(flags)}.")
     if out or not json:
-        text = _as_csv(targets, values, modes)
+        text = _as_csv(targets, values, {"mode": modes, "outside": outside})
         write_text(out, text) if out else sys.stdout.write(text)
     if json:
-        output.print_json(
-            {"predictions": values[:, 0] if function.flat else values, "modes": modes}
-        )
+        predictions = values[:, 0] if function.flat else values
+        output.print_json({"predictions": predictions, "modes": modes, "outside": outside})
 
 
 def _names(model: FittedModel | PWAFunction) -> tuple[tuple[str, ...], tuple[Column, ...]]:
@@ -78,16 +84,16 @@ def _names(model: FittedModel | PWAFunction) -> tuple[tuple[str, ...], tuple[Col
     from pwaopt.estimators.model import FittedModel
 
     if isinstance(model, FittedModel):
-        return model.targets, model.columns
+        return model.targets, tuple(column for column in model.columns if not column.is_ignored)
     names = model.feature_names or [f"x{j}" for j in range(model.n_features)]
     return column_names(None, model.pieces.shape[1], "y"), tuple(map(Column, names))
 
 
 def _encoded(
     table: Table, columns: tuple[Column, ...], *, drop_missing: bool
-) -> tuple[Floats, Ints]:
-    """The rows that can be predicted, and their positions in the table."""
-    from pwaopt.estimators.encoding import encode
+) -> tuple[Floats, Bools, Ints]:
+    """The rows that can be predicted, which hold a new level, and their positions in the table."""
+    from pwaopt.estimators.encoding import encode_flagged
     from pwaopt.files.tables import ROW
     from pwaopt.files.text import naming
 
@@ -97,17 +103,17 @@ def _encoded(
     if ROW in needed and ROW not in table.names:
         output.note("The model uses the row number, which counts from 1 in this table too.")
     with naming(table.source):
-        return encode(columns, frame), table.cells.index.get_indexer(frame.index)
+        return *encode_flagged(columns, frame), table.cells.index.get_indexer(frame.index)
 
 
-def _as_csv(targets: tuple[str, ...], values: Any, modes: Any) -> str:
+def _as_csv(targets: tuple[str, ...], values: Any, others: dict[str, Any]) -> str:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
     names = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
     header, body = io.StringIO(), io.BytesIO()
-    csv.writer(header, lineterminator="\n").writerow([*names, "mode"])
-    columns = [pa.array(column.data, mask=column.mask) for column in (*values.T, modes)]
+    csv.writer(header, lineterminator="\n").writerow([*names, *others])
+    columns = [pa.array(column.data, mask=column.mask) for column in (*values.T, *others.values())]
     options = arrow_csv.WriteOptions(include_header=False)
-    arrow_csv.write_csv(pa.table(columns, names=[*names, "mode"]), body, options)
+    arrow_csv.write_csv(pa.table(columns, names=[*names, *others]), body, options)
     return header.getvalue() + body.getvalue().decode()

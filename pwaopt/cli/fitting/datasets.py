@@ -34,7 +34,8 @@ class Dataset:
         model = fitted.model
         if self.lags is None or self.series is None:
             return model
-        return ARXModel(model.function, self.lags, model.targets, tuple(self.series.input_names))
+        inputs = tuple(self.series.input_names)
+        return ARXModel(model.function, self.lags, model.targets, inputs, model.spans)
 
 
 def dataset_of(

@@ -262,7 +262,7 @@ def _fit(
     if options.get("criterion") == "cv":
         options["criterion"] = "blocked-cv"
     fitted = fit(terms, Y[:, 0] if Y.shape[1] == 1 else Y, n_modes, **options)
-    model = ARXModel(fitted.model.function, lags, *names)
+    model = ARXModel(fitted.model.function, lags, *names, fitted.model.spans)
     if tune == "free_run":
         model = refined(model, fitted.problem, y, u, fitted.options.seed)
     return model, fitted.result

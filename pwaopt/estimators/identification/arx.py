@@ -9,24 +9,32 @@ from pwaopt.core.arrays import as_table, by_name, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.system import PWASystem
+from pwaopt.estimators import ranges
 from pwaopt.estimators.identification.lags import Lags, column_names, paired
-from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.online.dynamics import as_system, dense_guards, dense_pieces, function_of
 
 
 @dataclass(frozen=True, eq=False)
 class ARXModel:
-    """y[t] = function(lagged outputs, lagged inputs)."""
+    """y[t] = function(lagged outputs, lagged inputs).
+
+    `spans` has the lowest and highest value of each regressor among each mode's training rows.
+    """
 
     function: PWAFunction
     lags: Lags
     output_names: tuple[str, ...]
     input_names: tuple[str, ...] = ()
+    spans: Floats | None = None
 
     def __post_init__(self) -> None:
         shape = (len(self.lags.names(self.output_names, self.input_names)), len(self.output_names))
         if (found := (self.function.n_features, self.function.pieces.shape[1])) != shape:
             raise InputError(f"the lags give (regressors, outputs) {shape}, the function {found}")
+        needed = (self.function.n_modes, 2, self.function.n_features)
+        if self.spans is not None and self.spans.shape != needed:
+            raise InputError(f"'spans' has size {self.spans.shape}, but 'function' needs {needed}")
 
     def predict(self, y: Any, u: Any = None) -> Floats:
         """One step ahead, for each step after the first `lags.depth`."""
@@ -34,6 +42,12 @@ class ARXModel:
 
     def modes(self, y: Any, u: Any = None) -> Ints:
         return self.function.modes(self.rows(y, u)[0])
+
+    def outside(self, y: Any, u: Any = None) -> Bools:
+        """Flag the steps that pass the range of their mode's training rows, as in `FittedModel`."""
+        if self.spans is None:
+            raise InputError("this model does not record the range of its training rows")
+        return ranges.outside(self.function, self.spans, self.rows(y, u)[0])
 
     def rows(self, y: Any, u: Any = None) -> tuple[Floats, Floats]:
         y, u = self.matched(y, u)

@@ -141,7 +141,13 @@ def mode_lines(model: ModelRecord) -> list[str]:
                 word = "and" if place else "or" if number else "where"
                 lines.append(f"  {word:>5} {condition}")
         lines += [f"  {formula}" for formula in record["formulas"]]
-    return lines[1:]
+    axes = {axis.name: axis for axis in axes_of(model)}
+    fills = [
+        f"Where {c.name} is missing, it counts as {_exact(axes[c.name], float(c.fill or 0.0))}."
+        for c in model.columns
+        if c.marks_missing
+    ]
+    return lines[1:] + ["", *fills] * bool(fills)
 
 
 def problem_line(settings: Mapping[str, Any]) -> str:
@@ -204,7 +210,7 @@ def _box_conditions(
     model: ModelRecord, tree: TreePartition, axes: list[Axis]
 ) -> dict[int, list[list[str]]]:
     """One condition for each column that bounds a box, in the order of the cuts."""
-    indicators = {term for c in model.columns if c.kind == "category" for term in c.terms}
+    indicators = {term for c in model.columns for term in c.indicators}
 
     def condition(axis: Axis, low: float, high: float) -> str:
         if axis.name in indicators and (low < 0 <= high < 1 or 0 <= low < 1 <= high):

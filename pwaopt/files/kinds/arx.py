@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from pydantic import model_validator
 
 from pwaopt.files.kinds.function import FunctionFile
-from pwaopt.files.schema import Count, Document, Index
+from pwaopt.files.schema import Count, Document, Index, Matrices
 
 
 class ARXFile(Document):
@@ -17,6 +18,7 @@ class ARXFile(Document):
     output_lags: list[Count]
     input_lags: list[Index]
     function: FunctionFile
+    spans: Matrices | None = None
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -31,6 +33,7 @@ class ARXFile(Document):
             output_lags=list(model.lags.outputs),
             input_lags=list(model.lags.inputs),
             function=FunctionFile.of(model.function),
+            spans=None if model.spans is None else model.spans.tolist(),
         )
 
     def build(self) -> Any:
@@ -38,4 +41,5 @@ class ARXFile(Document):
         from pwaopt.estimators.identification.lags import Lags
 
         lags = Lags(tuple(self.output_lags), tuple(self.input_lags))
-        return ARXModel(self.function.build(), lags, tuple(self.outputs), tuple(self.inputs))
+        spans = None if self.spans is None else np.array(self.spans)
+        return ARXModel(self.function.build(), lags, tuple(self.outputs), tuple(self.inputs), spans)

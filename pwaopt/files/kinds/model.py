@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from pwaopt.core.arrays import plain
 from pwaopt.files.kinds.function import FunctionFile
-from pwaopt.files.schema import Document, Index, Matrices, Schema
+from pwaopt.files.schema import Document, Index, Matrices, Number, Schema
 
 
 class ColumnSchema(Schema):
@@ -16,10 +16,22 @@ class ColumnSchema(Schema):
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
     unit: str = ""
+    fill: Number | str | None = None
+    marks_missing: bool = False
+
+    @model_validator(mode="after")
+    def _fill_suits(self) -> Self:
+        is_category = self.kind == "category"
+        if self.fill is None:
+            if self.marks_missing:
+                raise ValueError("'marks_missing' needs a 'fill'")
+        elif self.fill not in self.levels if is_category else isinstance(self.fill, str):
+            raise ValueError(f"'fill' must be {'a level' if is_category else 'a number'}")
+        return self
 
 
 class ModelFile(Document):
-    version: ClassVar[int] = 2  # adds trees
+    version: ClassVar[int] = 2  # adds trees and missing values
     holds: ClassVar[str] = "FittedModel"
 
     targets: list[str]
@@ -35,7 +47,9 @@ class ModelFile(Document):
         function, names = self.function, [column.name for column in self.columns]
         if len(set(names)) < len(names):
             raise ValueError(f"'columns' names {max(names, key=names.count)!r} twice")
-        terms = sum(len(c.levels[1:]) if c.kind == "category" else 1 for c in self.columns)
+        terms = sum(
+            len(c.levels[1:]) if c.kind == "category" else 1 + c.marks_missing for c in self.columns
+        )
         shapes = {
             "columns": (terms, function.n_features),
             "targets": (len(self.targets), len(function.pieces[0])),
