@@ -11,4 +11,4 @@ from pwaopt import ERMProblem, PWAFunction, Result, pyomo_model, solve_model
 
 def textbook(problem: ERMProblem, **options: Any) -> Result[PWAFunction]:
     """The options are `solver`, `time_limit` and `gap`."""
-    return solve_model(pyomo_model(problem), **options)
+    return solve_model(pyomo_model(problem), method="milp", **options)

@@ -95,7 +95,7 @@ class _Newton:
         table = np.column_stack([self.rows, targets]) * np.sqrt(weights)[:, None]
         if root.any():
             table = np.vstack([table, np.column_stack([np.diag(root), -root * theta])])
-        short = np.linalg.qr(table, mode="r")[: len(theta)]
+        short = np.asarray(np.linalg.qr(table, mode="r"))[: len(theta)]
         # Constraints enter as rows that must outweigh these, also where all weights have vanished.
         short = short / (abs(short[:, :-1]).max() or 1.0)
         lengths = np.linalg.norm(short[:, :-1], axis=0)

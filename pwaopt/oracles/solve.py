@@ -5,6 +5,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Progress, Result, Solution
 from pwaopt.oracles.options import Options
@@ -117,7 +118,8 @@ def solve_model(model: Any, **options: Any) -> Result[Any]:
     model : pyomo.environ.ConcreteModel
         What `pyomo_model` returned for an `ERMProblem`.
     **options
-        `solver`, `time_limit`, `gap`, `abs_gap` and `progress`, as in `solve`.
+        `solver`, `time_limit`, `gap`, `abs_gap` and `progress`, as in `solve`. With
+        ``method="milp"`` the solver gets the whole model, even where a search could honour it.
 
     Returns
     -------
@@ -135,13 +137,13 @@ def solve_model(model: Any, **options: Any) -> Result[Any]:
     >>> result.solver, round(float(result.solution.coefficients[0, 0, 0]), 4)
     ('highs', 1.0)
     """
-    from pwaopt.oracles.regression.milp import solve_stated
+    from pwaopt.oracles.regression.user_model import solve_user_model
 
     if not hasattr(model, "stated"):
         raise InputError("solve_model needs the model that pyomo_model gives for an ERMProblem")
-    run: Run[Any] = Run(model.stated[0], Options(method="milp", **options))
-    run.route = "milp"
-    solve_stated(model, run)
+    run: Run[Any] = Run(model.stated[0], Options(**options))
+    check_choice(run.options.method, "method", ("auto", "milp"))
+    solve_user_model(model, run)
     return run.result()
 
 

@@ -15,6 +15,7 @@ from pyomo.repn import generate_standard_repn
 from scipy.sparse import csr_array
 
 from pwaopt.core.errors import SolverError
+from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.deadline import until_deadline
 from pwaopt.solvers.checks import checked
 from pwaopt.solvers.program import Engine, MatrixProgram, Products
@@ -49,29 +50,42 @@ class CompiledSession:
                 variable.fix()
 
     def solve(self, limits: Limits, *, warm: bool = False) -> Answer:
-        began, variables = time.perf_counter(), until_deadline(self._variables)
+        began, program, start = time.perf_counter(), self._bounded(), None
+        if warm:
+            values = np.array([v.value or 0.0 for v in self._variables], dtype=float)
+            start = values.clip(program.lower, program.upper)
+        answer, x = self._run(program, limits.after(began), start)
+        if x is not None:
+            self._load(x)
+        return answer
+
+    def _bounded(self) -> MatrixProgram:
+        """The program under the variables' present bounds."""
+        variables = until_deadline(self._variables)
         bounds = np.array(
             [(v.value, v.value) if v.fixed else v.bounds for v in variables], dtype=float
         ).reshape(-1, 2)
-        program = replace(
+        return replace(
             self._program,
             lower=np.where(np.isnan(bounds[:, 0]), -math.inf, bounds[:, 0]),
             upper=np.where(np.isnan(bounds[:, 1]), math.inf, bounds[:, 1]),
         )
+
+    def _run(
+        self, program: MatrixProgram, limits: Limits, start: Floats | None
+    ) -> tuple[Answer, Floats | None]:
         if (program.lower > program.upper).any():
-            return Answer("infeasible", bound=math.inf)
-        scaled, units = rescaled(program)
-        start = None
-        if warm:
-            values = np.array([v.value or 0.0 for v in self._variables], dtype=float)
-            start = values.clip(program.lower, program.upper) / units
-        relaxed = without_dropped_entries(scaled)
+            return Answer("infeasible", bound=math.inf), None
+        began, (scaled, units) = time.perf_counter(), rescaled(program)
+        relaxed, start = without_dropped_entries(scaled), None if start is None else start / units
         answer, x = checked(self._engine, relaxed, limits.after(began), start, scaled)
         if x is not None:
             x = program.rounded((x * units).clip(program.lower, program.upper))
-            for variable, value in zip(self._variables, x.tolist(), strict=True):
-                variable.set_value(value, skip_validation=True)
-        return answer
+        return answer, x
+
+    def _load(self, x: Floats) -> None:
+        for variable, value in zip(self._variables, x.tolist(), strict=True):
+            variable.set_value(value, skip_validation=True)
 
     def _compile(self, model: Any) -> MatrixProgram:
         (objective,) = model.component_data_objects(pyo.Objective, active=True)

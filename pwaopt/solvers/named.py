@@ -50,13 +50,17 @@ def is_installed(name: str) -> bool:
         return bool(pyo.SolverFactory(name).available(exception_flag=False))
 
 
-def named_session(name: str, model: Any) -> Session:
+def named_engine(name: str) -> Engine:
     engine: Engine = partial(_solve_program, name)
     # A child process would not know a solver that the user's program has registered.
     if type(pyo.SolverFactory(name)).__module__.startswith("pyomo."):
         engine = partial(stoppable, engine)
+    return engine
+
+
+def named_session(name: str, model: Any) -> Session:
     try:
-        return CompiledSession(model, engine)
+        return CompiledSession(model, named_engine(name))
     except NotQuadratic:
         if _family(name) in _LINEAR_ONLY:
             raise

@@ -33,6 +33,7 @@ def noise(columns, n_modes=2, **options):
 CASES = {
     "local": ("local", noise(2)),
     "milp": ("milp", noise(1, loss="absolute", coef_bound=5)),
+    "solver_search": ("auto", noise(1, loss=lambda f, y: abs(f - y), coef_bound=5)),
     "free_knots": ("auto", noise(1, continuous=True)),
     "one_column": ("auto", noise(1)),
     "segment_bound": (
@@ -49,11 +50,12 @@ CASES = {
 def test_a_result_names_its_route_and_only_a_solver_that_ran(route):
     method, problem = CASES[route]
     result = solve(problem, method)
-    assert (result.route, result.solver) == (route, "highs" if route == "milp" else None)
+    calls_solver = route in ("milp", "solver_search")
+    assert (result.route, result.solver) == (route, "highs" if calls_solver else None)
 
 
 def test_a_users_model_and_a_users_oracle_have_routes():
     result = solve_model(pyomo_model(CASES["milp"][1]))
-    assert (result.route, result.solver) == ("milp", "highs")
+    assert (result.route, result.solver) == ("solver_search", "highs")
     result = Oracle(lambda problem, _: solve(problem).solution)(noise(1))
     assert (result.route, result.solver) == ("external", None)

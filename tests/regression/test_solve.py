@@ -115,9 +115,10 @@ def test_a_solver_named_through_pyomo_finishes_a_squared_fit():
 
 def test_a_steep_piece_outside_the_box_is_never_called_optimal():
     problem = ERMProblem([0, 0.001, 1, 2, 3, 4], [0, 1, 1, 2, 3, 4], 2, loss="absolute")
-    result = solve_model(pyomo_model(problem))
+    result = solve_model(pyomo_model(problem), method="milp")
     assert result.objective > 0.1
     assert result.status == "restricted"
+    assert solve_model(pyomo_model(problem)).objective < 1e-9
 
 
 def test_detail_finer_than_the_resolution_is_never_called_optimal():

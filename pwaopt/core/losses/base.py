@@ -63,6 +63,15 @@ class LossFunction(ABC):
     def is_piecewise_linear(self) -> bool:
         return self.slopes is not None and self.power == 1
 
+    def gradient(self, predictions: Floats, targets: Floats) -> Floats:
+        """The slope in f of a convex loss: at a kink, any between its two sides."""
+        if self.slopes is None:
+            raise NotImplementedError(f"{self.name} loss has no gradient")
+        sides = np.where(predictions < targets, -self.slopes[0], self.slopes[1])
+        return np.asarray(
+            self.power * sides * (sides * (predictions - targets)) ** (self.power - 1)
+        )
+
     def term(self, prediction: Any, target: float, mode: int) -> Any:
         """The loss as a Pyomo expression. The model asks for it only if there are no `slopes`."""
         return self(prediction, target, mode)

@@ -28,18 +28,18 @@ class CustomLoss(LossFunction):
         return cls(given)
 
     def __call__(self, predictions: Any, targets: Any, mode: int = 0) -> Any:
-        return np.vectorize(self._function(mode), otypes=[float])(predictions, targets)
+        return np.vectorize(self.function(mode), otypes=[float])(predictions, targets)
 
     def row_losses(self, predictions: Floats, targets: Floats, modes: Ints) -> Floats:
         rows = zip(modes.tolist(), predictions.tolist(), targets.tolist(), strict=True)
-        return np.array([sum(map(self._function(k), f, y)) for k, f, y in rows], dtype=float)
+        return np.array([sum(map(self.function(k), f, y)) for k, f, y in rows], dtype=float)
 
     @property
     def differs_by_mode(self) -> bool:
         return not callable(self.given)
 
     def term(self, prediction: Any, target: float, mode: int) -> Any:
-        return self._function(mode)(prediction, target)
+        return self.function(mode)(prediction, target)
 
-    def _function(self, mode: int) -> PieceLoss:
+    def function(self, mode: int) -> PieceLoss:
         return self.given if callable(self.given) else self.given[mode]

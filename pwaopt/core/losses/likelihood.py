@@ -36,6 +36,11 @@ class LikelihoodLoss(LossFunction):
     def gradient(self, predictions: Floats, targets: Floats) -> Floats:
         return self.mean(predictions) - targets
 
+    def working(self, predictions: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """The weights and residuals of the least-squares problem that the loss resembles here."""
+        curvature = np.maximum(self.variance(predictions), 1e-150)
+        return curvature, -self.gradient(predictions, targets) / curvature
+
     def fit(self, fitting: Fitting, start: Floats | None = None) -> tuple[float, Floats]:
         from pwaopt.numerics.newton import fit_likelihood
 

@@ -11,6 +11,7 @@ from pwaopt.core.errors import SolverError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.models.regression.changes import snapshot
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
 from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles import work_prices
@@ -61,15 +62,15 @@ def stated_model(problem: ERMProblem) -> Any:
     """The model as a user may extend it: no mode is treated differently from another."""
     frame, limits = frames.choose_frame(Design(problem))
     model = regression_model(frame)
-    # A tuple, so that Pyomo takes it as plain data.
-    model.stated = (problem, frame, limits)
     model.objective.expr *= frame.unit
+    # A tuple, so that Pyomo takes it as plain data.
+    model.stated = (problem, frame, limits, snapshot(model))
     return model
 
 
 def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
     """Solve a model from `stated_model`, with no refit: it would undo what the user added."""
-    _, frame, limits = model.stated
+    _, frame, limits, _ = model.stated
     stated = model.objective.expr
     model.objective.expr = stated / frame.unit
     try:

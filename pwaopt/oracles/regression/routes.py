@@ -22,6 +22,7 @@ from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_like
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
+from pwaopt.oracles.solver_calls import within_time_limit
 from pwaopt.oracles.watchdog import watched
 
 _MOST_SEGMENTS = 7
@@ -136,8 +137,25 @@ def _local_before_proof(task: RouteInput) -> None:
     _start(task.context, task.warm, doubt_warm=is_last_search)
 
 
+def _has_own_loss(task: RouteInput) -> bool:
+    return task.run.options.method == "auto" and not task.problem.loss_function.has_fit
+
+
+def _solver_search(task: RouteInput) -> None:
+    """The whole model takes a loss that is not convex, and any gap that rounding leaves."""
+    from pwaopt.oracles.regression.solver_search import search_with_solver, solver_context
+
+    run = task.run
+    with within_time_limit(run):
+        if context := solver_context(task.problem, run):
+            search_with_solver(context, task.warm)
+    if run.solution is None or not (run.closed or run.exhausted()):
+        run.route = "milp"
+        _milp(task)
+
+
 def _needs_solver(task: RouteInput) -> bool:
-    """Only the whole model handles a user's own loss, or a margin in a tournament."""
+    """Only the whole model handles any loss of the user's own, or a margin in a tournament."""
     problem = task.problem
     has_margins = problem.partition != "argmax" and bool(problem.margin)
     return task.run.options.method == "milp" or not problem.loss_function.has_fit or has_margins
@@ -286,6 +304,7 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
 # The first row that accepts a problem solves it, so each row sees only what those above it left.
 ROUTES: tuple[Route[RouteInput], ...] = (
     Route("local", lambda task: task.run.options.method == "local", _local),
+    Route("solver_search", _has_own_loss, _solver_search),
     Route("milp", _needs_solver, _milp),
     Route("free_knots", lambda task: has_likelihood_knots(task.problem), _likelihood_knots),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
