@@ -31,6 +31,7 @@ ACTIVE_SET_WITHOUT_JOINS = Price(1.5e-5, 5e-9)  # coefficients, cubed
 DEVIATIONS_BOUND = Price(2e-5, 6e-9)  # entries of the table
 BOUNDARY_PROGRAMS = Price(3e-5, 2e-5)  # linear programs
 SEGMENT_STEPS = Price(0, 4e-9)  # merges × entries of a factor
+THRESHOLD_SCAN = Price(2e-4, 1e-7)  # entries of the table × coefficients of a piece
 KNOT_BOXES = Price(1e-4, 6e-7)  # boxes × knots × ends of their blocks × lines
 KNOT_LABELS = Price(5e-5, 3e-8)  # rows
 LIKELIHOOD_FIT = Price(1.5e-3, 6e-7)  # rows

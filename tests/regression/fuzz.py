@@ -9,6 +9,7 @@ from pwaopt import ERMProblem, solve
 from pwaopt.core.perturbations import Anchors, Linear
 from tests.regression import brute
 from tests.regression.options import draw_options, last_with_most_wins, with_quantile
+from tests.regression.thresholds import draw_threshold
 
 KINDS = (
     *("plain", "plain", "plain", "columns", "polynomial", "tournament"),
@@ -25,6 +26,8 @@ def draw(seed, kind=None):
     kind = kind or KINDS[seed % len(KINDS)]
     if kind == "mixed":
         return _draw_mixed(rng)
+    if kind == "threshold":
+        return draw_threshold(rng)
 
     def pick(*values):
         return values[rng.integers(len(values))]
@@ -145,6 +148,7 @@ if __name__ == "__main__":
     first, count, tally = int(sys.argv[1]), int(sys.argv[2]), Counter()
     for number in range(first, first + count):
         kind = "mixed" if number % 5 else KINDS[number // 5 % len(KINDS)]
+        kind = "threshold" if number % 10 == 3 else kind
         try:
             outcome = check(number, kind, *sys.argv[3:], quantile=number % 7 == 0)
         except Exception as error:

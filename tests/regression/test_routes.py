@@ -35,6 +35,7 @@ CASES = {
     "milp": ("milp", noise(1, loss="absolute", coef_bound=5)),
     "solver_search": ("auto", noise(1, loss=lambda f, y: abs(f - y), coef_bound=5)),
     "free_knots": ("auto", noise(1, continuous=True)),
+    "threshold": ("auto", noise(1, coef_bound=5, separation=0.5)),
     "one_column": ("auto", noise(1)),
     "segment_bound": (
         "auto",

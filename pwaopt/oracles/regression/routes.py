@@ -20,6 +20,7 @@ from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_likelihood_knots
 from pwaopt.oracles.regression.one_column.search import OneColumn
+from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solver_calls import within_time_limit
@@ -208,6 +209,10 @@ def _has_curves_in_one_column(task: RouteInput) -> bool:
     return _splits_one_column(task) and task.problem.n_terms > 1
 
 
+def _threshold(task: RouteInput) -> None:
+    ThresholdScan(task.context).solve()
+
+
 def _one_column(task: RouteInput) -> None:
     OneColumn(task.context).solve()
 
@@ -308,6 +313,7 @@ ROUTES: tuple[Route[RouteInput], ...] = (
     Route("milp", _needs_solver, _milp),
     Route("free_knots", lambda task: has_likelihood_knots(task.problem), _likelihood_knots),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
+    Route("threshold", lambda task: is_threshold(task.problem), _threshold, final=False),
     Route("one_column", _has_free_intervals, _one_column),
     # With constraints the same search solves a relaxation, which is often enough.
     Route("one_column", _has_intervals, _one_column, final=False),
