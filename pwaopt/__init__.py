@@ -28,6 +28,7 @@ _HOMES = {
     "NonlinearSystem": "core.planning.systems",
     "OnlinePWA": "online.learner",
     "Oracle": "oracles.oracle",
+    "PWAClassifier": "estimators.classifier",
     "PWAFunction": "core.function",
     "PWARegressor": "estimators.regressor",
     "PWASystem": "core.system",

@@ -14,12 +14,15 @@ from pwaopt.core.arrays import as_floats, as_table
 from pwaopt.core.errors import InputError
 from pwaopt.core.losses import loss_of
 from pwaopt.core.regression.checks import MAX_TERMS
+from pwaopt.core.regression.exposure import as_rates
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.encoding import Column, term_names, term_positions
 from pwaopt.numerics.arrays import Floats
 
 ROWS_PER_COEFFICIENT = 3
 MOST_ROWS_PER_COEFFICIENT = 5
+# A few counts or classes are often all alike, and a piece of their own would then be infinite.
+ROWS_UNDER_A_LINK = 10
 # A column is nearly a copy of earlier ones if they leave less than this share of its spread.
 NEAR_COPY = 1e-3
 EXACT_COPY = 1e-10
@@ -52,6 +55,9 @@ def stated_problem(
             raise InputError(f"no input is left: {ignored} has too many different labels")
         notes.append(f"The model leaves out {ignored} (too many different labels).")
     y = as_floats(y, "y")
+    if "exposure" in stated:
+        given = stated.pop("exposure"), stated.get("sample_weight")
+        y, stated["sample_weight"] = as_rates(loss_of(stated), y, *given)
     weights = as_floats(stated.get("sample_weight", ()), "sample_weight")
     if weights.shape == y.shape[:1] == rows.shape[:1] and weights.any():
         # A row without weight must not help a mode to its least size.
@@ -73,6 +79,8 @@ def stated_problem(
         width = len(stated.get("regress_on", () if is_constant else names))
         pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
         stated["min_size"] = 1 if pinned else least_rows(len(rows), width + 1, n_modes)
+        if loss_of(stated).has_link:
+            stated["min_size"] = least_rows(len(rows), width + 1, n_modes, ROWS_UNDER_A_LINK)
     return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
 
 
@@ -85,6 +93,7 @@ def least_rows(rows: int, coefficients: int, n_modes: int, each: int = ROWS_PER_
 def least_rows_in_search(problem: ERMProblem, terms: int) -> int:
     """The more terms its boundaries have, the better a mode can pick rows that happen to fit."""
     each = min(1 + terms, MOST_ROWS_PER_COEFFICIENT)
+    each = ROWS_UNDER_A_LINK if problem.loss_function.has_link else each
     return least_rows(len(problem.X), len(problem.regress_columns) + 1, 2, each)
 
 

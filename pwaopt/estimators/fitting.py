@@ -190,6 +190,10 @@ def fit(
         reason = "no model meets the constraints" if result.status == "infeasible" else None
         raise SolverError(reason or f"no model was found ({result.message or result.stop})")
     model = model_of(problem, result, columns, _target_names(y, problem))
+    if problem.loss_function.has_link:
+        from pwaopt.estimators.saturation import saturation_notes
+
+        notes += saturation_notes(problem, model.function)
     return Fit(model, problem, result, solving, splits, table, notes)
 
 

@@ -58,7 +58,7 @@ class FittedModel(ModelRecord):
     """
 
     def predict(self, X: Any) -> Floats:
-        """Predict the targets.
+        """Predict the targets: a probability under logistic loss, and a rate under Poisson loss.
 
         Parameters
         ----------
@@ -69,7 +69,7 @@ class FittedModel(ModelRecord):
         -------
         ndarray of shape (rows,) or (rows, targets)
         """
-        return self.function.predict(encode(self.columns, X))
+        return self.means(self.function.predict(encode(self.columns, X)))
 
     def modes(self, X: Any) -> Ints:
         """Find the mode of each row.
@@ -128,7 +128,8 @@ class FittedModel(ModelRecord):
         Returns
         -------
         pyomo.environ.Block
-            It has the variables `inputs`, `outputs` and `mode`.
+            It has the variables `inputs`, `outputs` and `mode`. Under logistic or Poisson loss
+            the outputs are log-odds or logarithms, which keeps the block linear.
         """
         import pyomo.environ as pyo
 
@@ -170,7 +171,7 @@ def fitted_model(
     sizes = np.bincount(modes, minlength=function.n_modes)
     spans = ranges.spans_of(rows, modes, function.n_modes)
     measured: dict[str, Any] = {"margin": margins.margin(function.partition, rows)}
-    if y is not None:
+    if y is not None and not FittedModel(function, columns, targets, sizes, spans, **records).link:
         errors = np.abs(y - function.values(rows, modes))
         for mode in np.flatnonzero(sizes):
             medians = np.median(errors[modes == mode], axis=0).tolist()

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.function import PWAFunction
+from pwaopt.core.losses import LOSSES
+from pwaopt.core.losses.likelihood import LikelihoodLoss
 from pwaopt.estimators import regions
 from pwaopt.estimators.encoding import Column, term_names
 from pwaopt.numerics.arrays import Floats, Ints
@@ -28,6 +30,16 @@ class ModelRecord:
     def terms(self) -> list[str]:
         """The names of the encoded inputs: a category has one for each level but the first."""
         return term_names(self.columns)
+
+    @property
+    def link(self) -> LikelihoodLoss | None:
+        """The loss, if the pieces are on the scale of its link and not of the targets."""
+        loss = LOSSES.get(str(self.problem.get("loss")))
+        return loss if isinstance(loss, LikelihoodLoss) else None
+
+    def means(self, values: Floats) -> Floats:
+        """Values of the function, on the scale of the targets."""
+        return self.link.mean(values) if self.link else values
 
     @property
     def n_modes(self) -> int:

@@ -23,7 +23,7 @@ from pwaopt.online.history import History, Round
 from pwaopt.online.task import Block, Task
 
 # The learner supplies these arguments of ERMProblem; a weight for each row has no online meaning.
-_RESERVED = {"X", "y", "n_modes", "perturbation", "feature_names", "sample_weight"}
+_RESERVED = {"X", "y", "n_modes", "perturbation", "feature_names", "sample_weight", "exposure"}
 # The practical perturbation is this share of a constant prediction's loss. The rate of regret is
 # the same for any share; a small one costs little on streams that are not adversarial.
 CAUTION = 0.1
@@ -33,6 +33,8 @@ def check_options(n_modes: int, options: Mapping[str, Any]) -> None:
     check_count(n_modes, "n_modes", most=MAX_MODES)
     if unknown := options.keys() - ({field.name for field in fields(ERMProblem)} - _RESERVED):
         raise InputError(f"unknown option {min(unknown)!r}")
+    if (loss := loss_of({"loss": options.get("loss", "squared")})).has_link:
+        raise InputError(f"{loss.name} loss is for whole tables: no online learner takes it")
 
 
 def check_bounded(options: Mapping[str, Any]) -> None:

@@ -63,7 +63,8 @@ def command(
     modes = np.ma.array(np.zeros(len(table.cells), dtype=np.int64), mask=True)
     values = np.ma.array(np.zeros((len(modes), len(targets))), mask=True)
     modes[places] = found = function.partition.modes(rows)
-    values[places] = function.values(rows, found)
+    means = getattr(loaded, "means", lambda values: values)
+    values[places] = means(function.values(rows, found))
     outside = np.ma.array(np.zeros(len(modes), dtype=np.int64), mask=True)
     if (spans := getattr(loaded, "spans", None)) is not None:
         outside[places] = flags = unknown | ranges.outside(function, spans, rows)

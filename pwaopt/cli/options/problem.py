@@ -17,7 +17,9 @@ _TRANSLATED = ("convex", "concave", "increasing", "decreasing", "slope")
 class ProblemOptions:
     """A field reaches `ERMProblem` under its own name, unless `keywords` translates it."""
 
-    loss: Annotated[str, Option(help="squared, absolute, quantile or zero_one.")] = "squared"
+    loss: Annotated[
+        str, Option(help="squared, absolute, quantile, logistic, poisson or zero_one.")
+    ] = "squared"
     quantile: Annotated[float | None, Option(help="For quantile loss. Default: 0.5.")] = None
     partition: Annotated[str, Option(help="argmax, tournament or tree.")] = "argmax"
     degree: Annotated[int, Option(help="The degree of the boundaries.")] = 1

@@ -46,7 +46,7 @@ class _Picture:
         self._against(panel, column)
         grid = self._grid([column], 4 * GRID)
         modes = self.function.partition.modes(grid)
-        values = self.function.values(grid, modes)[:, self.target]
+        values = self.model.means(self.function.values(grid, modes))[:, self.target]
         for mode in np.unique(modes):
             own = np.where(modes == mode, values, np.nan)
             panel.plot(self._shown(column, grid[:, column]), own, color=mode_colour(mode), lw=2.2)
@@ -69,7 +69,7 @@ class _Picture:
         panel.set(xlabel=self.model.terms[pair[0]], ylabel=self.model.terms[pair[1]], title=title)
 
     def agreement(self, panel: Any) -> None:
-        fitted = self.function.values(self.rows, self.modes)[:, self.target]
+        fitted = self.model.means(self.function.values(self.rows, self.modes))[:, self.target]
         self._scatter(panel, fitted, self.y)
         ends = [fitted.min(), fitted.max()]
         panel.plot(ends, ends, color="0.3", lw=0.8)

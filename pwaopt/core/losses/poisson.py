@@ -32,6 +32,13 @@ class PoissonLoss(LikelihoodLoss):
         if (targets < 0).any():
             raise InputError(f"poisson loss needs targets of 0 or more, not {targets.min():g}")
 
+    def deviance(self, mean_loss: float, residuals: Floats, weights: Floats) -> float:
+        """Counts that vary more than Poisson's law allows get the likeliest dispersion above 1.
+
+        Otherwise their noise would pay for modes of its own.
+        """
+        return 2 * mean_loss if 2 * mean_loss <= 1 else 1 + math.log(2 * mean_loss)
+
     @property
     def largest_mean(self) -> float:
         return math.inf

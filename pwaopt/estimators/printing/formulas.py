@@ -104,11 +104,12 @@ def mode_records(model: ModelRecord) -> list[dict[str, Any]]:
     terms = [(column,) for column in function.regress_on]
     origin = dict(zip(function.regress_on, function.origin, strict=True))
     records, tolerances = [], formula_tolerances(model)
+    targets = [f"{model.link.link_name}({name})" if model.link else name for name in model.targets]
     for mode, region in _conditions(model, axes).items():
         formulas = [
             f"{target} = {_written(_recentred(terms, piece, origin, axes, room), axes, room)}"
             for target, piece, room in zip(
-                model.targets, function.pieces[mode], tolerances[mode], strict=True
+                targets, function.pieces[mode], tolerances[mode], strict=True
             )
         ]
         names = [axes[column].name for column in function.regress_on]

@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from pwaopt import InputError, OnlinePWA, PWAClassifier, PWARegressor, load, save
+
+
+def doses(rows, seed, bend=1.0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"dose": rng.uniform(0, 10, rows), "years": rng.uniform(1, 9, rows)})
+    f = -1.5 + bend * np.maximum(table["dose"] - 6, 0)
+    table["outcome"] = np.where(rng.random(rows) < expit(f), "well", "ill")
+    return table.assign(cases=rng.poisson(table["years"] * np.exp(f)))
+
+
+@parametrize_with_checks([PWAClassifier(method="local", max_modes=2)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_one_mode_is_scikit_learns_regression():
+    table = doses(300, 0)
+    X, years = table[["dose"]], table["years"]
+    ours = PWAClassifier(1, ridge=0.5).fit(X, table["outcome"])
+    theirs = LogisticRegression(tol=1e-10).fit(X, table["outcome"])
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-6)
+    ours = PWARegressor(1, loss="poisson").fit(X, table["cases"], exposure=years)
+    theirs = PoissonRegressor(alpha=0, tol=1e-10).fit(X, table["cases"] / years, years)
+    assert ours.predict(X) == pytest.approx(theirs.predict(X), rel=1e-5)
+
+
+def test_separated_classes_get_finite_odds_and_a_note():
+    X, y = np.arange(20.0)[:, None], np.arange(20) > 9
+    classifier = PWAClassifier(1).fit(X, y)
+    assert (classifier.predict(X) == y).all()
+    assert classifier.predict_proba(X).min() > 1e-5
+    assert "part the classes" in classifier.notes_[-1]
+    assert "certainty" in PWARegressor(1, loss="logistic").fit(X, y).notes_[-1]
+
+
+def test_a_stored_model_predicts_probabilities(tmp_path):
+    table = doses(400, 2)
+    classifier = PWAClassifier(2, continuous=True).fit(table[["dose"]], table["outcome"])
+    save(classifier.model_, tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert model.predict(table) == pytest.approx(classifier.predict_proba(table[["dose"]])[:, 1])
+    assert "logit(outcome=well) = " in str(model)
+
+
+def test_online_learners_refuse_a_link():
+    with pytest.raises(InputError, match="logistic"):
+        OnlinePWA(loss="logistic")
