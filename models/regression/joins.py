@@ -42,12 +42,11 @@ def _add_envelope(model: Any, rise: Any, big_m: list[float]) -> None:
         return sign * rise(i, k, l) >= -big_m[i] * (1 - m.z[i, k] + other_bend)
 
 
-def _add_knots(model: Any, design: Design, rise: Any, big_m: list[float]) -> None:
-    """Modes follow one another along the column, and neighbours cross between their rows."""
+def add_order(model: Any, design: Design) -> None:
+    """Modes follow one another along the one column. left[i, c] = 1 puts row i before knot c."""
     x = design.terms[:, 0]
     model.knots = pyo.Set(initialize=range(len(model.modes) - 1))
     model.neighbours = pyo.Set(initialize=list(pairwise(np.argsort(x).tolist())), dimen=2)
-    model.convex = pyo.Var(model.knots, domain=pyo.Binary)
 
     @expression(model, model.rows, model.knots)
     def left(m: Any, i: int, c: int) -> Any:
@@ -64,6 +63,12 @@ def _add_knots(model: Any, design: Design, rise: Any, big_m: list[float]) -> Non
     @constraint(model, model.knots)
     def no_empty_bridge(m: Any, c: int) -> Any:
         return sum(1 - m.left[i, c] for i in m.rows) <= len(m.rows) * m.size[c]
+
+
+def _add_knots(model: Any, design: Design, rise: Any, big_m: list[float]) -> None:
+    """Neighbouring pieces cross between their rows."""
+    add_order(model, design)
+    model.convex = pyo.Var(model.knots, domain=pyo.Binary)
 
     @constraint(model, model.rows, model.knots, SIGNS, SIGNS)
     def crossing(m: Any, i: int, c: int, sign: int, side: int) -> Any:

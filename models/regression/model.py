@@ -12,10 +12,11 @@ import pyomo.core as pyo
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import BoundarySpace
 from pwaopt.models.declare import constraint, expression
-from pwaopt.models.regression.joins import add_joins
+from pwaopt.models.regression.joins import add_joins, add_order
 from pwaopt.models.regression.objective import add_objective
 from pwaopt.models.regression.pieces import add_pieces
 from pwaopt.models.regression.regions import add_regions
+from pwaopt.models.regression.segments import add_segments
 from pwaopt.numerics.arrays import Floats
 
 
@@ -50,8 +51,12 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
     add_pieces(model, design, frame.box)
     if problem.continuous:
         add_joins(model, design, frame.box)
+    elif problem.is_segmented:
+        add_order(model, design)
     elif regions:
         add_regions(model, problem, frame.boundaries)
+    if problem.is_segmented:
+        add_segments(model, design, frame.box)
     add_objective(model, design, frame.box, frame.noise, frame.unit)
     return model
 

@@ -53,15 +53,24 @@ def _loss_of_errors(
     """Σ w[i] · error[i, o] ** power, for the loss's slopes (a, b) and r = y[i, o] − θ[k, o] · x̄[i]:
 
     z[i, k] = 1  ⇒  noise · error[i, o] ≥ max(a·r, −b·r).
+
+    With `absorb`, r also lacks the effect of row i's group.
     """
     slope = dict(zip((1, -1), slopes, strict=True))
-    y, big_m = design.targets.tolist(), (abs(design.targets) + reach[:, None]).tolist()
+    y, largest = design.targets.tolist(), abs(design.targets) + reach[:, None]
+    effects = [0.0] * len(y)
+    if design.problem.absorbed:
+        # An effect is a mean of residuals, so it is no larger than they can be.
+        (codes, groups), limit = design.problem.groups, float(largest.max())
+        model.effect = pyo.Var(range(len(codes)), bounds=(-limit, limit))
+        effects, largest = [model.effect[g] for g in groups.tolist()], largest + limit
+    big_m = largest.tolist()
     rows = range(design.n_rows)
     model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
 
     @constraint(model, rows, model.modes, model.outputs, SIGNS)
     def residual(m: Any, i: int, k: int, o: int, sign: int) -> Any:
-        miss = y[i][o] - dot(design.regressors[i], m.theta, k, o)
+        miss = y[i][o] - dot(design.regressors[i], m.theta, k, o) - effects[i]
         return noise * m.error[i, o] >= slope[sign] * (sign * miss - big_m[i][o] * (1 - m.z[i, k]))
 
     weights, power = design.capped_weights(_HEAVIEST).tolist(), design.problem.loss_function.power

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.arrays import as_table, by_name, with_ones
+from pwaopt.core.effects import Effects
 from pwaopt.core.errors import InputError
 from pwaopt.core.partition import Partition
 from pwaopt.numerics.arrays import Floats, Ints
@@ -38,6 +39,8 @@ class PWAFunction:
         Whether the predictions of a single output are a vector.
     feature_names : tuple of str, optional
         If given, a data frame's columns are matched by these names.
+    effects : Effects, optional
+        A constant to add for each group of rows, from a fit with `absorb`.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class PWAFunction:
     n_features: int
     flat: bool = True
     feature_names: tuple[str, ...] | None = None
+    effects: Effects | None = None
 
     @property
     def n_modes(self) -> int:
@@ -102,7 +106,7 @@ class PWAFunction:
         values = np.empty((len(rows), self.pieces.shape[1]))
         for output in range(values.shape[1]):
             values[:, output] = np.einsum("ij,ij->i", self.pieces[modes, output], regressors)
-        return values
+        return values if self.effects is None else values + self.effects.at(rows)[:, None]
 
     def _rows(self, X: Any) -> Floats:
         X = by_name(X, self.feature_names, "X")

@@ -37,6 +37,8 @@ KNOT_LABELS = Price(5e-5, 3e-8)  # rows
 LIKELIHOOD_FIT = Price(1.5e-3, 6e-7)  # rows
 CUT_EVALUATION = Price(1e-4, 1e-8)  # rows × points
 CUT_PROGRAM = Price(3e-3, 5e-6)  # cuts
+SEGMENT_BOXES = Price(4e-4, 6e-9)  # boxes × (coefficients + 4)³
+PANEL_PAIRS = Price(1e-3, 4e-10)  # pairs of thresholds × operations on each
 REGRESSION_SOLVER_NODE = Price(1e-4, 5e-7)  # constraints
 
 # Planning.

@@ -36,6 +36,8 @@ CASES = {
     "solver_search": ("auto", noise(1, loss=lambda f, y: abs(f - y), coef_bound=5)),
     "free_knots": ("auto", noise(1, continuous=True)),
     "threshold": ("auto", noise(1, coef_bound=5, separation=0.5)),
+    "segments": ("auto", noise(1, flat=[0])),
+    "panel": ("auto", ERMProblem(np.c_[:12.0, np.arange(12) % 3], np.r_[0:6, 50:56], absorb=1)),
     "one_column": ("auto", noise(1)),
     "segment_bound": (
         "auto",

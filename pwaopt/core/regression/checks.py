@@ -1,7 +1,6 @@
 """Validation of a regression problem: each error names the option at fault."""
 
-from collections.abc import Mapping, Sized
-from numbers import Real
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from pwaopt.core.arrays import check_amount, check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.partition import KINDS
 from pwaopt.core.perturbations import Anchors, Linear
+from pwaopt.core.regression.segments import is_slope_range
 from pwaopt.core.regression.statement import ProblemStatement
 
 MAX_MODES = 60
@@ -127,6 +127,47 @@ def check_rules(problem: ProblemStatement) -> None:
             raise InputError(message)
     loss.check_targets(problem.targets)
     _check_perturbation(problem)
+    if problem.is_segmented:
+        _check_segments(problem)
+
+
+def _check_segments(problem: ProblemStatement) -> None:
+    segments, loss, split = problem.segments, problem.loss_function, problem.split_columns
+    given = {"flat or piece_slopes": segments.slopes, "absorb": problem.absorbed}
+    given |= {"knots": tuple(segments.knots), "through": tuple(segments.values)}
+    name = next(name for name, value in given.items() if value)
+    if len(split) != 1 or problem.partition != "argmax" or problem.degree > 1:
+        raise InputError(f"{name} needs argmax regions on one column: name it with split_on")
+    if problem.n_modes < (least := segments.least_modes):
+        raise InputError(f"these knots and numbered pieces need n_modes of at least {least}")
+    x, (lower, upper) = problem.X[:, split[0]], segments.slope_box(problem.n_modes)
+    if is_sloped := split[0] in problem.regress_columns:
+        j = problem.regress_columns.index(split[0])
+        lower, upper = lower.clip(min=problem.lower[j]), upper.clip(max=problem.upper[j])
+    rules = {
+        f"{name} excludes a margin, separation, perturbation or shrinkage": (
+            problem.margin or problem.separation or problem.perturbation or problem.is_shrunk
+        ),
+        f"{name} excludes {loss.name} loss": not loss.has_fit or loss.predicts_signs,
+        f"{name} needs a single output": problem.targets.shape[1] > 1,
+        "flat and piece_slopes need pieces that regress on the split column": (
+            segments.slopes and not is_sloped
+        ),
+        "flat, piece_slopes and the other limits leave no room for a slope": (lower > upper).any(),
+        "each of the knots needs rows on both sides of it": len(x)
+        and not ((x.min() <= segments.knots) & (segments.knots < x.max())).all(),
+        f"through excludes {loss.name} loss": len(segments.points) and not loss.is_residual,
+        "absorb takes one column": len(problem.absorbed) > 1,
+        "absorb needs squared loss": problem.absorbed and not loss.is_least_squares,
+        "absorb excludes through and coef_bound, since each group has its own level": (
+            problem.absorbed and (len(segments.points) or problem.coef_bound)
+        ),
+        "the absorbed column cannot be in split_on or regress_on": (
+            set(problem.absorbed) & {*split, *problem.regress_columns}
+        ),
+    }
+    for message in (message for message, broken in rules.items() if broken):
+        raise InputError(message)
 
 
 def _check_slope_options(problem: ProblemStatement) -> None:
@@ -138,9 +179,7 @@ def _check_slope_options(problem: ProblemStatement) -> None:
     for direction in (problem.monotone or {}).values():
         check_choice(direction, "monotone direction", (1, -1))
     for column, pair in (problem.slope_bounds or {}).items():
-        if not (isinstance(pair, Sized) and len(pair) == 2) or not all(
-            end is None or (isinstance(end, Real) and end == end) for end in pair
-        ):
+        if not is_slope_range(pair):
             raise InputError(f"slope_bounds[{column!r}] must be (low, high), numbers or None")
 
 

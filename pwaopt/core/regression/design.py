@@ -103,6 +103,13 @@ class Design:
         return self.table[:, self.width :]
 
     @cached_property
+    def point_table(self) -> Floats:
+        """The points that the fit must pass through, as rows of the table."""
+        stated = self.problem.segments
+        regressors = (stated.points[:, self.problem.regress_columns] - self.origin) / self.spread
+        return np.column_stack([with_ones(regressors), (stated.values - self.level) / self.height])
+
+    @cached_property
     def terms(self) -> Floats:
         """The boundary terms in the user's units."""
         return lift(self.X[:, self.problem.split_columns] - self.split_origin, self.problem.degree)

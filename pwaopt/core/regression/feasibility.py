@@ -22,12 +22,13 @@ def is_feasible(
         partition = replace(partition, weights=partition.weights[in_use])
     sizes = np.bincount(modes, minlength=function.n_modes)
     # In a continuous fit, a piece without rows could bridge a jump between its neighbours.
-    counted = sizes if problem.continuous else sizes[sizes > 0]
+    counted = sizes if problem.continuous or problem.is_segmented else sizes[sizes > 0]
     return (
         bool((counted >= problem.min_rows).all())
         and _pieces_hold(problem, function)
         and _boundaries_hold(problem, partition)
         and _joins_hold(problem, function)
+        and _segments_hold(problem, function, modes)
     )
 
 
@@ -75,11 +76,24 @@ def _boundaries_hold(problem: ProblemStatement, partition: Partition) -> bool:
 
 
 def _joins_hold(problem: ProblemStatement, function: PWAFunction) -> bool:
-    if not problem.continuous:
-        return True
+    shape = problem.continuous
+    return not shape or is_continuous(function, problem.X, shape, _target_slack(problem))
+
+
+def _segments_hold(problem: ProblemStatement, function: PWAFunction, modes: Ints) -> bool:
+    segments = problem.segments
+    if segments.slopes and function.n_modes != problem.n_modes:
+        return False
+    return not segments.is_stated or segments.hold(
+        function, problem.X, modes, _target_slack(problem)
+    )
+
+
+def _target_slack(problem: ProblemStatement) -> float:
+    """How far apart two values of the fit may be, and still count as equal."""
     # One extreme target must not excuse a jump among the others.
     y = problem.targets[:: max(1, len(problem.X) // 10_000), 0]
     low, high = np.quantile(y, 0.1, method="higher"), np.quantile(y, 0.9, method="lower")
     spread = min(np.ptp(problem.y), 100 * (high - low) or np.inf)
-    slack = TOLERANCE * float(spread) + 1e-14 * abs(problem.y).max()
-    return is_continuous(function, problem.X, problem.continuous, slack)
+    spread = max(spread, abs(problem.segments.values - low).max(initial=0))
+    return float(TOLERANCE * spread + 1e-14 * abs(problem.y).max())

@@ -78,6 +78,17 @@ class ERMProblem(ProblemStatement):
         ``{column: 1}`` makes the fit rise in that column, and -1 makes it fall.
     shared : list of columns, optional
         The columns whose slope is the same in all modes.
+    flat : list of int, optional
+        The pieces with slope 0 in the one split column, counted along it: 0 is the first and -1
+        the last. The fit then has exactly `n_modes` pieces.
+    piece_slopes : dict, optional
+        ``{piece: (low, high)}`` limits one piece's slope in that column. None is no limit.
+    knots : list of float, optional
+        Known knots or thresholds. They count towards `n_modes`, and any others are free.
+    through : list of tuples, optional
+        Points ``(x, y)`` that lie on the fit. With several columns, x has a value for each.
+    absorb : column, optional
+        A column of codes. Each group of rows with one code gets a free constant, its fixed effect.
     perturbation : Linear or Anchors, optional
         A term from `pwaopt.core.perturbations` to add to the objective. It needs `coef_bound`.
     feature_names : list of str, optional
@@ -197,6 +208,7 @@ class ERMProblem(ProblemStatement):
             and self._may_split_on(partition.columns)
             and partition.rule == self.rule_table
             and solution.regress_on == self.regress_columns
+            and (solution.effects is None or solution.effects.column in self.absorbed)
         )
 
     def _may_split_on(self, columns: tuple[int, ...]) -> bool:

@@ -14,8 +14,9 @@ from pwaopt.core.losses import Loss, loss_of
 from pwaopt.core.partition import MatchRule, matches, rule_table
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.exposure import as_rates
+from pwaopt.core.regression.segments import Segments
 from pwaopt.core.regression.shrinkage import Shrinkage
-from pwaopt.numerics.arrays import Floats
+from pwaopt.numerics.arrays import Floats, Ints
 
 
 @dataclass(eq=False, repr=False)
@@ -47,6 +48,11 @@ class ProblemStatement:
     slope_bounds: Mapping[Any, tuple[float | None, float | None]] | None = None
     monotone: Mapping[Any, int] | None = None
     shared: Sequence[int | str] | None = None
+    flat: Sequence[int] | None = None
+    piece_slopes: Mapping[int, tuple[float | None, float | None]] | None = None
+    knots: Sequence[float] | None = None
+    through: Sequence[Any] | None = None
+    absorb: int | str | None = None
     perturbation: Linear | Anchors | None = None
     feature_names: Sequence[str] | None = None
 
@@ -69,7 +75,9 @@ class ProblemStatement:
     def _resolve_options(self) -> None:
         """Turn names into objects and positions, shares into counts, and limits into a box."""
         self.loss_function = loss_of(vars(self))
-        everything = range(self.X.shape[1])
+        self.segments = Segments.of(vars(self), self.X.shape[1])
+        self.absorbed = self._columns(self.absorb, "absorb", ())
+        everything = [j for j in range(self.X.shape[1]) if j not in self.absorbed]
         constant = () if self.loss_function.predicts_signs else everything
         self.split_columns = self._columns(self.split_on, "split_on", everything)
         self.regress_columns = self._columns(self.regress_on, "regress_on", constant)
@@ -151,10 +159,20 @@ class ProblemStatement:
         return self.separation is not None and not self.counts_every_mode
 
     @property
+    def is_segmented(self) -> bool:
+        """Whether an option is stated that only the search over one column's knots handles."""
+        return self.segments.is_stated or bool(self.absorbed)
+
+    @cached_property
+    def groups(self) -> tuple[Floats, Ints]:
+        """The distinct codes in the absorbed column, and each row's place among them."""
+        return np.unique(self.X[:, self.absorbed[0]], return_inverse=True)
+
+    @property
     def has_free_pieces(self) -> bool:
         """Whether each piece is the plain fit to its rows."""
         boxed = np.isfinite([self.lower, self.upper]).any()
-        return not (boxed or self.is_penalised or self.shared_slopes)
+        return not (boxed or self.is_penalised or self.shared_slopes or self.is_segmented)
 
     @property
     def has_free_knots(self) -> bool:
@@ -163,7 +181,7 @@ class ProblemStatement:
     @property
     def interchangeable(self) -> bool:
         """Whether relabelling the modes leaves the objective as it is."""
-        one_loss = not self.loss_function.differs_by_mode
+        one_loss = not (self.loss_function.differs_by_mode or self.is_segmented)
         return one_loss and self.partition == "argmax" and not isinstance(self.perturbation, Linear)
 
     def _box(self) -> tuple[Floats, Floats]:

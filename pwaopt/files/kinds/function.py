@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Discriminator, Tag, model_validator
 
+from pwaopt.core.effects import Effects
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.core.tree import TreePartition
@@ -85,13 +86,33 @@ class TreeSchema(Schema):
         return TreePartition((s.mode, s.column, s.threshold, s.above) for s in self.splits)
 
 
+class EffectsSchema(Schema):
+    column: Index
+    codes: Vector
+    values: Vector
+
+    @model_validator(mode="after")
+    def _one_value_for_each_code(self) -> Self:
+        if not 0 < len(self.codes) == len(self.values) or (np.diff(self.codes) <= 0).any():
+            raise ValueError("needs rising 'codes', and one of 'values' for each")
+        return self
+
+    @classmethod
+    def of(cls, effects: Effects) -> Self:
+        column, codes, values = effects
+        return cls(column=int(column), codes=codes.tolist(), values=values.tolist())
+
+    def build(self) -> Effects:
+        return Effects(self.column, np.array(self.codes), np.array(self.values))
+
+
 def _form(partition: Any) -> str:
     fields = partition if isinstance(partition, dict) else getattr(partition, "__dict__", {})
     return "tree" if fields.get("kind") == "tree" else "scores"
 
 
 class FunctionFile(Document):
-    """Version 2 adds trees."""
+    """Version 2 adds fixed effects and trees."""
 
     version: ClassVar[int] = 2
     holds: ClassVar[str] = "PWAFunction"
@@ -106,6 +127,7 @@ class FunctionFile(Document):
     regress_on: list[Index]
     origin: Vector
     pieces: Matrices
+    effects: EffectsSchema | None = None
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -124,6 +146,7 @@ class FunctionFile(Document):
                 raise ValueError(f"{name!r} needs {needed} entries, not {len(entries)}")
         for name, indices, count in [
             ("regress_on", self.regress_on, self.n_features),
+            ("effects.column", [self.effects.column] if self.effects else [], self.n_features),
             *regions.indices(modes, self.n_features),
         ]:
             if max(indices, default=-1) >= count:
@@ -145,6 +168,7 @@ class FunctionFile(Document):
             regress_on=[int(column) for column in function.regress_on],
             origin=function.origin.tolist(),
             pieces=function.pieces.tolist(),
+            effects=None if function.effects is None else EffectsSchema.of(function.effects),
         )
 
     def build(self) -> PWAFunction:
@@ -155,5 +179,6 @@ class FunctionFile(Document):
             origin=np.array(self.origin),
             n_features=self.n_features,
             flat=self.flat,
+            effects=None if self.effects is None else self.effects.build(),
             feature_names=None if self.feature_names is None else tuple(self.feature_names),
         )

@@ -71,6 +71,11 @@ class RegressionFile(Instance):
     slope_bounds: dict[str, tuple[Number | None, Number | None]] | None = None
     monotone: dict[str, Literal[-1, 1]] | None = None
     shared: Columns | None = None
+    flat: list[int] | None = None
+    piece_slopes: dict[int, tuple[Number | None, Number | None]] | None = None
+    knots: Vector | None = None
+    through: Matrix | None = None
+    absorb: Index | str | None = None
     feature_names: list[str] | None = None
     planted: Recipe | None = None
     table: TableSource | None = None
@@ -95,6 +100,7 @@ class RegressionFile(Instance):
                 names = problem.feature_names or _default_names(problem.X.shape[1])
                 pairs = getattr(problem, name).items()
                 content[name] = {j if isinstance(j, str) else names[j]: plain(v) for j, v in pairs}
+        content |= problem.segments.options()
         return cls(X=problem.X.tolist(), y=problem.y.tolist(), **content)
 
     def build(self) -> ERMProblem:

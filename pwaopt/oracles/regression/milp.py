@@ -12,6 +12,7 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.models.regression.changes import snapshot
+from pwaopt.core.regression.spaces import PieceSpace
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
 from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles import work_prices
@@ -19,6 +20,8 @@ from pwaopt.oracles.regression import frames
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import function_from_pieces, offer_joined
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
+from pwaopt.oracles.regression.one_column.box_fits import BoxFits, function_in_leaf
+from pwaopt.oracles.regression.one_column.boxes import Sites
 from pwaopt.oracles.regression.subproblems.solver_fit import fix_modes, values_of
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop, within_time_limit
@@ -88,6 +91,10 @@ def solve_stated(model: Any, run: Run[PWAFunction]) -> None:
 
 def _function_in(model: Any, frame: Frame) -> PWAFunction:
     design, labels = frame.design, _labels(model)
+    if design.problem.is_segmented:
+        sites = Sites(design, PieceSpace(design))
+        pieces = values_of(model.theta)[: labels.max() + 1]
+        return function_in_leaf(sites, _leaf(model, sites), pieces)
     if design.problem.continuous:
         convex = values_of(model.convex).round() == 1
         return function_from_pieces(design, values_of(model.theta), labels, convex)
@@ -162,12 +169,23 @@ def _complete_start(model: Any, session: Session, run: Run[PWAFunction], labels:
 
 def _offer_modes(context: Context, frame: Frame, model: Any) -> None:
     """Keep the solver's regions, and compute the rest again without its tolerances."""
-    if context.problem.continuous:
+    if context.problem.is_segmented:
+        fits = BoxFits(context)
+        fits.offer(_leaf(model, fits.sites))
+    elif context.problem.continuous:
         offer_joined(context, _labels(model), values_of(model.convex).round() == 1)
     else:
         design = context.design
         partition = design.partition(values_of(model.w) @ frame.boundaries.basis.T, _labels(model))
         LocalSearch(context).offer(design.gate_weights(partition))
+
+
+def _leaf(model: Any, sites: Sites) -> Ints:
+    """The gaps and bends that the solver chose for the knots of a segmented problem."""
+    labels = _labels(model)
+    points = values_of(model.point_mode).argmax(axis=1)
+    convex = values_of(model.convex).round() if sites.problem.continuous else None
+    return sites.leaf(labels, points, convex)
 
 
 def _representatives(design: Design, labels: Ints) -> list[int]:
@@ -202,7 +220,12 @@ def _noise(context: Context) -> float:
 def _margin_for(context: Context) -> float:
     """A margin that the best solution so far can keep."""
     best = context.run.solution
-    if best is None or best.n_modes < 2 or context.problem.continuous:
+    if (
+        best is None
+        or best.n_modes < 2
+        or context.problem.continuous
+        or context.problem.is_segmented
+    ):
         return frames.FIRST_MARGIN
     room = context.boundaries.room(*context.every_choice(best.partition))
     if context.problem.unit_boundaries:

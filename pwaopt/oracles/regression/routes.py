@@ -19,6 +19,8 @@ from pwaopt.oracles.regression.geometric.state import is_searchable
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_likelihood_knots
+from pwaopt.oracles.regression.one_column.box_search import BoxSearch
+from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.route import Route, follow
@@ -55,6 +57,7 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
         run.offer(warm)
     is_watched = problem.loss_function.has_fit and _has_long_steps(problem)
     needs_early_solution = is_watched and run.options.time_limit is not None
+    needs_early_solution &= not problem.is_segmented  # a sample need not meet its constraints
     task: RouteInput | None = None
 
     def search(own: Run[PWAFunction]) -> None:
@@ -120,7 +123,9 @@ def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
 
 
 def _start(context: Context, warm: PWAFunction | None = None, *, doubt_warm: bool = False) -> None:
-    if context.problem.has_free_knots:
+    if context.problem.is_segmented:
+        BoxSearch(context).find()
+    elif context.problem.has_free_knots:
         Knots(context).start()
     elif context.problem.continuous:
         start_envelopes(context)
@@ -178,6 +183,14 @@ def _solve_whole_model(context: Context) -> None:
         context.run.stop = "work_limit"
     elif not (context.run.closed or context.run.exhausted()):
         milp.solve_whole(context)
+
+
+def _panel(task: RouteInput) -> None:
+    PanelScan(task.context).solve()
+
+
+def _segments(task: RouteInput) -> None:
+    BoxSearch(task.context).prove()
 
 
 def _free_knots(task: RouteInput) -> None:
@@ -311,6 +324,8 @@ ROUTES: tuple[Route[RouteInput], ...] = (
     Route("local", lambda task: task.run.options.method == "local", _local),
     Route("solver_search", _has_own_loss, _solver_search),
     Route("milp", _needs_solver, _milp),
+    Route("panel", lambda task: is_scannable(task.problem, task.run), _panel),
+    Route("segments", lambda task: task.problem.is_segmented, _segments),
     Route("free_knots", lambda task: has_likelihood_knots(task.problem), _likelihood_knots),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
     Route("threshold", lambda task: is_threshold(task.problem), _threshold, final=False),

@@ -10,7 +10,7 @@ from pwaopt.numerics.compilation import inner, kernel
 from pwaopt.numerics.givens import RSS, WEIGHT, rotate
 
 # A constraint's weight, over that of all rows.
-_HEAVY = 1e7
+HEAVY = 1e7
 # A ridge of this share of its range turns the linear term into squares.
 _SLIGHT = 1e-7
 
@@ -68,10 +68,10 @@ def constrained_bound(
         bound, mass = bound + factors[k][RSS], mass + factors[k][WEIGHT]
     squares, row, theta = np.empty((n + 1, n + 1)), np.empty(n + 1), np.empty(n)
     for output in range(outputs):
-        bound += _as_squares(layout, factors, linear, output, squares, row, theta)
+        bound += as_squares(layout, factors, linear, output, squares, row, theta)
         # Later outputs can lower the sum, through their linear terms.
         goal = enough - bound if output == outputs - 1 else np.inf
-        bound += active_set_bound(squares, limits[:count], _HEAVY * mass, goal, theta)
+        bound += active_set_bound(squares, limits[:count], HEAVY * mass, goal, theta)
         for k in range(modes):
             for j in range(width):
                 pieces[k, output, j] = theta[unknown[k, j]]
@@ -79,7 +79,7 @@ def constrained_bound(
 
 
 @inner
-def _as_squares(
+def as_squares(
     layout: Layout,
     factors: Floats,
     linear: Floats,
