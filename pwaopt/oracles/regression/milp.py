@@ -11,8 +11,8 @@ from pwaopt.core.errors import SolverError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.models.regression.changes import snapshot
 from pwaopt.core.regression.spaces import PieceSpace
+from pwaopt.models.regression.changes import snapshot
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
 from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles import work_prices

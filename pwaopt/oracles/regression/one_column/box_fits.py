@@ -20,6 +20,9 @@ from pwaopt.oracles.regression.one_column.search import intervals, segment_tree
 from pwaopt.oracles.regression.subproblems.active_sets import Layout
 from pwaopt.oracles.regression.subproblems.groups import group_rows
 
+# Of the pieces that fit equally well, this ridge picks gentle ones, whose knots round safely.
+_TIE_BREAK = 1e-9
+
 
 class BoxFits:
     """Bounds and solutions from the rows whose mode a box settles. In a leaf, that is all rows."""
@@ -52,6 +55,8 @@ class BoxFits:
     def fit(self, box: Ints, clearance: float = 0.0) -> tuple[float, Floats]:
         """The least objective on the box's settled rows, and its pieces on the design's table."""
         fitting, constant = self._fitting(box, clearance)
+        if clearance and self.problem.loss_function.is_least_squares:
+            fitting = fitting._replace(ridge=fitting.ridge + _TIE_BREAK)
         least, theta = self.problem.loss_function.fit(fitting)
         pieces = theta[self.space.unknown[: box.shape[1] + 1]][:, None]
         pieces = pieces.clip(self.space.lower, self.space.upper)
@@ -117,7 +122,9 @@ def function_in_leaf(sites: Sites, leaf: Ints, pieces: Floats) -> PWAFunction:
     if sites.slope:
         slopes, heights = function.pieces[:, 0, sites.slope[0]], function.pieces[:, 0, -1]
         # The fit keeps a limit only up to rounding, and a flat piece must print as flat.
-        slopes[:] = slopes.clip(*problem.segments.slope_box(len(slopes)))
+        lower, upper = problem.segments.slope_box(len(slopes))
+        is_shared = sites.slope[0] in problem.shared_slopes
+        slopes[:] = slopes.clip(*((lower.max(), upper.min()) if is_shared else (lower, upper)))
     if problem.continuous:
         with np.errstate(divide="ignore", invalid="ignore"):
             crossings = -np.diff(heights) / np.diff(slopes)
