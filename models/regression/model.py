@@ -17,6 +17,7 @@ from pwaopt.models.regression.objective import add_objective
 from pwaopt.models.regression.pieces import add_pieces
 from pwaopt.models.regression.regions import add_regions
 from pwaopt.models.regression.segments import add_segments
+from pwaopt.models.regression.tree import add_tree
 from pwaopt.numerics.arrays import Floats
 
 
@@ -46,13 +47,15 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
     model.modes = pyo.Set(initialize=range(problem.n_modes))
     model.outputs = pyo.Set(initialize=range(design.targets.shape[1]))
     add_assignment(model, design.n_rows, problem.min_rows)
-    if problem.ridge or problem.separation:
+    if problem.is_penalised or problem.separation:
         add_spare_modes(model, allowed=not problem.counts_every_mode)
     add_pieces(model, design, frame.box)
     if problem.continuous:
         add_joins(model, design, frame.box)
     elif problem.is_segmented:
         add_order(model, design)
+    elif regions and problem.partition == "tree":
+        add_tree(model, problem)
     elif regions:
         add_regions(model, problem, frame.boundaries)
     if problem.is_segmented:
@@ -86,7 +89,7 @@ def add_assignment(model: Any, n_rows: int, min_rows: int) -> None:
 
 
 def add_spare_modes(model: Any, *, allowed: bool) -> None:
-    """spare[k] = 1 leaves mode k empty, and frees it of the ridge penalty and the separation."""
+    """spare[k] = 1 leaves mode k empty, and frees it of the penalties and the separation."""
     model.spare = pyo.Var(model.modes, domain=pyo.Binary, bounds=(0, int(allowed)))
 
     @constraint(model, model.modes)

@@ -1,4 +1,4 @@
-"""The objective of a regression model: loss, ridge penalty and perturbation."""
+"""The objective of a regression model: loss, penalties on slopes, and perturbation."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import pyomo.core as pyo
 
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.design import Design
+from pwaopt.core.regression.spaces import PieceSpace
 from pwaopt.models.absolute import without_absolutes
 from pwaopt.models.declare import constraint
 from pwaopt.models.regression.pieces import dot
@@ -26,24 +27,33 @@ def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: f
         loss = _loss_of_errors(model, design, reach, noise, slopes)
     else:
         loss = _loss_of_shares(model, design)
-    ridge = _ridge(model, design, box) if problem.ridge else 0
-    model.objective = pyo.Objective(expr=loss + (ridge + _perturbation(model, design)) / unit)
+    penalty = _slope_penalty(model, design, box) if problem.is_penalised else 0
+    model.objective = pyo.Objective(expr=loss + (penalty + _perturbation(model, design)) / unit)
 
 
-def _ridge(model: Any, design: Design, box: Floats) -> Any:
-    """spare[k] = 0  ⇒  charged[k, o, j] ≥ |θ[k, o, j]|. A shared slope is charged once."""
-    shared, units = design.problem.shared_slopes, (design.height / design.spread).tolist()
-    slopes = [(k, o, j) for k, o, j in model.theta if j < len(units) and not (k and j in shared)]
+def _slope_penalty(model: Any, design: Design, box: Floats) -> Any:
+    """Ridge and shrinkage: Σ price[j] · (θ[k, o, j] − centre[o, j])², and a constant for each mode.
+
+    spare[k] = 0  ⇒  charged[k, o, j] ≥ |θ[k, o, j] − centre[o, j]|. A shared slope is charged once.
+    """
+    shared, space = design.problem.shared_slopes, PieceSpace(design)
+    prices, centre = (space.ridge + space.pull).tolist(), space.centre.tolist()
+    least, reach = space.penalty(space.centre).tolist(), (box + abs(space.centre)).tolist()
+    slopes = [(k, o, j) for k, o, j in model.theta if prices[j] and not (k and j in shared)]
     model.slopes = pyo.Set(initialize=slopes, dimen=3)
-    model.charged = pyo.Var(model.slopes, bounds=lambda _, k, o, j: (0, float(box[j])))
+    model.charged = pyo.Var(model.slopes, bounds=lambda _, k, o, j: (0, reach[o][j]))
+
+    def spare(k: int, j: int) -> Any:
+        return 0 if j in shared else model.spare[k]
 
     @constraint(model, model.slopes, SIGNS)
     def charged_if_used(m: Any, k: int, o: int, j: int, sign: int) -> Any:
-        relief = 0 if j in shared else float(box[j]) * m.spare[k]
-        return m.charged[k, o, j] >= sign * m.theta[k, o, j] - relief
+        distance = sign * (m.theta[k, o, j] - centre[o][j])
+        return m.charged[k, o, j] >= distance - reach[o][j] * spare(k, j)
 
-    return design.problem.ridge * sum(
-        (units[j] * model.charged[k, o, j]) ** 2 for k, o, j in slopes
+    return design.unit * sum(
+        prices[j] * model.charged[k, o, j] ** 2 + least[o][j] * (1 - spare(k, j))
+        for k, o, j in slopes
     )
 
 

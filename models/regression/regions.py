@@ -9,6 +9,7 @@ from pwaopt.core.partition import matches
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.regression.spaces import BoundarySpace
 from pwaopt.models.declare import constraint, expression
+from pwaopt.models.regression.columns import add_sparse_scores
 from pwaopt.models.regression.pieces import dot
 
 SIGNS = (-1, 1)
@@ -25,6 +26,8 @@ def add_regions(model: Any, problem: ERMProblem, space: BoundarySpace) -> None:
     else:
         _add_matches(model, space)
         _add_winner(model, problem)
+    if problem.chooses_columns:
+        add_sparse_scores(model, problem, space.upper)
     if problem.unit_boundaries:
         _add_unit_norm(model)
     if problem.separation:

@@ -109,6 +109,13 @@ class Partition:
         return count if self.kind == "argmax" else players(count)
 
     @property
+    def used_columns(self) -> tuple[int, ...]:
+        """Those of `columns` on which some score depends."""
+        terms = zip(monomials(len(self.columns), self.degree), self.weights.T, strict=False)
+        used = {place for term, weights in terms if weights.any() for place in term}
+        return tuple(self.columns[place] for place in sorted(used))
+
+    @property
     def has_guards(self) -> bool:
         """Whether each mode has one affine score, as a `PWASystem` needs."""
         return self.kind == "argmax" and self.degree == 1

@@ -40,7 +40,7 @@ class TreePartition(Partition):
     [0, 1, 2]
     """
 
-    splits: tuple[Split, ...]
+    splits: tuple[Split, ...] = ()
 
     def __init__(self, splits: Iterable[tuple[int, int, float, int]] = ()) -> None:
         stated = tuple(Split(int(k), int(j), float(t), int(new)) for k, j, t, new in splits)

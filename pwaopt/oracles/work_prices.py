@@ -39,6 +39,9 @@ CUT_EVALUATION = Price(1e-4, 1e-8)  # rows × points
 CUT_PROGRAM = Price(3e-3, 5e-6)  # cuts
 SEGMENT_BOXES = Price(4e-4, 6e-9)  # boxes × (coefficients + 4)³
 PANEL_PAIRS = Price(1e-3, 4e-10)  # pairs of thresholds × operations on each
+ROTATION = Price(2.5e-8, 4.5e-10)  # entries of a factor
+SWEEP = Price(1.5e-5, 1.5e-5)  # boxes
+SUBSET_SETUP = Price(2e-3, 3e-8)  # entries of the table
 REGRESSION_SOLVER_NODE = Price(1e-4, 5e-7)  # constraints
 
 # Planning.

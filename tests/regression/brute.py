@@ -48,7 +48,9 @@ def joint_loss(A, y, w, loss, lower, upper, linear, ridge, cone):
     else:
         square = A.T * w @ A + np.diag(ridge)
         slope, constant = linear - 2 * (w * y) @ A, w @ y**2
-    vertex = linprog(slope * (loss != "squared"), -rows, -floors, bounds=bounds)
+    vertex = linprog(
+        slope * (loss != "squared" and not square.any()), -rows, -floors, bounds=bounds
+    )
     if vertex.status == 2 or not square.any():
         return math.inf if vertex.status == 2 else constant + slope @ vertex.x
     best, point = math.inf, vertex.x
@@ -141,7 +143,44 @@ def sphere_minimum(rows, leads, cost, separation=None):
 
 def optimum(X, y, modes, **options):
     """The optimum of `ERMProblem(X, y, modes, **options)`, for options with numbered columns."""
-    return _Enumeration(np.asarray(X, float), np.asarray(y, float), modes, options).optimum()
+    X, y = np.asarray(X, float), np.asarray(y, float)
+    columns = list(options.get("split_on", range(X.shape[1])))
+    size = min(options.get("max_split_columns", math.inf), len(columns))
+    return min(
+        _Enumeration(X, y, modes, options | {"split_on": list(subset)}).optimum()
+        for subset in itertools.combinations(columns, size)
+    )
+
+
+def tree_partitions(Z, rows, boxes):
+    """Every way in which a tree cuts `rows` into exactly this many boxes."""
+    if boxes == 1:
+        return {frozenset([rows])}
+    lows = {tuple(i for i in rows if z[i] <= z[at]) for z in Z.T for at in rows} - {rows}
+    return {
+        below | above
+        for low in lows
+        for count in range(1, boxes)
+        for below in tree_partitions(Z, low, count)
+        for above in tree_partitions(Z, tuple(i for i in rows if i not in low), boxes - count)
+    }
+
+
+def shrinkage_of(A, Y, w, loss, strengths, common=None):
+    """Each slope's price and the (outputs, slopes) that they are pulled to, as the manual says."""
+
+    def variances(columns):
+        return np.average((columns - np.average(columns, 0, w)) ** 2, 0, w).round(14)
+
+    spread, height = np.sqrt(variances(A)), np.sqrt(variances(Y).mean()) or 1.0
+    if common is None:
+        assert loss == "squared", "other losses can have several best pieces"
+        sizes, root = np.where(spread > 0, spread, np.inf), np.sqrt(w)[:, None]
+        scaled = (A - np.average(A, 0, w)) / sizes
+        common = (
+            np.linalg.lstsq(scaled * root, (Y - np.average(Y, 0, w)) * root, 1e-10)[0].T / sizes
+        )
+    return strengths * w[w > 0].mean() * spread**2 / height ** (loss != "squared"), common
 
 
 class _Enumeration:
@@ -174,11 +213,24 @@ class _Enumeration:
             j = regressors.index(column)
             self.lower[j], self.upper[j] = max(self.lower[j], low), min(self.upper[j], high)
         self.ridge = np.append(np.full(self.A.shape[1] - 1, self.get("ridge", 0.0)), 0.0)
+        # price·(θ − common)² is a ridge, a linear term and a constant.
+        self.pull, self.offset = np.zeros((2, self.Y.shape[1], self.A.shape[1]))
+        if strengths := self.get("shrinkage"):
+            if isinstance(strengths, dict):
+                strengths = np.array([strengths.get(c, 0.0) for c in regressors])
+            if (aims := self.get("shrink_to")) is not None:
+                aims = np.array([aims.get(c, 0.0) for c in regressors])
+            data = self.A[: self.n, :-1], self.Y, self.w, self.loss
+            prices, common = shrinkage_of(*data, strengths, aims)
+            self.ridge[:-1] += prices
+            self.pull[:, :-1], self.offset[:, :-1] = -2 * prices * common, prices * common**2
         self.piece = cache(self._piece)
         has_ridge = self.loss not in ("squared", "zero_one") and self.ridge.any()
         self.is_joint = self.get("continuous") or self.shared or has_ridge
 
     def optimum(self):
+        if self.get("partition") == "tree":
+            return self._best_tree()
         if self.get("partition") == "tournament":
             term = cache(self._match_term)
             cost = cache(lambda labels: self._exact(labels, self.cost(labels)))
@@ -217,6 +269,18 @@ class _Enumeration:
             best = min(best, cost)
         return best
 
+    def _best_tree(self):
+        rows, best = tuple(range(self.n)), math.inf
+        labellings = [
+            tuple(next(k for k, box in enumerate(sorted(boxes)) if i in box) for i in rows)
+            for count in range(1, self.modes + 1)
+            for boxes in tree_partitions(self.Z, rows, count)
+        ]
+        for cost, labels in sorted((self.cost(labels), labels) for labels in labellings):
+            if cost < best:
+                best = min(best, self._exact(labels, cost))
+        return best
+
     def _exact(self, labels, cost):
         return self._joint(np.array(labels)) if self.is_joint and cost < math.inf else cost
 
@@ -251,6 +315,8 @@ class _Enumeration:
                 total += min(self.w[rows] @ (y[rows] != s) + s * linear[-1] for s in (-1, 1))
             else:
                 box, ridge = (self.lower, self.upper), self.ridge * (not self.shared)
+                if self.loss == "squared" and not self.shared:
+                    linear, total = linear + self.pull[o], total + self.offset[o].sum()
                 total += piece_loss(
                     self.A[rows], y[rows], self.w[rows], self.loss, *box, linear, ridge
                 )
@@ -271,7 +337,8 @@ class _Enumeration:
         elif self.term is not None:
             linears = self.term.weights.T @ A[self.n :]
         given = self.w, self.loss, self.lower[kinds], self.upper[kinds]
-        return min(
+        linears = linears + self.pull[:, kinds]
+        return self.offset[:, kinds].sum() + min(
             sum(
                 joint_loss(A[: self.n], y, *given, linear, self.ridge[kinds], cone)
                 for y, linear in zip(self.Y.T, linears, strict=True)

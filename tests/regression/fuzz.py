@@ -114,7 +114,15 @@ def _is_enumerable(problem):
 def rescaled(seed, X, y, options):
     """Other units, by factors from 1e-9 to 1e9, and offsets. Powers of two keep grids exact."""
     rng = np.random.default_rng([seed, 1])
-    tied = {"coef_bound", "slope_bounds", "ridge", "margin", "separation", "perturbation"}
+    tied = {
+        "coef_bound",
+        "slope_bounds",
+        "ridge",
+        "shrink_to",
+        "margin",
+        "separation",
+        "perturbation",
+    }
     if tied & options.keys() or options["loss"] == "zero_one" or rng.integers(3) == 0:
         return X, y, 1.0
     unit = 2.0 ** rng.integers(-30, 31)

@@ -35,6 +35,8 @@ def with_quantile(seed, options):
     if options["loss"] == "zero_one":
         return options
     quantile = np.random.default_rng([seed, 4]).choice([0.001, 0.1, 0.25, 0.5, 2 / 3, 0.9, 0.99])
+    if "shrinkage" in options:
+        options = {"shrink_to": {}} | options
     return options | {"loss": "quantile", "quantile": float(quantile)}
 
 
@@ -66,6 +68,14 @@ def _any_options(rng, X, y, family):
     options["loss"] = pick(*["squared"] * 5, "absolute", "absolute", "zero_one")
     if "partition" in options and pick(0, 0, 1):
         options["rule"] = last_with_most_wins
+    elif rng.random() < 0.25:
+        options["partition"] = "tree"
+    if rng.random() < 0.25:
+        options["max_split_columns"] = pick(1, 1, 2)
+    if rng.random() < 0.25:
+        options["shrinkage"] = pick(0.3, 4.0, {int(rng.integers(d)): 30.0})
+        if options["loss"] != "squared" or pick(0, 1):
+            options["shrink_to"] = {int(rng.integers(d)): pick(0.8, -1.5)}
     y = y[:, : pick(1, 1, 1, 2)]
     if options["loss"] == "zero_one":
         y, options["regress_on"] = np.where(y < np.median(y), -1.0, 1.0), []

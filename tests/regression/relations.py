@@ -83,6 +83,10 @@ def shuffled(rng, given):
 def duplicated(rng, given):
     twice = _on_rows(given, np.tile(np.arange(len(given["X"])), 2))
     twice["sample_weight"] /= 2
+    # Shrinkage counts in rows, each of which now has half the weight.
+    strengths = given.get("shrinkage", 0.0)
+    is_mapping = isinstance(strengths, dict)
+    twice["shrinkage"] = {j: 2 * s for j, s in strengths.items()} if is_mapping else 2 * strengths
     return twice | {"min_size": 2 * given.get("min_size", 1)}, {}, 1.0
 
 
@@ -98,7 +102,7 @@ def rescaled(rng, given):
         other["perturbation"] = Linear(ratio * term.pieces, ratio * term.boundaries)
     elif term is not None:
         other["perturbation"] = Anchors(term.points, ratio * term.weights)
-    if not {"coef_bound", "slope_bounds", "ridge"} & given.keys():
+    if not {"coef_bound", "slope_bounds", "ridge", "shrink_to"} & given.keys():
         if given["loss"] != "zero_one":
             other["y"] = (unit := 10 ** rng.uniform(-6, 6)) * given["y"]
             ratio *= unit ** (2 if given["loss"] == "squared" else 1)

@@ -45,6 +45,8 @@ CASES = {
     ),
     "one_region": ("auto", noise(2, 1)),
     "envelopes": ("auto", noise(2, continuous=True)),
+    "tree": ("auto", noise(2, partition="tree")),
+    "column_subsets": ("auto", noise(3, max_split_columns=2)),
     "geometric": ("auto", noise(2)),
 }
 

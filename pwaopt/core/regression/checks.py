@@ -93,6 +93,9 @@ def check_rules(problem: ProblemStatement) -> None:
             problem.partition == "tree"
             and (problem.degree > 1 or problem.margin or problem.perturbation)
         ),
+        "partition='tree' needs the same loss in every mode": (
+            problem.partition == "tree" and loss.differs_by_mode
+        ),
         "max_split_columns excludes a separation or perturbation": (
             problem.chooses_columns and (problem.separation or problem.perturbation)
         ),

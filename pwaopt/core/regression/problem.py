@@ -1,13 +1,16 @@
 """The regression problem: choose regions and pieces to minimise the loss on a table."""
 
 import math
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition
 from pwaopt.core.perturbations import Anchors, Linear
 from pwaopt.core.regression.checks import check_options, check_rules, check_size
 from pwaopt.core.regression.feasibility import is_feasible
@@ -205,15 +208,24 @@ class ERMProblem(ProblemStatement):
             (solution.n_modes == self.n_modes if exact else solution.n_modes <= self.n_modes)
             and (solution.n_features, solution.pieces.shape[1]) == self.data_shape
             and (partition.kind, partition.degree) == (self.partition, self.degree)
-            and self._may_split_on(partition.columns)
+            and self.may_split_on(partition)
             and partition.rule == self.rule_table
             and solution.regress_on == self.regress_columns
             and (solution.effects is None or solution.effects.column in self.absorbed)
         )
 
-    def _may_split_on(self, columns: tuple[int, ...]) -> bool:
+    def splitting_on(self, columns: Iterable[int], partition: str | None = None) -> Self:
+        """The same objective, with regions on all of these columns. Nothing is checked."""
+        part = copy(self)
+        part.split_on = part.split_columns = tuple(columns)
+        part.max_split_columns, part.partition = None, partition or self.partition
+        return part
+
+    def may_split_on(self, partition: Partition) -> bool:
+        """Whether the partition keeps to `split_on` and `max_split_columns`."""
         if self.partition != "tree" and not self.chooses_columns:
-            return columns == self.split_columns
+            return partition.columns == self.split_columns
+        columns = partition.used_columns
         is_few = len(columns) <= (self.max_split_columns or math.inf)
         return is_few and set(columns) <= set(self.split_columns)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.core.arrays import with_ones
-from pwaopt.core.losses import LossFunction
+from pwaopt.core.losses.base import LossFunction
 from pwaopt.numerics.arrays import RESOLUTION, Floats
 
 

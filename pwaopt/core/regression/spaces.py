@@ -29,8 +29,13 @@ class BoundarySpace(NamedTuple):
             ones = np.ones(problem.n_terms + 1)
             return cls(with_ones(design.terms), margins, ones, np.diag(ones))
         if problem.margin is None:
-            rows = design.gates / abs(design.gates).max(axis=1, keepdims=True)
-            return cls(rows, margins, np.ones(rows.shape[1]), design.whitening)
+            if problem.chooses_columns:  # whitening would mix them
+                basis = np.diag(1 / with_ones(design.term_spread))
+                gates = with_ones(design.terms) @ basis
+            else:
+                gates, basis = design.gates, design.whitening
+            rows = gates / abs(gates).max(axis=1, keepdims=True)
+            return cls(rows, margins, np.ones(rows.shape[1]), basis)
         spread = design.term_spread
         scale = spread.max(initial=problem.margin)
         # An intercept beyond this reach decides nothing more.

@@ -169,10 +169,15 @@ class ProblemStatement:
         return np.unique(self.X[:, self.absorbed[0]], return_inverse=True)
 
     @property
+    def has_constrained_pieces(self) -> bool:
+        """Whether a constraint limits the pieces, or ties them to one another."""
+        boxed = np.isfinite([self.lower, self.upper]).any()
+        return bool(boxed or self.shared_slopes or self.is_segmented)
+
+    @property
     def has_free_pieces(self) -> bool:
         """Whether each piece is the plain fit to its rows."""
-        boxed = np.isfinite([self.lower, self.upper]).any()
-        return not (boxed or self.is_penalised or self.shared_slopes or self.is_segmented)
+        return not (self.has_constrained_pieces or self.is_penalised)
 
     @property
     def has_free_knots(self) -> bool:

@@ -1,6 +1,7 @@
 """From regions to a whole solution, offered to the run."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -78,4 +79,4 @@ class Context:
             ]
         names = np.empty(len(sizes), dtype=np.int64)
         names[used] = np.arange(len(used))
-        return self.design.partition(partition.weights[used]), names[labels]
+        return replace(partition, weights=partition.weights[used]), names[labels]

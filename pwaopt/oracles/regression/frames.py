@@ -36,7 +36,7 @@ def choose_frame(
     if unsafe.any():
         limits["coef_bound"] = box
     space = BoundarySpace.of(design)
-    if not (problem.continuous or problem.is_segmented):
+    if not (problem.continuous or problem.is_segmented or problem.partition == "tree"):
         reach = abs(space.rows) @ space.upper
         stated_rows = (space.margins >= 1e-7 * reach)[: design.n_rows]
         if not stated_rows.all() or len(design.X) > design.n_rows:

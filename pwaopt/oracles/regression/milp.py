@@ -9,20 +9,27 @@ import pyomo.core as pyo
 
 from pwaopt.core.errors import SolverError
 from pwaopt.core.function import PWAFunction
+from pwaopt.core.partition import Partition
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.regression.spaces import PieceSpace
+from pwaopt.core.tree import TreePartition
 from pwaopt.models.regression.changes import snapshot
+from pwaopt.models.regression.columns import on_selected
 from pwaopt.models.regression.model import Frame, break_symmetry, regression_model
+from pwaopt.models.regression.tree import tree_in
 from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression import frames
+from pwaopt.oracles.regression.column_subsets import on_columns
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import function_from_pieces, offer_joined
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.one_column.box_fits import BoxFits, function_in_leaf
 from pwaopt.oracles.regression.one_column.boxes import Sites
 from pwaopt.oracles.regression.subproblems.solver_fit import fix_modes, values_of
+from pwaopt.oracles.regression.trees.local import offer_tree
+from pwaopt.oracles.regression.trees.nodes import tree_of
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from pwaopt.oracles.solver_calls import record_stop, within_time_limit
 from pwaopt.solvers.registry import open_session
@@ -42,7 +49,7 @@ def _solve_in_boxes(context: Context) -> None:
         frame, limits = frames.choose_frame(design, box, margin)
         frame = frame._replace(noise=_noise(context))
         model = regression_model(frame)
-        labels = None if run.solution is None else run.solution.partition.modes(design.X)
+        labels = None if run.solution is None else _model_labels(run.solution, design)
         if (
             labels is not None
             and design.problem.interchangeable
@@ -98,11 +105,28 @@ def _function_in(model: Any, frame: Frame) -> PWAFunction:
     if design.problem.continuous:
         convex = values_of(model.convex).round() == 1
         return function_from_pieces(design, values_of(model.theta), labels, convex)
+    if design.problem.partition == "tree":
+        tree, modes = tree_in(model, design.problem)
+        return design.function(tree, values_of(model.theta)[modes])
+    return design.function(_partition_in(model, frame), values_of(model.theta))
+
+
+def _model_labels(solution: PWAFunction, design: Design) -> Ints:
+    """The model of a tree numbers the modes in the order of the splits that make them."""
+    labels = solution.partition.modes(design.X)
+    if isinstance(tree := solution.partition, TreePartition):
+        return np.argsort([0, *(split.above for split in tree.splits)])[labels]
+    return labels
+
+
+def _partition_in(model: Any, frame: Frame) -> Partition:
+    design, labels = frame.design, _labels(model)
     weights = values_of(model.w) @ frame.boundaries.basis.T
     if design.problem.unit_boundaries:
         sizes = abs(weights).max(axis=1, keepdims=True)
         weights /= np.where(sizes > 0, sizes, 1.0)
-    return design.function(design.partition(weights, labels), values_of(model.theta))
+    partition = design.partition(weights, labels)
+    return on_selected(model, partition) if design.problem.chooses_columns else partition
 
 
 def _resolve_continuous(model: Any, frame: Frame, run: Run[PWAFunction]) -> None:
@@ -174,6 +198,12 @@ def _offer_modes(context: Context, frame: Frame, model: Any) -> None:
         fits.offer(_leaf(model, fits.sites))
     elif context.problem.continuous:
         offer_joined(context, _labels(model), values_of(model.convex).round() == 1)
+    elif context.problem.partition == "tree":
+        offer_tree(context, tree_of(tree_in(model, context.problem)[0]))
+    elif context.problem.chooses_columns:
+        partition = _partition_in(model, frame)
+        part = on_columns(context, partition.columns)
+        LocalSearch(part).offer(part.design.gate_weights(partition))
     else:
         design = context.design
         partition = design.partition(values_of(model.w) @ frame.boundaries.basis.T, _labels(model))
@@ -225,6 +255,7 @@ def _margin_for(context: Context) -> float:
         or best.n_modes < 2
         or context.problem.continuous
         or context.problem.is_segmented
+        or best.partition.kind == "tree"
     ):
         return frames.FIRST_MARGIN
     room = context.boundaries.room(*context.every_choice(best.partition))

@@ -10,6 +10,7 @@ import numpy as np
 from pwaopt.core.function import PWAFunction, at_zero
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.numerics.arrays import RESOLUTION
+from pwaopt.oracles.regression.column_subsets import prove_subsets, search_subsets
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.continuous.knots import Knots
@@ -23,6 +24,10 @@ from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
+from pwaopt.oracles.regression.trees.exact import TreeSearch
+from pwaopt.oracles.regression.trees.intervals import IntervalSearch
+from pwaopt.oracles.regression.trees.local import search_trees
+from pwaopt.oracles.regression.trees.one_column import as_intervals
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solver_calls import within_time_limit
@@ -125,6 +130,10 @@ def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
 def _start(context: Context, warm: PWAFunction | None = None, *, doubt_warm: bool = False) -> None:
     if context.problem.is_segmented:
         BoxSearch(context).find()
+    elif context.problem.partition == "tree":
+        search_trees(context, warm)
+    elif context.problem.chooses_columns:
+        search_subsets(context, warm, doubt_warm=doubt_warm)
     elif context.problem.has_free_knots:
         Knots(context).start()
     elif context.problem.continuous:
@@ -191,6 +200,50 @@ def _panel(task: RouteInput) -> None:
 
 def _segments(task: RouteInput) -> None:
     BoxSearch(task.context).prove()
+
+
+def _prove_part(context: Context, *, search: bool = False) -> None:
+    """Follow `ROUTES` on a part of the problem, by default from the whole's best solution alone."""
+    routes = [route for route in ROUTES if search or route.run is not _local_before_proof]
+    context.run.prove(context.floor)
+    follow(routes, RouteInput(context.problem, context.run, context, None), context.run)
+
+
+def _is_tree_of_intervals(task: RouteInput) -> bool:
+    """The searches for intervals are the faster ones, unless slopes are penalised."""
+    problem = task.problem
+    is_slow = problem.is_penalised and problem.loss_function.is_least_squares
+    return problem.partition == "tree" and len(problem.split_columns) == 1 and not is_slow
+
+
+def _tree_of_intervals(task: RouteInput) -> None:
+    part = as_intervals(task.context)
+    _prove_part(part, search=True)
+    task.run.prove(part.run.bound)
+    task.run.route, task.run.stop, task.run.nodes = part.run.route, part.run.stop, part.run.nodes
+
+
+def _has_subsets(task: RouteInput) -> bool:
+    """A tree's own search limits its columns, but on a single one there are faster searches."""
+    problem = task.problem
+    is_for_tree = problem.partition == "tree" and problem.max_split_columns != 1
+    return problem.chooses_columns and problem.n_modes > 1 and not is_for_tree
+
+
+def _column_subsets(task: RouteInput) -> None:
+    _start(task.context, task.warm)
+    if not task.run.closed:
+        prove_subsets(task.context, _prove_part)
+
+
+def _tree(task: RouteInput) -> None:
+    context, run = task.context, task.run
+    search_trees(context, task.warm)
+    # Under constraints this solves a relaxation, which is often enough.
+    if task.problem.loss_function.is_least_squares and not run.closed:
+        TreeSearch(context).prove()
+    if not (run.closed or run.exhausted()):
+        IntervalSearch(context).prove()
 
 
 def _free_knots(task: RouteInput) -> None:
@@ -314,6 +367,8 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
     """The warm start, if its regions mean something here."""
     if not isinstance(start, PWAFunction) or start.n_features != problem.X.shape[1]:
         return None
+    if "tree" in (start.partition.kind, problem.partition):
+        return start if start.partition.kind == problem.partition else None
     if start.partition.kind == "argmax":
         return start
     return start if (problem.partition, problem.n_modes) == ("tournament", start.n_modes) else None
@@ -327,6 +382,9 @@ ROUTES: tuple[Route[RouteInput], ...] = (
     Route("panel", lambda task: is_scannable(task.problem, task.run), _panel),
     Route("segments", lambda task: task.problem.is_segmented, _segments),
     Route("free_knots", lambda task: has_likelihood_knots(task.problem), _likelihood_knots),
+    Route("column_subsets", _has_subsets, _column_subsets),
+    Route("one_column", _is_tree_of_intervals, _tree_of_intervals),
+    Route("tree", lambda task: task.problem.partition == "tree", _tree),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
     Route("threshold", lambda task: is_threshold(task.problem), _threshold, final=False),
     Route("one_column", _has_free_intervals, _one_column),

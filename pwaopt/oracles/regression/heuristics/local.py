@@ -115,7 +115,7 @@ class LocalSearch:
                 if self.run.solution is None or not self.run.exhausted():
                     self.improve(self._in_class(fit.scores, order))
         # Where a mode costs a penalty or needs room, fewer modes can be better.
-        has_price = self.problem.ridge or not self.context.has_plain_boundaries
+        has_price = self.problem.is_penalised or not self.context.has_plain_boundaries
         if has_price and not self.problem.counts_every_mode and not self.run.exhausted():
             if len(fit.scores) > 2:
                 self._adapt(rows.polish(rows.one_fewer(fit), self.context.rng, 3))
