@@ -23,6 +23,8 @@ from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.types.containers import BaseTuple
 
+from pwaopt.numerics import lanes
+
 _log = logging.getLogger("pwaopt")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -101,6 +103,8 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
         yield value.dtype.str, value.tolist()
     elif callable(value) and hasattr(value, "__name__"):
         yield getattr(value, "__module__", None), value.__name__
+        if getattr(value, "__module__", None) == lanes.__name__:
+            yield Path(lanes.__file__).read_bytes()  # the code that it emits is not its body
     else:
         yield value
 

@@ -1,49 +1,50 @@
-"""Which row to branch on."""
+"""Which row to branch on. The pick affects speed, never a bound."""
 
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.compilation import inner
-from pwaopt.numerics.givens import add_row
-from pwaopt.oracles.regression.geometric.node import GROUP, UNSETTLED, WORK, SearchPath
-from pwaopt.oracles.regression.subproblems.choices import Choices, possible_modes
-from pwaopt.oracles.regression.subproblems.groups import Groups
+from pwaopt.numerics.lanes import LANES, at_most, holding, larger, load, repeat, root, select, store
+from pwaopt.oracles.regression.geometric.cones import COUNT, side_totals
+from pwaopt.oracles.regression.geometric.node import WORK, SearchPath
+from pwaopt.oracles.regression.geometric.open_rows import MEAN_ADDED, N_POSSIBLE, Survey
+from pwaopt.oracles.regression.subproblems.choices import Choices
 
-_SAMPLE = 48
+# The open groups that are considered.
+CANDIDATES = 256
 
 
 @inner
 def pick_group(
-    path: SearchPath, groups: Groups, choices: Choices, depth: int, row: Floats, added_loss: Floats
+    path: SearchPath, choices: Choices, survey: Survey, depth: int, size: int, scores: Floats
 ) -> int:
-    """A row far from earlier branching rows, whose few possible modes would cost much.
+    """A surveyed row that halves a wide cone, and whose few possible modes would cost much.
 
-    Its wrong modes then fail soon, and its right one settles many rows. `added_loss` gets the
-    loss that the group's first row would add to each mode. The pick affects speed, never a bound.
+    Halving keeps the cones round, and a round cone leaves the fewest rows open. The measure of it
+    is the product of the rays' mean scores on either side of the row.
     """
-    points, factors, levels = path.points, path.factors[depth], path.levels
-    table, weights, first = groups.table, groups.weights, groups.first
-    unsettled = levels[depth, UNSETTLED]
-    best, chosen, sample = -1.0, path.order[0], min(unsettled, _SAMPLE, 12 + unsettled // 12)
-    for s in range(sample):
-        member = path.order[(s + depth * sample) % unsettled]
-        nearest = 4.0
-        for above in range(1, depth + 1):
-            distance = 1e-9
-            for j in range(points.shape[1]):
-                distance += (points[member, j] - points[levels[above, GROUP], j]) ** 2
-            nearest = min(nearest, distance)
-        modes, r = possible_modes(choices.modes, path.states[member]), first[member]
-        total, count = 0.0, 0
-        for k in range(len(factors)):
-            if modes >> k & 1:
-                total += add_row(factors[k], table, r, weights[r], row, False) + 0.01
-                count += 1
-        # Points are unit vectors, so a small last coordinate levels a row far from the centre.
-        score = nearest * total / (count * points[member, -1]) ** 2
-        if score > best:
-            best, chosen = score, member
-    path.counters[WORK] += sample * (10 * depth + 150 * len(factors))
-    for k in range(len(factors)):
-        added_loss[k] = add_row(
-            factors[k], table, first[chosen], weights[first[chosen]], row, False
+    size = min(size, CANDIDATES)
+    for i in range(0, size, LANES):
+        store(scores, 0, i, repeat(0.0))
+    for match in range(len(choices.needs)):
+        cone, both_sides = path.cones[depth, match], choices.needs[match, 0]
+        both_sides |= choices.needs[match, 1]
+        undecided = 0
+        for i in range(size):
+            undecided += survey.states[i] & both_sides == both_sides
+        for i in range(0, size if undecided else 0, LANES):
+            above, below = side_totals(path.pool, cone, path.coordinates, i)
+            halving = above * below * (undecided / cone[COUNT] ** 2)
+            halving = select(holding(survey.states, i, both_sides), halving, 0.0)
+            store(scores, 0, i, larger(halving, load(scores, 0, i)))
+            path.counters[WORK] += 20 + cone[COUNT] * (6 + 2 * len(path.coordinates))
+    for i in range(0, size, LANES):
+        added, count = (
+            load(survey.figures, MEAN_ADDED, i) + 0.01,
+            load(survey.figures, N_POSSIBLE, i),
         )
-    return int(chosen)
+        score = load(scores, 0, i) * added * root(added)
+        store(scores, 0, i, select(at_most(count, 2.0), score, score * 0.7 / (count * count)))
+    best, chosen = 0.0, 0
+    for i in range(size):
+        if scores[0, i] > best:
+            best, chosen = scores[0, i], i
+    return int(path.order[chosen])

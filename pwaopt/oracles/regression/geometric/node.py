@@ -5,24 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pwaopt.numerics.arrays import RESOLUTION, Floats, Ints
+from pwaopt.numerics.batches import absorb, residualise, weighted_gram
 from pwaopt.numerics.compilation import inner
 from pwaopt.numerics.dense import copy
 from pwaopt.numerics.givens import add_row
+from pwaopt.numerics.lanes import LANES, at_most, highest_bit, holding, larger, load, select, store
 from pwaopt.numerics.simplex import dual_simplex
 from pwaopt.oracles.regression.geometric.cones import (
     CHANGED,
     COUNT,
     EMPTY,
-    HIGHEST,
-    LOWEST,
     cut,
     extremes,
 )
 from pwaopt.oracles.regression.subproblems.choices import Choices, possible_modes
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
-# Unsettled groups are tested this many at a time.
-CHUNK = 128
+# Settled groups join their factors once there are this many. A mode that gets at least
+# `_LEAST_BATCH` of them takes those of small leverage all at once.
+BATCH, _LEAST_BATCH, _BATCH_LEVERAGE = 128, 5, 10.0
 # Columns of `SearchPath.levels`, which has a row for each node from the root to the present one.
 LEVEL_FIELDS = range(9)
 (
@@ -47,6 +48,8 @@ class SearchPath(NamedTuple):
 
     points: Floats  # [group]: its boundary terms and a 1, scaled to length 1
     order: Ints  # the groups, unsettled ones first
+    coordinates: Floats  # [:, place in the order]: the point, padded to an even length
+    values: Floats  # [:, place in the order]: the group's first row, as in `numerics.batches`
     states: Ints  # [group]: the choices still open to it, as bits
     trail: Ints  # (group, old state) for each change, to undo on the way back
     counters: Ints
@@ -71,9 +74,13 @@ class MarginProgram(NamedTuple):
 class NodeScratch(NamedTuple):
     """Working space, so that a node allocates nothing."""
 
-    chunk: Floats  # the points of a chunk, as columns
-    scores: Floats  # for `extremes`
-    flags: Ints  # for `_settle`
+    states: Ints  # [lane]
+    lost: Ints  # [changed match, side]: the mask of the groups that cannot be on that side
+    joined: Ints  # [place in the order]: a newly settled group's mode, as a bit
+    arrivals: Ints  # [mode]: how many of those it has
+    z: Floats  # this and the next two are for a batch
+    batched: Floats
+    gram: Floats
     row: Floats  # for `add_row`
     normal: Floats  # this and the next two are for `cut`
     values: Floats
@@ -105,15 +112,23 @@ def descend(
     copy(path.sizes[depth - 1], path.sizes[depth])
 
     top, normal, n_changed, rays = parent[POOL_END], scratch.normal, 0, 0
+    terms = path.points.shape[1]
     for match in range(len(cones)):
         for field in range(cones.shape[1]):
             cones[match, field] = path.cones[depth - 1, match, field]
         sign = choices.signs[level[CHOICE], match]
         if sign != 0:
-            for j in range(len(normal)):
+            for j in range(terms):
                 normal[j] = sign * path.points[level[GROUP], j]
             outcome = cut(
-                path.pool, path.tight, top, cones[match], normal, scratch.values, scratch.sides
+                path.pool,
+                path.tight,
+                top,
+                cones[match],
+                normal,
+                terms,
+                scratch.values,
+                scratch.sides,
             )
             if outcome == EMPTY:
                 return np.inf
@@ -121,7 +136,7 @@ def descend(
                 scratch.changed[n_changed], n_changed = match, n_changed + 1
                 top, rays = top + cones[match, COUNT], rays + cones[match, COUNT]
     level[POOL_END] = top
-    path.counters[WORK] += 600 + rays * (200 + rays // 8)
+    path.counters[WORK] += 1200 + rays * (170 + rays // 4)
     return _settle(path, groups, choices, scratch, depth, cutoff, n_changed, rays)
 
 
@@ -140,50 +155,98 @@ def _settle(
 
     A side of a match is ruled out for a group if no ray of the match's cone puts the group there.
     """
-    level, order, states, factors = path.levels[depth], path.order, path.states, path.factors[depth]
-    points, chunk, scores, row = path.points, scratch.chunk, scratch.scores, scratch.row
-    opened, closed, hit = scratch.flags[0], scratch.flags[1], scratch.flags[2]
+    level, order, states, lost = path.levels[depth], path.order, path.states, scratch.lost
     group, closes = level[GROUP], choices.closes[level[CHOICE]]
-    end = unsettled = level[UNSETTLED]
-    loss, length, work = settled_loss(factors, groups.floor), level[TRAIL_END], 0
+    end = unsettled = added = level[UNSETTLED]
+    loss, length = settled_loss(path.factors[depth], groups.floor), level[TRAIL_END]
     while end > 0 and loss < cutoff:
-        size = min(end, CHUNK)
-        end -= size
-        for i in range(size):
-            member = order[end + i]
-            closed[i], opened[i] = closes if member == group else 0, states[member]
-            for j in range(points.shape[1]):
-                chunk[j, i] = points[member, j]
-        for match in scratch.changed[:n_changed]:
-            extremes(path.pool, path.cones[depth, match], chunk, size, scores)
-            first_side, second_side = choices.needs[match, 0], choices.needs[match, 1]
-            for i in range(size):
-                closed[i] |= first_side * (scores[HIGHEST, i] <= RESOLUTION)
-                closed[i] |= second_side * (scores[LOWEST, i] >= -RESOLUTION)
-        work += size * (40 + rays * len(chunk) // 4)
-        hits = 0
-        for i in range(size - 1, -1, -1):
-            hit[hits] = i
-            hits += opened[i] & closed[i] != 0
-        for i in hit[:hits]:
-            member = order[end + i]
-            path.trail[length, 0], path.trail[length, 1] = member, states[member]
+        start, chosen = (end - 1) & -LANES, 0
+        for i in range(end - start):
+            scratch.states[i] = states[order[start + i]]
+            chosen |= (order[start + i] == group) << i
+        hits = chosen
+        for m in range(n_changed):
+            match = scratch.changed[m]
+            high, low = extremes(path.pool, path.cones[depth, match], path.coordinates, start)
+            lost[m, 0], lost[m, 1] = at_most(high, RESOLUTION), at_most(-RESOLUTION, low)
+            for side in range(2):
+                hits |= lost[m, side] & holding(scratch.states, 0, choices.needs[match, side])
+        hits &= (1 << end - start) - 1
+        while hits:
+            i = highest_bit(hits)
+            hits ^= 1 << i
+            member, state = order[start + i], scratch.states[i]
+            path.trail[length, 0], path.trail[length, 1] = member, state
             length += 1
-            states[member] &= ~closed[i]
-            modes = possible_modes(choices.modes, states[member])
+            closed = closes * (chosen >> i & 1)
+            for m in range(n_changed):
+                for side in range(2):
+                    closed |= choices.needs[scratch.changed[m], side] * (lost[m, side] >> i & 1)
+            states[member] = state & ~closed
+            modes = possible_modes(choices.modes, state & ~closed)
             if not modes:
                 loss = np.inf
             elif not modes & (modes - 1):  # one mode is left
-                k = lowest_bit(modes)
-                for r in range(groups.first[member], groups.first[member + 1]):
-                    loss += add_row(factors[k], groups.table, r, groups.weights[r], row, True)
-                    work += 60 + 10 * len(row) ** 2
-                path.sizes[depth, k] += groups.counts[member]
                 unsettled -= 1
-                order[end + i], order[unsettled] = order[unsettled], member
+                _swap(path, start + i, unsettled)
+                scratch.joined[unsettled] = modes
+        end = start
+        path.counters[WORK] += 60 + rays * (4 + 2 * len(path.coordinates))
+        if loss < cutoff and (added - unsettled >= BATCH or not end):
+            _add_settled(path, groups, scratch, depth, unsettled, added)
+            loss, added = settled_loss(path.factors[depth], groups.floor), unsettled
+    path.counters[WORK] += 50 * (length - level[TRAIL_END])
     level[UNSETTLED], level[TRAIL_END], path.counters[TRAIL_LENGTH] = unsettled, length, length
-    path.counters[WORK] += work
     return loss
+
+
+@inner
+def _swap(path: SearchPath, a: int, b: int) -> None:
+    """Exchange two places in the order."""
+    order, coordinates, values = path.order, path.coordinates, path.values
+    i, k = np.uint64(a), np.uint64(b)  # spares the checks for negative indices
+    order[i], order[k] = order[k], order[i]
+    for j in range(len(coordinates)):
+        coordinates[j, i], coordinates[j, k] = coordinates[j, k], coordinates[j, i]
+    for j in range(len(values)):
+        values[j, i], values[j, k] = values[j, k], values[j, i]
+
+
+@inner
+def _add_settled(
+    path: SearchPath, groups: Groups, scratch: NodeScratch, depth: int, start: int, end: int
+) -> None:
+    """Add the groups at these places in the order to the factors of the modes that they joined."""
+    factors, arrivals, batched, z = (
+        path.factors[depth],
+        scratch.arrivals,
+        scratch.batched,
+        scratch.z,
+    )
+    size, columns, work = end - start, len(scratch.row), 0
+    for i in range(size):
+        k = highest_bit(scratch.joined[start + i])
+        path.sizes[depth, k] += groups.counts[path.order[start + i]]
+        arrivals[k], batched[0, i] = arrivals[k] + 1, 0.0
+    for k in range(len(factors)):
+        if arrivals[k] >= _LEAST_BATCH:
+            for i in range(0, size, LANES):
+                leverage = residualise(factors[k], path.values, start + i, z, i)[0]
+                weight = load(path.values, columns, start + i)
+                taken = holding(scratch.joined, start + i, 1 << k) & (1 << min(size - i, LANES)) - 1
+                taken &= at_most(leverage * larger(weight, 1.0), _BATCH_LEVERAGE)
+                store(z, columns, i, select(taken, weight, 0.0))
+                store(batched, 0, i, select(taken, weight, load(batched, 0, i)))
+            weighted_gram(z, size, columns, scratch.gram)
+            absorb(factors[k], scratch.gram)
+            work += columns**2 * (16 + columns + size // 4)
+        arrivals[k] = 0
+    for i in range(size):
+        member, k = path.order[start + i], highest_bit(scratch.joined[start + i])
+        for r in range(groups.first[member] + (batched[0, i] > 0), groups.first[member + 1]):
+            add_row(factors[k], groups.table, r, groups.weights[r], scratch.row, True)
+            work += 60 + 5 * columns**2
+    path.counters[WORK] += work
 
 
 @inner
@@ -242,11 +305,3 @@ def separable(
         rows[:end], program.floors, program.cost, program.box, tableau, -RESOLUTION
     )
     return bound < -NO_MARGIN
-
-
-@inner
-def lowest_bit(bits: int) -> int:
-    place = 0
-    while not bits >> place & 1:
-        place += 1
-    return place

@@ -9,9 +9,10 @@ import numpy as np
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.lanes import LANES
 from pwaopt.numerics.simplex import first_tableau
 from pwaopt.oracles import work_prices
-from pwaopt.oracles.regression.geometric import cones, node, tree
+from pwaopt.oracles.regression.geometric import branching, cones, node, open_rows, tree
 from pwaopt.oracles.regression.subproblems.choices import (
     MAX_SEARCHED_TOURNAMENT,
     Choices,
@@ -24,6 +25,7 @@ _MAX_DEPTH = 600
 _MAX_WEIGHTS = 160
 _TREE_NODES = 4_000_000
 _POOL_RAYS = 400_000
+_SURVEY_ENTRIES = 1_000_000
 
 
 def is_searchable(design: Design) -> bool:
@@ -41,17 +43,23 @@ class SearchState:
         self.design, self.rules = design, rules
         self._pieces = np.zeros(design.problem.parameter_shapes[0])
         self.choices = choices_of(design.problem)
-        self.groups = group_rows(design, shuffle=True)
+        self.groups = group_rows(design, shuffle=True, average=True)
         self.path = _root_path(design, self.groups, self.choices)
         self.program = _margin_program(design.problem, self.path)
         self.scratch = _scratch(self.path)
+        self.survey = _survey(self.path)
         self.tree = _root_tree(design.problem.n_modes)
 
     def advance(self, threshold: float, cutoff: float, work: float) -> int:
         """Search until the total work reaches `work`, at the latest."""
         state = (self.tree, self.path, self.program, self.groups, self.choices, self.scratch)
         return tree.advance(
-            *state, self.rules, threshold, cutoff, int(work / work_prices.TREE_STEPS.each)
+            *state,
+            self.survey,
+            self.rules,
+            threshold,
+            cutoff,
+            int(work / work_prices.TREE_STEPS.each),
         )
 
     def deviations_bound(self) -> float:
@@ -129,9 +137,16 @@ def _root_path(design: Design, groups: Groups, choices: Choices) -> node.SearchP
     modes, (n_choices, n_matches) = design.problem.n_modes, choices.signs.shape
     choices_per_group = 1 if design.problem.partition == "argmax" else n_matches
     depths = min(_MAX_DEPTH, count * choices_per_group + 2)
+    width, columns, rows = design.width, design.table.shape[1], groups.first[:-1]
+    coordinates, values = _by_place(terms + terms % 2, count), _by_place(columns + 1, count)
+    coordinates[:terms, :count], values[-1, :count] = points.T, groups.weights[rows]
+    table = groups.table if len(groups.table) == count else groups.table[rows]
+    values[[*range(1, width), 0, *range(width, columns)], :count] = table.T
     path = node.SearchPath(
         points=points,
         order=np.arange(count),
+        coordinates=coordinates,
+        values=values,
         states=np.full(count, (1 << n_choices) - 1),
         trail=np.zeros((count * n_choices, 2), dtype=np.int64),
         counters=np.zeros(len(node.PATH_COUNTERS), dtype=np.int64),
@@ -139,7 +154,7 @@ def _root_path(design: Design, groups: Groups, choices: Choices) -> node.SearchP
         factors=np.zeros((depths, modes, design.width + 1, design.table.shape[1])),
         sizes=np.zeros((depths, modes)),
         cones=np.zeros((depths, n_matches, len(cones.CONE_FIELDS)), dtype=np.int64),
-        pool=_lazy_zeros(float, _POOL_RAYS, 4 * math.ceil(terms / 4)),  # `extremes` reads fours
+        pool=_lazy_zeros(float, _POOL_RAYS, len(coordinates)),
         tight=np.zeros(_POOL_RAYS, dtype=np.int64),
     )
     path.pool[: 2 * terms, :terms] = np.kron(np.eye(terms), [[1.0], [-1.0]])
@@ -164,22 +179,45 @@ def _margin_program(problem: ERMProblem, path: node.SearchPath) -> node.MarginPr
 
 def _scratch(path: node.SearchPath) -> node.NodeScratch:
     return node.NodeScratch(
-        chunk=np.zeros((path.pool.shape[1], node.CHUNK)),
-        scores=np.zeros((len(cones.SCORE_ROWS), node.CHUNK)),
-        flags=np.empty((3, node.CHUNK), dtype=np.int64),
+        states=np.zeros(LANES, dtype=np.int64),
+        lost=np.empty((path.cones.shape[1], 2), dtype=np.int64),
+        joined=np.zeros(len(path.order) + LANES, dtype=np.int64),
+        arrivals=np.zeros(path.sizes.shape[1], dtype=np.int64),
+        z=_by_place(len(path.values), node.BATCH + LANES),
+        batched=np.zeros((1, node.BATCH + LANES)),
+        gram=np.empty((len(path.values), len(path.values))),
         row=np.empty(path.factors.shape[-1]),
-        normal=np.empty(path.points.shape[1]),
+        normal=np.zeros(len(path.coordinates)),
         values=np.empty(cones.MAX_RAYS),
-        sides=np.empty((2, cones.MAX_RAYS + 1), dtype=np.int64),
+        sides=np.empty((4, cones.MAX_RAYS + 1), dtype=np.int64),
         changed=np.empty(path.cones.shape[1], dtype=np.int64),
     )
+
+
+def _survey(path: node.SearchPath) -> open_rows.Survey:
+    modes, columns = path.sizes.shape[1], len(path.values)
+    size = min(len(path.order), max(_SURVEY_ENTRIES // (modes * columns), branching.CANDIDATES))
+    return open_rows.Survey(
+        states=np.empty(size + LANES, dtype=np.int64),
+        modes=np.empty(size + LANES, dtype=np.int64),
+        z=_by_place(modes * columns, size).reshape(modes, columns, -1),
+        squares=_by_place(modes, size),
+        figures=_by_place(len(open_rows.FIGURES), size),
+        gram=np.empty((columns, columns)),
+    )
+
+
+def _by_place(rows: int, places: int) -> Floats:
+    """Zeros with room for a last `load`. Each row starts a cache line, and not all the same one."""
+    return np.asarray(_lazy_zeros(float, rows, (places // LANES + 2) * LANES + 8))
 
 
 def _root_tree(n_modes: int) -> tree.SearchTree:
     links = _lazy_zeros(np.int64, _TREE_NODES, len(tree.LINK_FIELDS))
     counters = np.zeros(len(tree.TREE_COUNTERS), dtype=np.int64)
-    counters[tree.STORED] = counters[tree.MUST_EXPAND] = 1
-    return tree.SearchTree(_lazy_zeros(float, _TREE_NODES), links, counters, np.empty(n_modes))
+    counters[tree.STORED], counters[tree.NEEDS] = 1, tree.SURVEY
+    scratch = np.empty(n_modes), np.empty((1, branching.CANDIDATES))
+    return tree.SearchTree(_lazy_zeros(float, _TREE_NODES), links, counters, *scratch)
 
 
 def _lazy_zeros(dtype: type, *shape: int) -> Any:

@@ -10,7 +10,9 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import inner, kernel
-from pwaopt.oracles.regression.geometric.branching import pick_group
+from pwaopt.numerics.givens import add_row
+from pwaopt.numerics.lanes import LANES, highest_bit
+from pwaopt.oracles.regression.geometric.branching import CANDIDATES, pick_group
 from pwaopt.oracles.regression.geometric.node import (
     CHOICE,
     GROUP,
@@ -24,19 +26,22 @@ from pwaopt.oracles.regression.geometric.node import (
     NodeScratch,
     SearchPath,
     descend,
-    lowest_bit,
     separable,
     settled_loss,
     sizes_reachable,
 )
-from pwaopt.oracles.regression.subproblems.choices import Choices
+from pwaopt.oracles.regression.geometric.open_rows import Survey, adds_at_least, take_survey
+from pwaopt.oracles.regression.subproblems.choices import Choices, possible_modes
 from pwaopt.oracles.regression.subproblems.groups import Groups
 
 # Why `advance` returned.
 PASS_DONE, OUT_OF_WORK, AT_NODE, AT_LEAF = range(4)
 # Entries of `SearchTree.counters`: the present depth, the counts of nodes stored and visited, and
-# whether the present node has yet to get its children.
-DEPTH, STORED, VISITED, MUST_EXPAND = TREE_COUNTERS = range(4)
+# what the present node needs next: nothing, a look at its open rows, or children.
+DEPTH, STORED, VISITED, NEEDS = TREE_COUNTERS = range(4)
+NOTHING, SURVEY, CHILDREN = range(3)
+# Few nodes fail `separable`, so one level in this many is tested, unless nodes are costly anyway.
+_SEPARABLE_EVERY = 5
 # Columns of `SearchTree.links`: the choice that made a node, its children, which are stored side by
 # side, and the group that they differ on.
 MADE_BY, FIRST_CHILD, N_CHILDREN, SPLIT_GROUP = LINK_FIELDS = range(4)
@@ -48,7 +53,8 @@ class SearchTree(NamedTuple):
     bounds: Floats  # [node]: no solution below it has a lower loss
     links: Ints
     counters: Ints
-    added_loss: Floats  # [mode]: scratch space for `pick_group`
+    added_loss: Floats  # [mode]: scratch space for `_expand`
+    scores: Floats  # scratch space for `pick_group`
 
 
 class SearchRules(NamedTuple):
@@ -68,6 +74,7 @@ def advance(
     groups: Groups,
     choices: Choices,
     scratch: NodeScratch,
+    survey: Survey,
     rules: SearchRules,
     threshold: float,
     cutoff: float,
@@ -83,10 +90,17 @@ def advance(
     while True:
         depth = counters[DEPTH]
         node = levels[depth, NODE]
-        if counters[MUST_EXPAND]:
-            counters[MUST_EXPAND] = 0
-            if bounds[node] < cutoff:
-                _expand(tree, path, groups, choices, scratch, rules, depth)
+        if counters[NEEDS] == SURVEY:
+            bound = _look_ahead(path, groups, choices, survey, rules, depth, threshold, cutoff)
+            bounds[node] = max(bounds[node], bound)
+            # The next pass comes back to a node that is left without children.
+            limit = cutoff if rules.pause or not depth else min(threshold, cutoff)
+            counters[NEEDS] = CHILDREN if bounds[node] < limit else NOTHING
+            if counters[NEEDS] and rules.pause and depth:
+                return AT_NODE
+        if counters[NEEDS] and bounds[node] < cutoff:
+            _expand(tree, path, groups, choices, scratch, survey, rules, depth)
+        counters[NEEDS] = NOTHING
         if path.counters[WORK] >= until:
             return OUT_OF_WORK
         first, count = links[node, FIRST_CHILD], links[node, N_CHILDREN]
@@ -123,18 +137,44 @@ def advance(
         if bounds[child] >= cutoff:
             continue
         is_new = links[child, N_CHILDREN] == 0
+        if is_new and bounds[child] >= threshold:
+            continue
+        is_leaf = levels[depth, UNSETTLED] == 0 or depth + 1 == len(levels)
+        is_tested = is_leaf or rules.pause or depth % _SEPARABLE_EVERY == 0
         if not (
             sizes_reachable(path, groups, choices, depth, rules.min_rows)
-            and separable(path, choices, program, depth, is_new)
+            and separable(path, choices, program, depth, is_new and is_tested)
         ):
             bounds[child] = np.inf
             continue
-        counters[DEPTH], counters[MUST_EXPAND] = depth, is_new
-        if levels[depth, UNSETTLED] == 0 or depth + 1 == len(levels):
-            counters[MUST_EXPAND] = 0
+        counters[DEPTH], counters[NEEDS] = depth, SURVEY if is_new and not is_leaf else NOTHING
+        if is_leaf:
             return AT_LEAF
-        if is_new and rules.pause:
-            return AT_NODE
+
+
+@inner
+def _look_ahead(
+    path: SearchPath,
+    groups: Groups,
+    choices: Choices,
+    survey: Survey,
+    rules: SearchRules,
+    depth: int,
+    threshold: float,
+    cutoff: float,
+) -> float:
+    """Survey the open rows. Returns the cutoff or the threshold if they prove it, and else 0."""
+    size = path.levels[depth, UNSETTLED]
+    # While most rows are open, they can move the fits too far for a charge to hold.
+    charge = rules.squared and 2 * size <= len(path.order) + CANDIDATES
+    size = min(size, len(survey.modes) - LANES if charge else CANDIDATES)
+    take_survey(path, choices, survey, depth, size)
+    loss, target = settled_loss(path.factors[depth], groups.floor), cutoff
+    while charge:
+        if adds_at_least(path, survey, depth, size, target - loss):
+            return target
+        charge, target = loss < threshold < target, threshold
+    return 0.0
 
 
 @inner
@@ -144,6 +184,7 @@ def _expand(
     groups: Groups,
     choices: Choices,
     scratch: NodeScratch,
+    survey: Survey,
     rules: SearchRules,
     depth: int,
 ) -> None:
@@ -158,8 +199,12 @@ def _expand(
         tree.added_loss,
         path.levels[depth, NODE],
     )
-    group = pick_group(path, groups, choices, depth, scratch.row, added_loss)
-    options = path.states[group]
+    group = pick_group(path, choices, survey, depth, path.levels[depth, UNSETTLED], tree.scores)
+    options, r = path.states[group], groups.first[group]
+    for k in range(len(added_loss)):
+        if possible_modes(choices.modes, options) >> k & 1:
+            factor = path.factors[depth, k]
+            added_loss[k] = add_row(factor, groups.table, r, groups.weights[r], scratch.row, False)
     is_tournament = len(choices.modes) > 0
     if is_tournament:
         options = _most_decisive_match(choices, options)
@@ -169,7 +214,7 @@ def _expand(
     loss = settled_loss(path.factors[depth], groups.floor)
     first = end = tree.counters[STORED]
     while options:
-        choice = lowest_bit(options)
+        choice = highest_bit(options & -options)
         options &= options - 1
         modes = (
             choices.modes[path.states[group] & ~choices.closes[choice]]

@@ -25,8 +25,11 @@ class Groups(NamedTuple):
     floor: float
 
 
-def group_rows(design: Design, *, shuffle: bool) -> Groups:
-    """Groups in the order of their split columns, or shuffled so that any stretch is a sample."""
+def group_rows(design: Design, *, shuffle: bool, average: bool = False) -> Groups:
+    """Groups in the order of their split columns, or shuffled so that any stretch is a sample.
+
+    With `average`, if a group's regressors are equal too, it becomes one row with its mean targets.
+    """
     points = design.X[:, design.problem.split_columns]
     order = np.argsort(points[:, 0])
     leading = points[order, 0]
@@ -43,6 +46,16 @@ def group_rows(design: Design, *, shuffle: bool) -> Groups:
     if total == len(order):
         table, weights = design.table.take(leaders, axis=0), design.weights[leaders]
         return Groups(table, weights, np.arange(total + 1), counts, leaders, of_row, 0.0)
+
+    if average and set(design.problem.regress_columns) <= set(design.problem.split_columns):
+        table, weights = design.table[leaders], np.bincount(of_row, design.weights)
+        floor = 0.0
+        for c in range(design.width, table.shape[1]):
+            offsets = design.table[:, c] - table[of_row, c]
+            shifts = np.bincount(of_row, design.weights * offsets) / weights.clip(1e-300)
+            table[:, c] += shifts
+            floor += float(design.weights @ np.square(offsets - shifts[of_row]))
+        return Groups(table, weights, np.arange(total + 1), counts, leaders, of_row, floor)
 
     is_large = counts > design.table.shape[1]
     large = np.flatnonzero(is_large)
