@@ -12,6 +12,7 @@ import pyomo.core as pyo
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import BoundarySpace
 from pwaopt.models.declare import constraint, expression
+from pwaopt.models.regression.deductions import Deductions, add_deductions
 from pwaopt.models.regression.joins import add_joins, add_order
 from pwaopt.models.regression.objective import add_objective
 from pwaopt.models.regression.pieces import add_pieces
@@ -32,6 +33,7 @@ class Frame(NamedTuple):
     box: Floats
     boundaries: BoundarySpace
     noise: float = 1.0
+    known: Deductions | None = None
 
     @property
     def unit(self) -> float:
@@ -47,6 +49,8 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
     model.modes = pyo.Set(initialize=range(problem.n_modes))
     model.outputs = pyo.Set(initialize=range(design.targets.shape[1]))
     add_assignment(model, design.n_rows, problem.min_rows)
+    if frame.known:
+        add_deductions(model, frame.known)
     if problem.is_penalised or problem.separation:
         add_spare_modes(model, allowed=not problem.counts_every_mode)
     add_pieces(model, design, frame.box)
@@ -60,7 +64,7 @@ def regression_model(frame: Frame, *, regions: bool = True) -> Any:
         add_regions(model, problem, frame.boundaries)
     if problem.is_segmented:
         add_segments(model, design, frame.box)
-    add_objective(model, design, frame.box, frame.noise, frame.unit)
+    add_objective(model, design, frame.box, frame.noise, frame.unit, frame.known)
     return model
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyomo.core as pyo
 
 from pwaopt.core.perturbations import Anchors, Linear
@@ -9,6 +10,7 @@ from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.spaces import PieceSpace
 from pwaopt.models.absolute import without_absolutes
 from pwaopt.models.declare import constraint
+from pwaopt.models.regression.deductions import Deductions
 from pwaopt.models.regression.pieces import dot
 from pwaopt.models.regression.regions import SIGNS
 from pwaopt.numerics.arrays import Floats
@@ -18,13 +20,15 @@ from pwaopt.numerics.deadline import until_deadline
 _HEAVIEST = 1e6
 
 
-def add_objective(model: Any, design: Design, box: Floats, noise: float, unit: float) -> None:
+def add_objective(
+    model: Any, design: Design, box: Floats, noise: float, unit: float, known: Deductions | None
+) -> None:
     problem = design.problem
     reach = abs(design.regressors) @ box
     slopes = problem.loss_function.slopes
     _add_shares(model, design, reach, range(design.n_rows if slopes else 0, len(design.X)))
     if slopes:
-        loss = _loss_of_errors(model, design, reach, noise, slopes)
+        loss = _loss_of_errors(model, design, reach, noise, slopes, known)
     else:
         loss = _loss_of_shares(model, design)
     penalty = _slope_penalty(model, design, box) if problem.is_penalised else 0
@@ -58,7 +62,12 @@ def _slope_penalty(model: Any, design: Design, box: Floats) -> Any:
 
 
 def _loss_of_errors(
-    model: Any, design: Design, reach: Floats, noise: float, slopes: tuple[float, float]
+    model: Any,
+    design: Design,
+    reach: Floats,
+    noise: float,
+    slopes: tuple[float, float],
+    known: Deductions | None,
 ) -> Any:
     """Σ w[i] · error[i, o] ** power, for the loss's slopes (a, b) and r = y[i, o] − θ[k, o] · x̄[i]:
 
@@ -74,14 +83,18 @@ def _loss_of_errors(
         (codes, groups), limit = design.problem.groups, float(largest.max())
         model.effect = pyo.Var(range(len(codes)), bounds=(-limit, limit))
         effects, largest = [model.effect[g] for g in groups.tolist()], largest + limit
-    big_m = largest.tolist()
+    big_m = np.minimum(largest[:, None], known.misses if known else np.inf)
+    big_m = np.broadcast_to(big_m, (len(y), len(model.modes), len(model.outputs))).tolist()
     rows = range(design.n_rows)
     model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
 
     @constraint(model, rows, model.modes, model.outputs, SIGNS)
     def residual(m: Any, i: int, k: int, o: int, sign: int) -> Any:
+        if known and not known.possible[i, k]:
+            return pyo.Constraint.Skip
         miss = y[i][o] - dot(design.regressors[i], m.theta, k, o) - effects[i]
-        return noise * m.error[i, o] >= slope[sign] * (sign * miss - big_m[i][o] * (1 - m.z[i, k]))
+        relief = big_m[i][k][o] * (1 - m.z[i, k])
+        return noise * m.error[i, o] >= slope[sign] * (sign * miss - relief)
 
     weights, power = design.capped_weights(_HEAVIEST).tolist(), design.problem.loss_function.power
     return sum(weights[i] * model.error[i, o] ** power for i, o in until_deadline(model.error))

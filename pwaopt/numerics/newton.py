@@ -4,9 +4,11 @@ The loss g(f, y) is half the deviance. Its slope in f is mean(f) − y, and its 
 """
 
 import math
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dgeqrf
 
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.constrained_fits import Fitting, fit_squared
@@ -48,7 +50,7 @@ def fit_likelihood(
 class _Newton:
     def __init__(self, family: Family, fitting: Fitting) -> None:
         self.family, self.fitting = family, fitting
-        self.rows, self.targets, self.weights = fitting[:3]
+        self.rows, self.targets, self.weights = np.asfortranarray(fitting.rows), *fitting[1:3]
         average = self.weights @ self.targets / self.weights.sum()
         self.centre = 0.5 if average in (0, family.largest_mean) else average
         self.floor = _ABSOLUTE * self.centre * self.weights.sum()
@@ -92,23 +94,25 @@ class _Newton:
     def _squares(self, targets: Floats, weights: Floats, theta: Floats) -> Floats:
         """The least-squares step from θ, under the ridge and the constraints."""
         fitting, root = self.fitting, np.sqrt(self.fitting.ridge)
-        table = np.column_stack([self.rows, targets]) * np.sqrt(weights)[:, None]
-        if root.any():
-            table = np.vstack([table, np.column_stack([np.diag(root), -root * theta])])
-        short = np.asarray(np.linalg.qr(table, mode="r"))[: len(theta)]
-        # Constraints enter as rows that must outweigh these, also where all weights have vanished.
-        short = short / (abs(short[:, :-1]).max() or 1.0)
-        lengths = np.linalg.norm(short[:, :-1], axis=0)
-        if len(fitting.floors) and lengths.min() < 1e-3:
-            short = np.vstack([short, np.eye(len(theta), len(theta) + 1) * 1e-9])
+        table = np.empty((len(targets) + len(root), len(root) + 1), order="F")
+        roots = np.sqrt(weights)
+        np.multiply(self.rows, roots[:, None], out=table[: len(roots), :-1])
+        table[: len(roots), -1] = roots * targets
+        table[len(roots) :] = np.column_stack([np.diag(root), -root * theta])
+        short = np.triu(dgeqrf(table, overwrite_a=True)[0][: len(root)])
+        short /= abs(short[:, :-1]).max() or 1.0
+        # The fit weighs a constraint by the size of its columns. Where a column's weights have
+        # vanished that is too little, so the columns are mixed first.
+        mixing = _rotation(len(root)) if len(fitting.floors) else np.eye(len(root))
         squares = fitting._replace(
-            rows=short[:, :-1],
+            rows=short[:, :-1] @ mixing,
             targets=short[:, -1],
             weights=np.ones(len(short)),
             ridge=0 * root,
+            normals=fitting.normals @ mixing,
             floors=fitting.floors - fitting.normals @ theta,
         )
-        return fit_squared(squares)[1]
+        return mixing @ fit_squared(squares)[1]
 
     def _search(self, theta: Floats, value: float, step: Floats) -> tuple[Floats, float]:
         """Halve the step until it helps. Double it while that helps, as under separation."""
@@ -156,3 +160,8 @@ class _Newton:
                 return float(bound) if math.isfinite(bound) else 0.0, step
             weights = np.where(outside, 0.0, weights)
         return 0.0, step
+
+
+@cache
+def _rotation(size: int) -> Floats:
+    return np.asarray(np.linalg.qr(np.random.default_rng(0).normal(size=(size, size)))[0])

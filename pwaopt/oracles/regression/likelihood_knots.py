@@ -60,6 +60,7 @@ class LikelihoodKnots:
         self.x = self.design.regressors[:, problem.regress_columns.index(problem.split_columns[0])]
         self.points = self.x[self.leaders]
         self.rows_before = np.append(0, groups.counts.cumsum())
+        self.has_one_knot = problem.n_modes == 2
         is_boxed = np.isfinite([problem.lower, problem.upper]).any()
         self.is_constrained = is_boxed or problem.ridge or problem.shared
 
@@ -114,7 +115,7 @@ class LikelihoodKnots:
         spreads, middles = np.zeros(len(widths)), (box.low + box.high) // 2
         for c in np.flatnonzero(widths > 1):
             own = {point: size for (knot, point), size in sizes.items() if knot == c}
-            if own and bound > 0:
+            if own:
                 places, weights = np.array(list(own)), np.array(list(own.values()))
                 middles[c] = round(np.average(places, weights=weights))
                 spreads[c] = weights @ (places - middles[c]) ** 2
@@ -147,14 +148,16 @@ class LikelihoodKnots:
         theta, sizes = None, {}
         for _ in range(_ROUNDS):
             bends = [box.signs[c] * np.maximum(self.x - self.points[j], 0) for c, j in hinges]
-            rows = np.column_stack([design.regressors, *bends])
+            rows = np.vstack([design.regressors.T, *bends]).T
             zeros, normals = np.zeros(rows.shape[1]), np.eye(rows.shape[1])[design.width :]
             fitting = Fitting(rows, y, weights, zeros, zeros, normals, zeros[: len(bends)], zeros)
             bound, theta = self.loss.fit(fitting, theta)
             self.run.spend(work_prices.LIKELIHOOD_FIT(len(y)))
             values, betas = rows @ theta, theta[design.width :]
             sizes = {hinge: beta for hinge, beta in zip(hinges, betas, strict=True) if beta > 1e-8}
-            if bound <= 0 or self.run.exhausted():
+            # With one knot the root's bound is close, so it is enough to see that a box stays open.
+            stays_open = box.hinges and self.has_one_knot and design.unit * bound < self._cutoff
+            if bound <= 0 or stays_open or self.run.exhausted():
                 break
             if not (wanted := self._best_hinges(box, is_kept, values, weights, hinges)):
                 return design.unit * bound, sizes

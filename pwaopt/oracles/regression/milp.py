@@ -27,6 +27,7 @@ from pwaopt.oracles.regression.continuous.joins import function_from_pieces, off
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.one_column.box_fits import BoxFits, function_in_leaf
 from pwaopt.oracles.regression.one_column.boxes import Sites
+from pwaopt.oracles.regression.probing import probe
 from pwaopt.oracles.regression.subproblems.solver_fit import fix_modes, values_of
 from pwaopt.oracles.regression.trees.local import offer_tree
 from pwaopt.oracles.regression.trees.nodes import tree_of
@@ -47,11 +48,12 @@ def _solve_in_boxes(context: Context) -> None:
     box, margin = _box_around(context, frames.FIRST_BOX), _margin_for(context)
     while True:
         frame, limits = frames.choose_frame(design, box, margin)
-        frame = frame._replace(noise=_noise(context))
+        frame = frame._replace(noise=_noise(context), known=probe(context))
         model = regression_model(frame)
         labels = None if run.solution is None else _model_labels(run.solution, design)
         if (
             labels is not None
+            and not frame.known
             and design.problem.interchangeable
             and not design.problem.has_free_knots
         ):
@@ -171,12 +173,14 @@ def _search(
     shown = watch if run.options.progress else None
     given = Limits(None, relative, absolute, nodes, warm, shown, cuts=not warm, strict=strict)
     answer = run.call(session, given, warm=warm)
+    # The model may lack the solutions that probing found to be no better than its cutoff.
+    bound = min(frame.unit * answer.bound, frame.known.cutoff if frame.known else math.inf)
     if answer.termination == "infeasible" and run.solution is not None:
         run.message = "the solver's model excludes the solution found, so there is no proof"
     elif limits:
-        run.prove_inside(frame.unit * answer.bound, limits)
+        run.prove_inside(bound, limits)
     else:
-        run.prove(frame.unit * answer.bound)
+        run.prove(bound)
     record_stop(run, answer)
     return answer
 
