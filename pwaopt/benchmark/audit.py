@@ -24,7 +24,6 @@ class AuditedOracle(Oracle):
         self.slack = slack
         self.rows: list[dict[str, Any]] = []
         self.last_score: Verdict | None = None
-        self.round: int | None = None
         self.overhead = 0.0
         self._answer, self._function = self._function, self._audited
 
@@ -32,7 +31,7 @@ class AuditedOracle(Oracle):
         entered = time.perf_counter()
         # Foreign code gets copies, so that it cannot change what it is scored on.
         copied = (problem, start) if self.method in METHODS else copy.deepcopy((problem, start))
-        row: dict[str, Any] = {"call": len(self.rows) + 1, "round": self.round, "status": "failed"}
+        row: dict[str, Any] = {"call": len(self.rows) + 1, "status": "failed"}
         row |= {"warm_started": start is not None, "seconds": 0.0, "error": math.inf}
         self.rows.append(row)
         began = time.perf_counter()

@@ -1,6 +1,7 @@
 """Doing one run, and scoring it."""
 
 import copy
+import hashlib
 import math
 import random
 import time
@@ -16,6 +17,7 @@ from pwaopt.benchmark.plugin_learner import PluginLearner
 from pwaopt.benchmark.scorer import ROUNDING
 from pwaopt.core.errors import SolverError
 from pwaopt.numerics.arrays import Floats
+from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.regression import RegressionTask
@@ -95,23 +97,38 @@ def _online(instance: OnlineInstance, order: Mapping[str, Any]) -> Record:
         "seconds": clock[-1],
         "message": failed[0].get("message", "") if failed else "",
     }
+    for call, seen in zip(oracle.rows, run.learner.call_rounds, strict=True):
+        call["round"] = seen
     if built_in:
-        for call, seen in zip(oracle.rows, run.learner.call_rounds, strict=True):
-            call["round"] = seen
         measures = instance.measures(run.learner, run.ledger)
         row |= {name: measures.get(name) for name in ("mistakes", "mode_mistakes")}
-    return {"row": row, "calls": oracle.rows, "curve": _curve(regret.curve, calls, clock)}
+    curves: dict[str, Any] = {"regret": regret.curve, "oracle_calls": calls, "seconds": clock}
+    curves["loss"] = losses.cumsum()
+    if regret.against == "hindsight":
+        row["comparator"] = _comparator(run)
+        # So that a baseline can stand beside learners with either kind of regret.
+        if (true := instance.true_losses(run.learner)) is not None:
+            curves["true_regret"] = np.cumsum(losses - true)
+    return {"row": row, "calls": oracle.rows, "curve": _sampled(curves)}
+
+
+def _comparator(run: OnlineRun) -> str:
+    """Runs of an instance that agree on this have the same problem in hindsight."""
+    task, digest = run.learner.task, hashlib.sha256()
+    if isinstance(task, RegressionTask):
+        digest.update(repr((task.n_modes, sorted(task.options.items()))).encode())
+    for column in run.learner.history.columns:
+        digest.update(column.tobytes())
+    return digest.hexdigest()[:20]
 
 
 def _play(run: OnlineRun, oracle: AuditedOracle) -> tuple[list[Any], list[int], list[float]]:
     """For each round: the plan that was played, and the calls and seconds so far."""
     played, calls, clock = [], [], []
     plans = not isinstance(run.instance.task(), RegressionTask)
-    oracle.round = 0
     began = time.perf_counter() - oracle.overhead
-    for count, revealed in enumerate(run.stream(), 1):
+    for revealed in run.stream():
         run.play(revealed)
-        oracle.round = count
         if plans:
             played.append(np.array(run.learner.model, dtype=float))
         calls.append(len(oracle.rows))
@@ -145,21 +162,19 @@ def _scored_losses(run: OnlineRun, plans: list[Any]) -> tuple[Floats, list[str]]
 
 def _regret(run: OnlineRun, losses: Floats, chosen: Any, flags: list[str]) -> Regret:
     """As `pwaopt learn` measures it, unless an oracle is `chosen` for the best in hindsight."""
-    commits = isinstance(run.learner, PluginLearner) and run.learner.plays
+    commits = isinstance(run.learner, LazyFTPL) or getattr(run.learner, "plays", False)
     settings = run.hindsight_options() if chosen is None else oracle_settings(chosen, {})
     judge = AuditedOracle(**settings)
     regret = run.regret(losses, judge, prefer_truth=chosen is None and not commits)
     if regret.low == -math.inf:
         raise SolverError("found no solution in hindsight, so the regret is unknown")
-    if judge.rows and judge.rows[0]["flags"]:
-        flags.append(f"the solve in hindsight {judge.rows[0]['flags']}")
+    flags += [f"the solve in hindsight {row['flags']}" for row in judge.rows if row["flags"]]
     return regret
 
 
-def _curve(regret: Floats, calls: list[int], clock: list[float]) -> dict[str, list[Any]]:
+def _sampled(columns: Mapping[str, Any]) -> dict[str, list[Any]]:
     """Early rounds change most, so half of the points are spaced geometrically."""
-    spaced = [space(1, len(regret), CURVE_POINTS) for space in (np.linspace, np.geomspace)]
+    spaced = [space(1, len(columns["loss"]), CURVE_POINTS) for space in (np.linspace, np.geomspace)]
     rounds = np.unique(np.concatenate(spaced).round().astype(int))
-    columns: dict[str, Any] = {"regret": regret, "oracle_calls": calls, "seconds": clock}
     sampled = {name: np.asarray(values)[rounds - 1].tolist() for name, values in columns.items()}
     return {"round": rounds.tolist()} | sampled

@@ -43,17 +43,20 @@ class PluginLearner(EpochLearner[Any]):
         if self.plays:
             self.solution = copy.deepcopy(self.learner.play())
             outcome = self.task.play(self.solution, revealed)
+            self._note_calls()
             self.learner.step(copied)
         else:
             outcome = self._predict(copied[0], revealed[1])
+            self._note_calls()
             self.learner.learn_one(
                 copied[0], float(copied[1][0]) if len(copied[1]) == 1 else copied[1]
             )
         self._record(revealed, outcome[0])
-        # Adversaries that move between epochs follow the learner's own, if it has any.
-        self.epoch_start = getattr(self.learner, "epoch_start", 0)
-        self.epoch_end = getattr(self.learner, "epoch_end", 0)
+        self._note_calls()
         return outcome
+
+    def _note_calls(self) -> None:
+        self.call_rounds += [self.rounds] * (self.oracle.calls - len(self.call_rounds))
 
     def _renew(self) -> None:
         """The learner keeps its own epochs."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,20 @@ from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.online.constant import ConstantLearner
 from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.measures import mode_mistakes, parameter_errors
+from pwaopt.online.past import Past
 from pwaopt.online.regression import RegressionTask, check_options
 from pwaopt.online.tuning import Constants
 from pwaopt.oracles.oracle import Oracle
 
 # Random numbers are drawn for this many rounds at a time.
 BLOCK = 512
+_FTPL_OPTIONS = {"perturbation", "eta", "epoch", "theory", "preset"}
 
 
 class Environment(ABC):
@@ -64,7 +68,7 @@ class Environment(ABC):
     classifies = False
 
     @abstractmethod
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         """Pairs of float vectors. See `OnlineInstance.stream`."""
 
     def reference(self, X: Floats, Y: Floats) -> tuple[Floats, Ints] | None:
@@ -116,7 +120,7 @@ class PredictionInstance(OnlineInstance):
         check_choice(self.learner, "learner", ("pwa", "ftpl"))
         check_options(self.n_modes, {**self.problem, **self.bounds})
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         return self.environment.stream(rng, learner)
 
     def task(self, **changes: Any) -> RegressionTask:
@@ -127,24 +131,31 @@ class PredictionInstance(OnlineInstance):
         )
 
     def learners(self) -> tuple[str, ...]:
-        return ("pwa", "ftpl") if self.learner == "pwa" else ("ftpl", "pwa")
+        return (self.learner, "ftpl" if self.learner == "pwa" else "pwa", "constant")
 
     def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
+        learner = self.learner if learner == "constant" else learner
         return {"method": "auto" if learner == "ftpl" or preset == "paper" else "local"}
 
     def constants(self, rounds: int) -> Constants:
         if not (smoothness := self.environment.smoothness):
             return super().constants(rounds)
-        return Constants(rounds, smoothness, self.environment.radius)
+        task, radius = self.task(), self.environment.radius
+        learner = ConstantLearner(task)
+        stream = self.stream(np.random.default_rng(0), Past(learner, self.task))
+        for revealed in islice(stream, BLOCK):
+            learner.step(revealed)
+        return Constants(rounds, smoothness, radius, loss_range=task.loss_range(learner.history))
 
     def make_learner(
         self, name: str, oracle: Oracle, rounds: int | None, seed: int, **options: Any
     ) -> EpochLearner[Any]:
-        if name == "ftpl":
-            options = self.tuned(rounds, options)
-            names = options.keys() & {"perturbation", "eta", "epoch", "theory"}
-            own = {name: options.pop(name) for name in names}
-            return LazyFTPL(self.task(**options), oracle=oracle, seed=seed, **own)
+        if name != "pwa":
+            own = {key: options.pop(key) for key in options.keys() & _FTPL_OPTIONS}
+            # The theorems' constants depend on the class, which the other options may change.
+            n_modes = options.pop("n_modes", self.n_modes)
+            chosen = replace(self, n_modes=n_modes, bounds={**self.bounds, **options})
+            return OnlineInstance.make_learner(chosen, name, oracle, rounds, seed, **own)
         from pwaopt.online.learner import OnlinePWA
 
         if "perturbation" in options:
@@ -157,7 +168,7 @@ class PredictionInstance(OnlineInstance):
 
     def true_losses(self, learner: Any) -> Floats | None:
         X, Y = learner.history.columns
-        if isinstance(learner, LazyFTPL) or not (reference := self.environment.reference(X, Y)):
+        if not (reference := self.environment.reference(X, Y)):
             return None
         return np.asarray(learner.task.row_losses(reference[0], Y, reference[1]))
 

@@ -10,6 +10,7 @@ from pwaopt.core.arrays import check_amount, check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.system import PWASystem
 from pwaopt.environments.base import Environment
+from pwaopt.environments.contested import Contested, Zone
 from pwaopt.environments.noise import Noise
 from pwaopt.environments.streams import BoundaryAdversary, Labelled, planted_truth
 from pwaopt.environments.systems import benchmark, interval_guards
@@ -51,6 +52,17 @@ def bisection(smoothing: float = 0.0, kind: str = "gaussian") -> Environment:
 
 def leader_switching() -> Environment:
     return LeaderSwitching()
+
+
+def contested(
+    width: float = 0.2,
+    labels: str = "leader",
+    interval: bool = False,
+    inputs: int = 1,
+    slope: float = 0.0,
+) -> Environment:
+    check_choice(interval, "interval", (False, True))
+    return Contested(Zone(width, labels, interval), inputs, slope)
 
 
 def thin_region(
@@ -109,6 +121,7 @@ ENVIRONMENTS: dict[str, Callable[..., Environment]] = {
         boundary_adversary,
         bisection,
         leader_switching,
+        contested,
         thin_region,
         closed_loop,
         three_segments,

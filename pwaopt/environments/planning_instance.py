@@ -9,7 +9,7 @@ from pwaopt.environments.planning_rounds import PlanEnvironment
 from pwaopt.online import tuning
 from pwaopt.online.history import Round
 from pwaopt.online.instance import OnlineInstance
-from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 from pwaopt.online.planning import PlanTask
 from pwaopt.online.schedules import Power
 from pwaopt.oracles.solve import solve
@@ -27,7 +27,9 @@ class OnlinePlanning(OnlineInstance):
         self.environment, self.rounds, self.name = environment, rounds, name
         self._task = PlanTask(environment.problem, environment.reveals)
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
+        if zone := self.environment.zone:
+            return self.environment.contested_rounds(zone, rng, learner)
         return self.environment.rounds(rng)
 
     def task(self) -> PlanTask:
@@ -42,6 +44,8 @@ class OnlinePlanning(OnlineInstance):
         problem = self.environment.problem
         if not problem.is_affine:
             return {"method": "local"}
+        if self.environment.zone:  # the contest is over a few rounds' losses
+            return {"method": "auto", "gap": 1e-6}
         noisy = self.environment.noise.scenarios(problem, 32)
         round_loss = solve(noisy, "local").objective / noisy.n_scenarios
         return {"method": "auto", "abs_gap": _ROUNDS_OF_ERROR * abs(round_loss)}

@@ -15,9 +15,12 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import SYSTEM_PARTS, VaryingSystem
+from pwaopt.environments.contested import Zone
 from pwaopt.numerics.arrays import Floats
+from pwaopt.online.past import Past
 
 ENVIRONMENTS = ("steady", "switching", "drifting")
+CONTESTED = ("contested_leader", "contested_coin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,8 @@ class PlanEnvironment:
     turn, for spells that double in length, so that the best plan so far keeps changing.
     "drifting" varies the start, A, B and the boundaries, by round and by step, on waves of
     relative height `drift` and of `period` rounds.
+    "contested_leader" and "contested_coin" add the x of a `Zone` of this `width` to the start's
+    first entry, and multiply the state's reference by its label.
     """
 
     problem: PlanProblem
@@ -35,26 +40,47 @@ class PlanEnvironment:
     kind: str = "steady"
     drift: float = 0.2
     period: int = 500
+    width: float = 0.2
 
     def __post_init__(self) -> None:
-        check_choice(self.kind, "environment", ENVIRONMENTS)
+        check_choice(self.kind, "environment", ENVIRONMENTS + CONTESTED)
         check_amount(self.drift, "drift")
         check_count(self.period, "period")
         self.noise.draw(self.problem, 0, np.random.default_rng(0))
         if self.kind == "drifting" and not isinstance(self.problem.dynamics, VaryingSystem):
             raise InputError("only a piecewise-affine system can drift")
+        if self.zone and not self.problem.state_targets.any():
+            raise InputError("a contested stream changes the sign of state_ref, so give one")
+
+    @property
+    def zone(self) -> Zone | None:
+        labels = self.kind.removeprefix("contested_")
+        return Zone(self.width, labels) if self.kind in CONTESTED else None
 
     @property
     def reveals(self) -> tuple[str, ...]:
         """The names of a round's fields."""
         system = SYSTEM_PARTS if self.kind == "drifting" else ()
-        return ("x0", "state_noise", "input_noise", *system)
+        return ("x0", "state_noise", "input_noise", *(("state_ref",) if self.zone else system))
 
     @property
     def smoothness(self) -> float:
         """σ_dir: one over the largest density of a unit projection of the noise."""
+        if self.zone:
+            return self.zone.smoothness
         least = min(float(deviation.min()) for deviation in self.noise.deviations(self.problem))
         return math.sqrt(2 * math.pi) * least
+
+    def contested_rounds(
+        self, zone: Zone, random: np.random.Generator, past: Past
+    ) -> Iterator[tuple[Floats, ...]]:
+        def versions(x: Floats) -> tuple[list[Floats], list[Floats]]:
+            shared = self.noise.draw(self.problem, len(x), random)
+            shared[0][:, 0] += x
+            reference = np.repeat(self.problem.state_targets, len(x), axis=0)
+            return [*shared, -reference], [*shared, reference]
+
+        return zone.rounds(random, past, versions)
 
     def rounds(self, random: np.random.Generator) -> Iterator[tuple[Floats, ...]]:
         start = self.problem.starts[0]

@@ -1,7 +1,6 @@
 """Streams labelled by a fixed PWA function, with inputs that are random or aimed."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from pwaopt.environments.base import BLOCK, Environment
 from pwaopt.environments.noise import Noise
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import Round
-from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 
 
 class Labelled(Environment):
@@ -42,7 +41,7 @@ class Labelled(Environment):
         )
         self.radius = abs(centre) + spread + self.smoothing.reach
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         while True:
             shape = (BLOCK, self.n_features)
             X = self.centre + self.cube(rng, shape) + self.smoothing(rng, shape)
@@ -63,7 +62,7 @@ class BoundaryAdversary(Labelled):
         super().__init__(truth, noise, smoothing, corruption)
         self.smoothness = smoothing.smoothness(self.n_features)
 
-    def stream(self, rng: np.random.Generator, learner: Any) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         while True:
             points = self.cube(rng, (16, self.n_features))
             aim = on_boundary(learner.model, points) if learner.rounds else points[0]

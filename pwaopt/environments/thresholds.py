@@ -1,7 +1,6 @@
 """Adversaries for a threshold on a line, with labels -1 and 1."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from pwaopt.environments.base import BLOCK, Environment
 from pwaopt.environments.noise import Noise
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.online.history import Round
-from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 
 
 class Bisection(Environment):
@@ -26,7 +25,7 @@ class Bisection(Environment):
         self.smoothing, self.smoothness = smoothing, smoothing.smoothness(1)
         self.radius = 1 + smoothing.reach
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         moves = rng.choice([-1.0, 1.0], BLOCK)
         path = 0.5 + np.cumsum([0.0, *(moves * 0.5 ** np.arange(2, BLOCK + 2))])
         centres, threshold = path[:-1], path[-1]
@@ -41,19 +40,18 @@ class Bisection(Environment):
 
 
 class LeaderSwitching(Environment):
-    """x is uniform on [-1, 1]. Each epoch's labels contradict the best threshold of earlier ones.
+    """x is uniform on [-1, 1]. Labels contradict the best threshold at the last oracle call.
 
-    The adversary knows the history and when epochs start. It never sees what is played.
+    The adversary knows the history and when the oracle was called. It ignores what is played.
     """
 
     classifies = True
     smoothness = 2.0
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         known, threshold, above = 0, -np.inf, 1.0
         while True:
-            start = learner.rounds if learner.rounds >= learner.epoch_end else learner.epoch_start
-            if start != known:
+            if (start := (learner.call_rounds or [0])[-1]) != known:
                 X, Y = learner.history.columns
                 known, (threshold, above) = start, best_threshold(X[:start, 0], Y[:start, 0])
             x = rng.uniform(-1, 1, 1)

@@ -1,7 +1,6 @@
 """A system in closed loop, as a stream of rows ((x, u), x⁺)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from pwaopt.environments.noise import Noise, feedback_smoothness, joined_smoothn
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import as_function
 from pwaopt.online.history import Round
-from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 
 
 class ControlledSystem(Environment):
@@ -47,7 +46,7 @@ class ControlledSystem(Environment):
         widest = np.abs(limits)[np.isfinite(limits)].max() + noise.reach
         self.radius = float(max(widest, np.abs(self.gain).sum() * widest + exploration.reach))
 
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         (low, high), (inputs, states) = self.limits, self.gain.shape
         x, age = None, 0
         while True:

@@ -1,5 +1,6 @@
 """Checkpoints: a learner that is restored goes on exactly as if it had never stopped."""
 
+from dataclasses import replace
 from typing import Any
 
 from pwaopt.core.errors import InputError
@@ -9,6 +10,7 @@ from pwaopt.files.learner_state import restore_state, snapshot
 from pwaopt.files.learner_state.values import decode, encode
 from pwaopt.files.store import read, save
 from pwaopt.files.text import naming
+from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.run import OnlineRun
@@ -66,5 +68,10 @@ def resume_run(run: OnlineRun, path: Location, source: Any = None) -> None:
             oracle = run.learner.oracle
             options = oracle.options | {"abs_gap": content["oracle"]["abs_gap"]}
             run.learner.oracle = Oracle(oracle.method, warm_start=oracle.warm_start, **options)
+        # So does the range of the loss, which the first release left at 1.
+        if run.has_preset_theory and (saved := decode(content["settings"].get("theory"))):
+            settings = run.learner.settings
+            theory = replace(settings["theory"], loss_range=saved.loss_range)
+            run.learner = LazyFTPL(oracle=run.learner.oracle, **settings | {"theory": theory})
         restore_state(run.learner, content)
     run.ledger, run.seconds = History(*decode(content["ledger"])), content["seconds"]

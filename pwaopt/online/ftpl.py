@@ -56,7 +56,8 @@ class LazyFTPL(EpochLearner[Any], RowLearner):
     seed : int, default 0
         The seed of the perturbations.
     **options
-        Options of `ERMProblem`, if there is no task. A perturbation needs `coef_bound`.
+        Options of `ERMProblem`, if there is no task. A perturbation needs `coef_bound`. The
+        exponential one needs a `separation` for argmax regions, and chooses one from the inputs.
 
     Examples
     --------

@@ -9,9 +9,11 @@ import numpy as np
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.numerics.arrays import Floats
+from pwaopt.online.constant import ConstantLearner
 from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History, Round
 from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 from pwaopt.online.task import Task
 from pwaopt.online.tuning import Constants
 from pwaopt.oracles.oracle import Oracle
@@ -35,15 +37,15 @@ class OnlineInstance(ABC):
     >>> from pwaopt.environments.catalogue import environment
     >>> instance = PredictionInstance(environment("planted", {"inputs": 1, "modes": 2}))
     >>> isinstance(instance, OnlineInstance), instance.learners()
-    (True, ('pwa', 'ftpl'))
+    (True, ('pwa', 'ftpl', 'constant'))
     """
 
     name: str = ""
     rounds: int | None = None
 
     @abstractmethod
-    def stream(self, rng: np.random.Generator, learner: EpochLearner[Any]) -> Iterator[Round]:
-        """The rounds, drawn lazily, so that an adversary can look at the learner.
+    def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
+        """The rounds, drawn lazily, so that an adversary can look at the learner's `Past`.
 
         A resumed run draws the earlier rounds again and discards them. So what is drawn from
         `rng` must not depend on the learner, and an adversary's memory is `learner.history`.
@@ -55,7 +57,7 @@ class OnlineInstance(ABC):
 
     def learners(self) -> tuple[str, ...]:
         """The learners that can run on it, the default first."""
-        return ("ftpl",)
+        return ("ftpl", "constant")
 
     def oracle_options(self, learner: str, preset: str | None) -> dict[str, Any]:
         """The arguments of the default `Oracle`."""
@@ -68,6 +70,10 @@ class OnlineInstance(ABC):
     def make_learner(
         self, name: str, oracle: Oracle, rounds: int | None, seed: int, **options: Any
     ) -> EpochLearner[Any]:
+        if name == "constant":
+            if options:
+                raise InputError(f"the learner 'constant' takes no {min(options)}")
+            return ConstantLearner(self.task(), oracle=oracle, seed=seed)
         return LazyFTPL(self.task(), oracle=oracle, seed=seed, **self.tuned(rounds, options))
 
     def tuned(self, rounds: int | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -81,7 +87,7 @@ class OnlineInstance(ABC):
         return options
 
     def true_losses(self, learner: EpochLearner[Any]) -> Floats | None:
-        """The true model's loss in each round, if this learner's regret is against it."""
+        """The true model's loss in each round, if there is a true model."""
         return None
 
     def measures(self, learner: EpochLearner[Any], ledger: History) -> dict[str, Any]:

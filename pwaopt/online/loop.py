@@ -122,6 +122,8 @@ class EpochLearner(ABC, Generic[Solution]):
         start = self.solution if start is None else start
         self.call_rounds.append(self.rounds)
         try:
+            if self.oracle.method == "milp":
+                problem = self.task.for_solver(problem)
             result = self.oracle(problem, start, cold=cold or start is None)
         except Exception as error:
             self._failed(f"{type(error).__name__}: {error}")

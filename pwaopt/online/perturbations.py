@@ -12,7 +12,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.perturbations import Anchors
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import History
-from pwaopt.online.regression import RegressionTask
+from pwaopt.online.regression import CAUTION, RegressionTask
 from pwaopt.online.task import Task
 
 # Fewer oracle calls than the theorems' n = t^(1/3) would make, at the same rate.
@@ -114,6 +114,8 @@ class GaussianProcess:
         eta = epoch.eta
         if eta is None:
             eta = epoch.size(4 / 5) / (math.sqrt(count) * task.blocks()[0].radius)
+            # A sign flips wherever the noise outweighs the few rows between two anchors.
+            eta *= CAUTION if task.loss_function.predicts_signs else 1.0
         return Anchors(points, eta * rng.standard_normal((count, task.n_outputs)))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses import loss_of
 from pwaopt.core.losses.base import LossFunction
-from pwaopt.core.partition import Partition
+from pwaopt.core.partition import Partition, lift
 from pwaopt.core.perturbations import Linear
 from pwaopt.core.regression.checks import MAX_MODES
 from pwaopt.core.regression.problem import ERMProblem
@@ -27,6 +27,9 @@ _RESERVED = {"X", "y", "n_modes", "perturbation", "feature_names", "sample_weigh
 # The practical perturbation is this share of a constant prediction's loss. The rate of regret is
 # the same for any share; a small one costs little on streams that are not adversarial.
 CAUTION = 0.1
+# Where the user states no limits for a solver: the margin, as a share of the boundary terms' range,
+# and the bound on coefficients, as a multiple of those of a line across the data.
+SOLVER_MARGIN, SOLVER_BOX = 1e-4, 10.0
 
 
 def check_options(n_modes: int, options: Mapping[str, Any]) -> None:
@@ -74,6 +77,9 @@ class RegressionTask(Task[PWAFunction]):
     def problem(self, history: History, perturbation: Any = None) -> ERMProblem:
         X, Y = history.columns or (np.empty((0, self.n_features)), np.empty((0, self.n_outputs)))
         changes = {} if perturbation is None else {"perturbation": perturbation}
+        if isinstance(perturbation, Linear) and self._lacks_separation:
+            terms = lift(X[:, self.sample.split_columns], self.sample.degree)
+            changes["separation"] = self._separation(abs(terms).sum(axis=1).max(initial=0))
         if len(X) < self.options.get("min_size", 0):
             changes["min_size"] = max(len(X), 1)
         return self.on(X, Y, **changes)
@@ -119,6 +125,48 @@ class RegressionTask(Task[PWAFunction]):
         losses = self.row_losses(centre, targets, np.arange(len(targets)) % self.n_modes)
         return CAUTION * float(np.abs(losses).mean())
 
+    def loss_range(self, history: History) -> float:
+        """How much the loss of one of these rounds can differ between functions of the class."""
+        X, Y = history.columns
+        reach = self.blocks()[0].radius * (1 + abs(X[:, self.sample.regress_columns]).sum(axis=1))
+        losses = [
+            self.row_losses(values, Y, np.full(len(Y), mode))
+            for values in (reach[:, None] * np.copysign(1, Y), -reach[:, None] * np.copysign(1, Y))
+            for mode in range(self.n_modes)
+        ]
+        return float(np.max(losses) - min(np.min(losses), 0)) or 1.0
+
+    def for_solver(self, problem: Any) -> ERMProblem:
+        """A big-M model proves nothing beyond a margin and a box, so the class gets both."""
+        X, changes = problem.X, {}
+        if problem.margin is None and not problem.continuous and problem.partition != "tree":
+            spread = np.ptp(lift(X[:, problem.split_columns], problem.degree), 0) if len(X) else 0
+            share = 1.0 if problem.unit_boundaries else np.max(spread, initial=0) or 1.0
+            changes["margin"] = SOLVER_MARGIN * float(share)
+        if problem.coef_bound is None and not problem.loss_function.predicts_signs:
+            inputs, y = X[:, problem.regress_columns], problem.targets
+            spans = np.ptp(inputs, axis=0)
+            slopes = np.ptp(y) / np.where(spans > 0, spans, np.inf)
+            size = abs(y).max() + slopes @ (1 + abs(inputs).max(axis=0))
+            changes["coef_bound"] = SOLVER_BOX * float(size) or 1.0
+        stated: ERMProblem = replace(problem, **changes)
+        return stated
+
+    @cached_property
+    def _lacks_separation(self) -> bool:
+        """Without one, two boundary vectors can lie as close as they like while their difference
+        points anywhere, so a linear perturbation would not steady the boundary."""
+        sample = self.sample
+        is_argmax = sample.partition == "argmax" and self.n_modes > 1 and bool(sample.split_columns)
+        return is_argmax and sample.separation is None
+
+    def _separation(self, reach: float) -> float:
+        """A margin γ that lets a boundary pass through any row whose terms' ℓ₁ norm is `reach`.
+
+        Unit vectors reach as far as 2/γ. A power of two seldom changes as rows arrive.
+        """
+        return float(2.0 ** -math.ceil(math.log2(max(reach, 1.0))) / (self.n_modes - 1) ** 2)
+
     def fallback(self) -> PWAFunction:
         level = float(self.loss_function.predicts_signs)
         everywhere = Partition(np.ones((1, 1)), (), np.empty(0))
@@ -133,8 +181,8 @@ class RegressionTask(Task[PWAFunction]):
         diameter = sum(2 * radius * math.prod(shape) for shape, radius in self.blocks())
         inputs = max(len(sample.split_columns), 1)
         margin = self.options.get("separation")
-        if sample.partition == "argmax" and not margin:
-            raise InputError("the theorem for an argmax partition needs its margin: set separation")
+        if self._lacks_separation:
+            margin = self._separation(sample.n_terms * max(constants.radius, 1) ** sample.degree)
         if not margin or sample.degree > 1:
             diameter /= margin or 1.0  # a margin enters as it does in the affine theorem
             return tuning.tournament(constants, self.n_modes, inputs, diameter, sample.degree)

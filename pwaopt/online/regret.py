@@ -39,7 +39,8 @@ def hindsight_regret(
 ) -> Regret:
     """Regret against the best fixed solution over all of a learner's rounds.
 
-    The solve is not one of the learner's oracle calls.
+    One solve starts from the learner's last answer and, unless that gives a proof, another starts
+    from nothing. Neither is one of the learner's oracle calls.
 
     Parameters
     ----------
@@ -65,10 +66,18 @@ def hindsight_regret(
     True
     """
     problem = learner.hindsight()
-    result = (oracle or Oracle("auto"))(problem, learner.solution)
-    if result.stop == "interrupted":
-        raise KeyboardInterrupt
-    total, bound = float(np.sum(losses)), result.bound
+    oracle, results = oracle or Oracle("auto"), []
+    starts = [None] if learner.solution is None else [learner.solution, None]
+    # A search that starts from the learner's answer can stay stuck where the learner is.
+    for start in starts:
+        results.append(oracle(problem, start, cold=start is None))
+        if results[-1].stop == "interrupted":
+            raise KeyboardInterrupt
+        if results[-1].status == "optimal":
+            break
+    result = min(results, key=lambda found: found.objective)
+    bound = min(max(found.bound for found in results), result.objective)
+    total = float(np.sum(losses))
     if isinstance(problem, ERMProblem) and problem.loss_function.has_fit:
         bound = max(bound, 0.0)  # the local search claims no bound, but these losses have one
     if result.solution is None:

@@ -12,11 +12,12 @@ import numpy as np
 from pwaopt.core.arrays import check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.numerics.arrays import Floats
+from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.history import History, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner
+from pwaopt.online.past import Past
 from pwaopt.online.regret import Regret, hindsight_regret
-from pwaopt.oracles.options import METHODS
 from pwaopt.oracles.oracle import Call, Oracle
 
 MAX_ROUNDS = 100_000_000
@@ -96,6 +97,7 @@ class OnlineRun:
         self.ledger = History()
         self.seconds = 0.0
         self.has_default_gap = False
+        self.has_preset_theory = options.get("preset") == "theory"
         if isinstance(learner, EpochLearner):
             if options or oracle is not None or learner.rounds:
                 raise InputError(
@@ -115,7 +117,9 @@ class OnlineRun:
         """All rounds from the first, those already played included."""
         # The extra entropy keeps the environment's draws apart from the learner's.
         rng = np.random.default_rng([self.seed, 0, 1])
-        return islice(self.instance.stream(rng, self.learner), self.rounds)
+        return islice(
+            self.instance.stream(rng, Past(self.learner, self.instance.task)), self.rounds
+        )
 
     def play(self, revealed: Round) -> Round:
         began = time.perf_counter()
@@ -132,9 +136,9 @@ class OnlineRun:
         return self.report(regret)
 
     def report(self, regret: str = "default") -> Report:
-        """The run so far. Regret is against the true model where the instance says so, and else
-        against the best in hindsight, found by the learner's own method; "proven" always tries
-        to prove the best in hindsight."""
+        """The run so far. The regret of `OnlinePWA` is against the true model, if there is one.
+        Any other is against the best in hindsight, which is proven unless the learner's method is
+        local; "proven" always tries to prove the best in hindsight."""
         learner = self.learner
         if not len(self.ledger):
             raise InputError("there were no rounds to play")
@@ -157,16 +161,17 @@ class OnlineRun:
         return Regret(excess, excess, "truth", np.cumsum(losses - true))
 
     def hindsight_options(self) -> dict[str, Any]:
-        """The learner's own method and limits, for the solve that finds the best in hindsight."""
+        """For the solve in hindsight: the learner's limits, and a proof unless it seeks none."""
         own = self.learner.oracle
         kept = {name: own.options[name] for name in ("solver", "time_limit") if name in own.options}
-        return kept | {"method": own.method if own.method in METHODS else "auto"}
+        return kept | {"method": "local" if own.method == "local" else "auto"}
 
     def _regret(self, losses: Floats, proven: bool) -> Regret:
         options = self.hindsight_options()
         if proven:
             options["method"] = "auto"
-        return self.regret(losses, Oracle(**options), prefer_truth=not proven)
+        prefer_truth = not (proven or isinstance(self.learner, LazyFTPL))
+        return self.regret(losses, Oracle(**options), prefer_truth=prefer_truth)
 
 
 def run_online(
@@ -182,12 +187,12 @@ def run_online(
     ----------
     instance : OnlineInstance
         The source of the rounds, such as `load` returns for an online instance file.
-    learner : {"pwa", "ftpl"} or EpochLearner, optional
+    learner : {"pwa", "ftpl", "constant"} or EpochLearner, optional
         A name, or a learner that has seen no round. The default is the instance's.
     regret : {"default", "proven", "none"}, default "default"
         By default, regret is against the true model where the instance has one for this learner,
-        and else against the best in hindsight that the learner's own method finds. "proven" tries
-        to prove the best in hindsight, and "none" skips it.
+        and else against the best in hindsight which is proven unless the oracle is local. "proven"
+        always tries to prove the best in hindsight, and "none" skips it.
     **options
         `rounds`, which defaults to the instance's; `seed`; `oracle`, an `Oracle` or a mapping of
         options that override the instance's; and the options of the learner.

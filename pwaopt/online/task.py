@@ -65,6 +65,10 @@ class Task(ABC, Generic[Solution]):
         """The loss, then any arrays that a run should record about the round."""
         return (self.loss(solution, revealed),)
 
+    def for_solver(self, problem: Problem[Solution]) -> Problem[Solution]:
+        """The problem with whatever limits a mixed-integer solver needs for a proof."""
+        return problem
+
     def theory(self, constants: Constants) -> Tuning:
         """The theorem's η and epoch length under the exponential perturbation."""
         raise InputError(f"no theorem gives a tuning for {type(self).__name__}")

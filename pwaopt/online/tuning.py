@@ -69,7 +69,8 @@ def tournament(
 
 
 def gaussian_process(given: Constants) -> Tuning:
-    """Corollary 3.1: √T anchors, n = T^(1/5), η = √(T L³ n³ / √T) / σ."""
-    epoch, anchors = max(1, round(given.rounds**0.2)), math.ceil(math.sqrt(given.rounds))
+    """Appendix D: √T anchors, n = T^(1/5) σ^(2/5) / L^(3/5), η = √(T L³ n³ / √T) / σ."""
+    length = (given.rounds * given.smoothness**2 / given.lipschitz**3) ** 0.2
+    epoch, anchors = max(1, round(length)), math.ceil(math.sqrt(given.rounds))
     eta = math.sqrt(math.sqrt(given.rounds) * (given.lipschitz * epoch) ** 3) / given.smoothness
     return Tuning(eta * given.loss_range, epoch, anchors)

@@ -11,7 +11,7 @@ from pwaopt.oracles.options import METHODS
 
 ORACLE_GROUP = "pwaopt.oracles"
 LEARNER_GROUP = "pwaopt.learners"
-BUILT_IN = {ORACLE_GROUP: METHODS, LEARNER_GROUP: ("pwa", "ftpl")}
+BUILT_IN = {ORACLE_GROUP: METHODS, LEARNER_GROUP: ("pwa", "ftpl", "constant")}
 _ROLES = {ORACLE_GROUP: "oracle", LEARNER_GROUP: "learner"}
 
 

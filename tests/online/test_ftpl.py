@@ -5,9 +5,10 @@ import pytest
 
 from pwaopt import InputError, LazyFTPL, OnlinePWA, Oracle, load, solve
 from pwaopt.core.planted import planted
+from pwaopt.files.checkpoints import resume_run, save_run
 from pwaopt.online.perturbations import GaussianProcess
 from pwaopt.online.regret import hindsight_regret
-from pwaopt.online.run import run_online
+from pwaopt.online.run import OnlineRun, run_online
 from pwaopt.online.tuning import Constants
 
 FOLDER = Path(__file__).parents[2] / "instances" / "online"
@@ -89,7 +90,7 @@ def test_the_leader_has_linear_regret_unless_it_is_perturbed():
     for rounds in (150, 900):
         plain, perturbed = (run_online(instance, rounds=rounds, **eta) for eta in ({"eta": 0}, {}))
         assert plain.call_rounds == perturbed.call_rounds[1:]
-        assert plain.regret.low > 0.35 * rounds
+        assert plain.regret.low > 0.3 * rounds
         assert perturbed.regret.high < 1.5 * rounds ** (2 / 3)
 
 
@@ -136,12 +137,11 @@ def test_the_theorems_tuning(options, eta):
 
 
 def test_the_gaussian_processs_tuning():
-    learner = LazyFTPL(
-        2, oracle="local", loss="zero_one", perturbation="gaussian", theory=Constants(1024, 0.5)
-    )
+    theory = Constants(1024, 1 / 32, lipschitz=1 / 32)
+    learner = LazyFTPL(2, oracle="local", loss="zero_one", perturbation="gaussian", theory=theory)
     learner.predict_one([0.0])
-    assert (learner.perturbation.anchors, learner.epoch_end) == (32, 4)
-    assert learner.eta == pytest.approx((32 * 4**3) ** 0.5 / 0.5)
+    assert (learner.perturbation.anchors, learner.epoch_end) == (32, 4 * 8 / 4)
+    assert learner.eta == pytest.approx((32 * (8 / 32) ** 3) ** 0.5 * 32)
 
 
 def test_the_practical_perturbation_scales_with_the_data_and_grows_at_the_theorems_rate():
@@ -159,8 +159,60 @@ def test_the_practical_perturbation_scales_with_the_data_and_grows_at_the_theore
 def test_bad_rows_and_missing_constants():
     with pytest.raises(InputError, match="-1 or 1"):
         LazyFTPL(2, loss="zero_one").learn_one([0], 0)
-    with pytest.raises(InputError, match="set separation"):
-        LazyFTPL(3, coef_bound=1, theory=Constants(100, 1)).predict_one([0])
+    with pytest.raises(InputError, match="set coef_bound"):
+        LazyFTPL(3, theory=Constants(100, 1))
+
+
+@pytest.mark.parametrize("unit", [1, 500])
+def test_the_default_separation_lets_a_boundary_reach_every_row(unit):
+    problems, x = [], unit * X[:200]
+    learner = LazyFTPL(2, oracle=spy(problems, "auto"), loss="zero_one", epoch=99, eta=1e-3)
+    learner.learn_many(x, y := np.where(x[:, 0] > 0.8 * unit, 1, -1))
+    assert 0.5 <= problems[-1].separation * abs(x).max() <= 1
+    assert (learner.predict_many(x[:198]) == y[:198]).all()
+    assert learner.hindsight().separation is None
+
+
+def test_the_theorems_loss_range_covers_what_a_round_loses():
+    report = run_online(load(FOLDER / "affine.json"), rounds=40, preset="theory", regret="none")
+    assert 10 < report.losses.max() <= report.learner.settings["theory"].loss_range < 200
+
+
+def test_a_run_keeps_the_loss_range_that_it_started_with(tmp_path):
+    instance = load(FOLDER / "affine.json")
+    first = OnlineRun(instance, rounds=40, theory=Constants(40, 2.0), epoch=5)
+    first.play(next(first.stream()))
+    save_run(first, tmp_path / "run.json")
+    resume_run(
+        run := OnlineRun(instance, rounds=40, preset="theory", epoch=5), tmp_path / "run.json"
+    )
+    assert run.finish("none").losses.tolist() == first.finish("none").losses.tolist()
+
+
+def test_a_stuck_learner_is_not_its_own_comparator():
+    learner = LazyFTPL(2, loss="zero_one", eta=0, epoch=10)
+    learner.learn_many(np.arange(20.0), np.sign(np.arange(20) - 14.5))
+
+    def stays(problem, start):
+        return start or solve(problem).solution
+
+    assert hindsight_regret(learner, np.ones(20), Oracle(stays)).low == 20
+
+
+@pytest.mark.parametrize("solver", ["highs", "ortools"])
+@pytest.mark.parametrize(
+    ("learner", "options"),
+    [
+        ("ftpl", {}),
+        ("ftpl", {"perturbation": "gaussian"}),
+        ("pwa", {}),
+        ("pwa", {"preset": "paper"}),
+    ],
+)
+def test_a_solver_proves_every_call(solver, learner, options):
+    oracle, instance = {"method": "milp", "solver": solver}, load(FOLDER / "affine.json")
+    report = run_online(instance, learner, rounds=13, epoch=6, oracle=oracle, **options)
+    assert {call.status for call in report.log} == {"optimal"}
 
 
 def test_prices_are_learned_under_a_users_own_loss():

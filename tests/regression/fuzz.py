@@ -9,7 +9,7 @@ from pwaopt import ERMProblem, solve
 from pwaopt.core.perturbations import Anchors, Linear
 from tests.regression import brute
 from tests.regression.options import draw_options, last_with_most_wins, with_quantile
-from tests.regression.thresholds import draw_threshold
+from tests.regression.thresholds import draw_line_tournament, draw_threshold
 
 KINDS = (
     *("plain", "plain", "plain", "columns", "polynomial", "tournament"),
@@ -28,6 +28,8 @@ def draw(seed, kind=None):
         return _draw_mixed(rng)
     if kind == "threshold":
         return draw_threshold(rng)
+    if kind == "line_tournament":
+        return draw_line_tournament(rng)
 
     def pick(*values):
         return values[rng.integers(len(values))]
@@ -156,7 +158,7 @@ if __name__ == "__main__":
     first, count, tally = int(sys.argv[1]), int(sys.argv[2]), Counter()
     for number in range(first, first + count):
         kind = "mixed" if number % 5 else KINDS[number // 5 % len(KINDS)]
-        kind = "threshold" if number % 10 == 3 else kind
+        kind = {3: "threshold", 13: "line_tournament"}.get(number % 20, kind)
         try:
             outcome = check(number, kind, *sys.argv[3:], quantile=number % 7 == 0)
         except Exception as error:

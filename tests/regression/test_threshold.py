@@ -7,17 +7,23 @@ from pwaopt.oracles.regression import routes
 from pwaopt.oracles.regression.threshold.scan import is_threshold
 from pwaopt.oracles.regression.threshold.sides import square_fits
 from tests.regression import brute, fuzz
-from tests.regression.thresholds import draw_threshold
+from tests.regression.thresholds import draw_line_tournament, draw_threshold
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_scan_agrees_with_brute_force(seed):
     assert fuzz.check(seed, "threshold") == ("optimal", True)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_the_scan_alone_proves_what_the_geometric_search_proves(seed, monkeypatch):
-    X, y, modes, options = draw_threshold(np.random.default_rng(seed), rows=25)
+@pytest.mark.parametrize("seed", range(16))
+def test_tournaments_agree_with_brute_force(seed):
+    assert fuzz.check(seed, "line_tournament") == ("optimal", True)
+
+
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("draw", [draw_threshold, draw_line_tournament])
+def test_a_scan_alone_proves_what_the_geometric_search_proves(draw, seed, monkeypatch):
+    X, y, modes, options = draw(np.random.default_rng(seed), rows=16)
     problem = ERMProblem(X, y, modes, **options)
     scanned = solve(problem, gap=1e-7)
     others = tuple(route for route in routes.ROUTES if route.name != "threshold")

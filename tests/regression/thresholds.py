@@ -33,3 +33,18 @@ def draw_threshold(rng, rows=None):
     if term is linear and "separation" in options and pick(0, 1):
         options["separation"] = pick(1.0, 2.0)
     return X, y, 2, options
+
+
+def draw_line_tournament(rng, rows=None):
+    n, modes = rows or rng.integers(1, 6), int(rng.integers(2, 4))
+    x = rng.integers(-4, 5, (n, 1)) / 2 if rng.integers(2) else rng.normal(size=(n, 1))
+    x, y = x * rng.choice([1, 1, 0.1, 4]), rng.choice([-1.0, 1.0], n)
+    options = {"loss": "zero_one", "regress_on": [], "partition": "tournament", "degree": 4 - modes}
+    if not rng.integers(3):
+        options["sample_weight"] = np.append(1.0, rng.integers(0, 4, n - 1))
+    if size := rng.choice([0, 0.1, 0.5, 3]):
+        pieces, boundaries = ERMProblem(x, y, modes, **options).parameter_shapes
+        options["perturbation"] = Linear(
+            0.2 * size * rng.normal(size=pieces), size * rng.normal(size=boundaries)
+        )
+    return x, y, modes, options

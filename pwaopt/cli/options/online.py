@@ -36,8 +36,9 @@ class LearnerOptions:
         None
     )
     separation: Annotated[float | None, described("X", "Least distance between boundaries.")] = None
+    margin: Annotated[float | None, described("X", "Each row's lead over its boundaries.")] = None
     learner: Annotated[
-        str | None, described("NAME", "pwa or ftpl; by default the instance's, or pwa.")
+        str | None, described("NAME", "pwa, ftpl or constant; by default the instance's, or pwa.")
     ] = None
     preset: Annotated[
         str | None, described("NAME", "practical; pwa: paper, leader; ftpl: theory.")

@@ -16,9 +16,12 @@ class OnlinePlanningFile(Stated):
 
     rounds: Count
     noise: Deviations
-    environment: Literal["steady", "switching", "drifting"] = "steady"
+    environment: Literal[
+        "steady", "switching", "drifting", "contested_leader", "contested_coin"
+    ] = "steady"
     drift: Number = 0.2
     period: Count = 500
+    width: Number = 0.2
 
     @classmethod
     def of(cls, instance: OnlinePlanning, /) -> Self:
@@ -29,12 +32,13 @@ class OnlinePlanningFile(Stated):
             | {"name": instance.name or None, "rounds": instance.rounds}
             | {"noise": dict(zip(Deviations.model_fields, deviations, strict=True))}
             | {"environment": given.kind, "drift": given.drift, "period": given.period}
+            | {"width": given.width}
         )
 
     def build(self) -> OnlinePlanning:
         from pwaopt.environments.planning_instance import OnlinePlanning
         from pwaopt.environments.planning_rounds import PlanEnvironment
 
-        varying = self.environment, self.drift, self.period
+        varying = self.environment, self.drift, self.period, self.width
         environment = PlanEnvironment(self.problem(), self.noise.build(), *varying)
         return OnlinePlanning(environment, self.rounds, self.name or "")

@@ -17,6 +17,7 @@ from pwaopt.core.partition import Partition
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import NonlinearSystem, PolynomialSystem, VaryingSystem
 from pwaopt.core.system import PWASystem
+from pwaopt.online.constant import ConstantLearner
 from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.leader import LeaderPredictor
 from pwaopt.online.learner import OnlinePWA
@@ -34,7 +35,11 @@ from pwaopt.online.tuning import Constants
 from pwaopt.oracles.oracle import Call
 
 # A released tag never changes. Reading builds only these classes, and so runs no foreign code.
-LEARNERS: dict[str, type] = {"online_pwa": OnlinePWA, "lazy_ftpl": LazyFTPL}
+LEARNERS: dict[str, type] = {
+    "online_pwa": OnlinePWA,
+    "lazy_ftpl": LazyFTPL,
+    "constant": ConstantLearner,
+}
 RECORDS: dict[str, type] = {
     "function": PWAFunction,
     "partition": Partition,

@@ -39,7 +39,9 @@ def choose_frame(
     if not (problem.continuous or problem.is_segmented or problem.partition == "tree"):
         reach = abs(space.rows) @ space.upper
         stated_rows = (space.margins >= 1e-7 * reach)[: design.n_rows]
-        if not stated_rows.all() or len(design.X) > design.n_rows:
+        # Beside a stated margin, anchors get none: one on a boundary may then take either mode,
+        # which can only lower the bound.
+        if not stated_rows.all() or (len(design.X) > design.n_rows and not problem.margin):
             floor = np.where(space.margins > 0, 1e-7 * reach, margin * abs(space.rows).max(axis=1))
             space = space._replace(margins=np.maximum(space.margins, floor))
             limits["margin"] = float(space.margins.max())

@@ -24,6 +24,10 @@ from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
+from pwaopt.oracles.regression.threshold.tournaments import (
+    is_line_tournament,
+    solve_line_tournament,
+)
 from pwaopt.oracles.regression.trees.exact import TreeSearch
 from pwaopt.oracles.regression.trees.intervals import IntervalSearch
 from pwaopt.oracles.regression.trees.local import search_trees
@@ -275,6 +279,10 @@ def _has_curves_in_one_column(task: RouteInput) -> bool:
     return _splits_one_column(task) and task.problem.n_terms > 1
 
 
+def _line_tournament(task: RouteInput) -> None:
+    solve_line_tournament(task.context)
+
+
 def _threshold(task: RouteInput) -> None:
     ThresholdScan(task.context).solve()
 
@@ -386,6 +394,7 @@ ROUTES: tuple[Route[RouteInput], ...] = (
     Route("one_column", _is_tree_of_intervals, _tree_of_intervals),
     Route("tree", lambda task: task.problem.partition == "tree", _tree),
     Route("free_knots", lambda task: task.problem.has_free_knots, _free_knots),
+    Route("threshold", lambda t: is_line_tournament(t.problem), _line_tournament, final=False),
     Route("threshold", lambda task: is_threshold(task.problem), _threshold, final=False),
     Route("one_column", _has_free_intervals, _one_column),
     # With constraints the same search solves a relaxation, which is often enough.

@@ -1,1 +1,1 @@
-"""Two modes on one split column: a scan over the threshold, perturbed or not."""
+"""Thresholds on one split column, found by scans, perturbed or not."""

@@ -13,31 +13,39 @@ from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.threshold import sides, unit_vectors
 
-# Any other option must have its default, so that one added later is never ignored.
+_ALWAYS_KNOWN = {"X", "y", "n_modes", "loss", "perturbation", "feature_names"}
 _KNOWN = {
-    *("X", "y", "n_modes", "loss", "partition", "split_on", "regress_on", "min_size"),
-    *("coef_bound", "slope_bounds", "separation", "sample_weight", "perturbation", "feature_names"),
+    *("partition", "split_on", "regress_on", "min_size"),
+    *("coef_bound", "slope_bounds", "separation", "sample_weight"),
 }
 _PARTITIONS = ("argmax", "tournament")
 _MOST_REGRESSORS = 12
 _MOST_FITS = 40
 # A threshold this many times further out than any row stands for one at infinity.
-_FAR = 1e13
+FAR = 1e13
 # The cheapest vectors tie a row. They move these shares of the way to their span's middle.
 _NUDGES = (1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 0.1, 1.0)
 # The sign of the slope of mode 0's lead: mode 0 is on the left, and then on the right.
 _DIRECTIONS = (-1.0, 1.0)
 
 
+def has_only(problem: ERMProblem, options: set[str]) -> bool:
+    """Whether all other options have their defaults, so that one added later is never ignored."""
+    return all(
+        (value := getattr(problem, field.name)) is field.default
+        or field.name in options
+        or field.name in _ALWAYS_KNOWN
+        or (np.isscalar(value) and value == field.default)
+        for field in fields(problem)
+    )
+
+
 def is_threshold(problem: ERMProblem) -> bool:
     """Whether the scan covers the problem. Plain least squares is left to `one_column`."""
     if problem.n_modes != 2 or problem.n_terms != 1 or problem.partition not in _PARTITIONS:
         return False
-    for field in fields(problem):
-        value = getattr(problem, field.name)
-        is_default = value is field.default or (np.isscalar(value) and value == field.default)
-        if not (is_default or field.name in _KNOWN):
-            return False
+    if not has_only(problem, _KNOWN):
+        return False
     loss = problem.loss_function
     is_plain = problem.interchangeable and not (problem.perturbation or problem.separation)
     is_boxed = problem.coef_bound is not None and len(problem.regress_columns) <= _MOST_REGRESSORS
@@ -89,7 +97,7 @@ class ThresholdScan:
     def _spans(self) -> tuple[Floats, Ints]:
         """Each span as (low, high, sign), and its cuts."""
         x, is_unit = self.x, self.problem.unit_boundaries
-        reach = _FAR * max(1.0, abs(x).max(initial=0))
+        reach = FAR * max(1.0, abs(x).max(initial=0))
         if self.separation > 0:
             reach = 2 / self.separation
         # `marks` split the spans where the cost of unit vectors bends, and limit their reach.
