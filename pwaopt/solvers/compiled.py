@@ -152,7 +152,9 @@ class CompiledSession:
     def _terms(self, expression: Any, owner: Any) -> tuple[float, list[int], list[float], Products]:
         terms = generate_standard_repn(expression, quadratic=True)
         if terms.nonlinear_expr is not None:
-            raise NotQuadratic(f"{owner.name} is neither linear nor quadratic")
+            raise NotQuadratic(
+                f"{owner.name} is neither linear nor quadratic: it needs a solver such as 'scip'"
+            )
         summed: dict[tuple[int, int], float] = {}
         for pair, coefficient in zip(terms.quadratic_vars, terms.quadratic_coefs, strict=True):
             i, j = sorted(map(self._column, pair))

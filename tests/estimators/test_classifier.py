@@ -32,6 +32,22 @@ def test_one_mode_is_scikit_learns_regression():
     assert ours.predict(X) == pytest.approx(theirs.predict(X), rel=1e-5)
 
 
+@pytest.mark.parametrize(("bend", "modes"), [(0.0, 1), (1.0, 2)])
+def test_bic_finds_the_number_of_modes(bend, modes):
+    table = doses(1500, 1, bend)
+    X, options = table[["dose"]], {"continuous": True, "max_modes": 3}
+    assert PWAClassifier(**options).fit(X, table["outcome"]).n_modes_ == modes
+    counts = PWARegressor("auto", loss="poisson", **options)
+    assert counts.fit(X, table["cases"], exposure=table["years"]).n_modes_ == modes
+
+
+def test_bic_is_not_misled_by_counts_that_vary_too_much():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (300, 1))
+    counts = rng.poisson(rng.gamma(3, np.exp(2 + X[:, 0])))
+    assert PWARegressor("auto", loss="poisson", max_modes=3).fit(X, counts).n_modes_ == 1
+
+
 def test_separated_classes_get_finite_odds_and_a_note():
     X, y = np.arange(20.0)[:, None], np.arange(20) > 9
     classifier = PWAClassifier(1).fit(X, y)

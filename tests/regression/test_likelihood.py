@@ -40,7 +40,7 @@ def test_a_free_knot_is_no_worse_than_any_on_a_grid(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_two_knots_of_opposite_bends_match_the_general_search(name, monkeypatch):
-    problem = ERMProblem(*bent(name, 18, 1, (3, 7)), 3, loss=name, continuous=True, min_size=3)
+    problem = ERMProblem(*bent(name, 14, 1, (3, 7)), 3, loss=name, continuous=True, min_size=3)
     result = solve(problem)
     monkeypatch.setattr("pwaopt.oracles.regression.likelihood_knots._MOST_KNOTS", 0)
     general = solve(problem)

@@ -21,7 +21,6 @@ from pwaopt.numerics.constrained_fits import Fitting
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import knot_joins, offer_joined
-from pwaopt.oracles.regression.continuous.knots import Knots
 from pwaopt.oracles.regression.scope import has_only_common_options
 from pwaopt.oracles.regression.subproblems.groups import group_rows
 
@@ -64,10 +63,9 @@ class LikelihoodKnots:
         is_boxed = np.isfinite([problem.lower, problem.upper]).any()
         self.is_constrained = is_boxed or problem.ridge or problem.shared
 
-    def solve(self) -> None:
+    def prove(self) -> None:
         """Best first. Every fit lies in a box that is closed or queued."""
         run, problem, order = self.run, self.context.problem, count()
-        Knots(self.context).start()
         closed = self.context.pieces.fit(np.zeros(self.design.n_rows, dtype=np.int64))[0]
         bends = [bend] if (bend := bend_of(problem.continuous)) else [1, -1]
         patterns = (signs for n in range(1, problem.n_modes) for signs in product(bends, repeat=n))

@@ -18,11 +18,13 @@ from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note, rounding
 from pwaopt.oracles.regression.geometric.search import GeometricSearch
 from pwaopt.oracles.regression.geometric.state import is_searchable
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
+from pwaopt.oracles.regression.heuristics.reweighting import reweight
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_likelihood_knots
 from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
+from pwaopt.oracles.regression.scope import has_only_common_options
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.regression.threshold.tournaments import (
     is_line_tournament,
@@ -132,6 +134,15 @@ def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
 
 
 def _start(context: Context, warm: PWAFunction | None = None, *, doubt_warm: bool = False) -> None:
+    problem = context.problem
+    is_reweighted = problem.loss_function.has_link and has_only_common_options(problem)
+    if not (is_reweighted and problem.has_free_knots):
+        _start_by_squares(context, warm, doubt_warm)
+    if is_reweighted and (problem.has_free_knots or not problem.continuous):
+        reweight(context, _start)
+
+
+def _start_by_squares(context: Context, warm: PWAFunction | None, doubt_warm: bool) -> None:
     if context.problem.is_segmented:
         BoxSearch(context).find()
     elif context.problem.partition == "tree":
@@ -258,7 +269,8 @@ def _free_knots(task: RouteInput) -> None:
 
 
 def _likelihood_knots(task: RouteInput) -> None:
-    LikelihoodKnots(task.context).solve()
+    _start(task.context)
+    LikelihoodKnots(task.context).prove()
 
 
 def _splits_one_column(task: RouteInput) -> bool:
