@@ -3,41 +3,39 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.core.regression.design import centre_of, spread_of
+from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.part_run import PartRun
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.patience import GaveUp, Patience
 from pwaopt.oracles.regression.trees.squares import BoxSquares
-from pwaopt.oracles.run import Run
 
-# The local search tries this many subsets, among those of the best few columns more than needed.
-_TRIES, _SPARE_COLUMNS = 6, 3
-# Columns are ranked on a sample of this many rows.
-_SAMPLE = 4000
+# Subsets are ranked on a sample of this many rows. So many are kept at each step, and a new column
+# turns their cut by these angles.
+_SAMPLE, _BEAM, _ANGLES = 1000, 3, np.pi / 7 * np.arange(1, 7)
+# The local search runs on so many subsets, and on one before a proof, which tries all.
+_TRIES = 4
 _MOST_SHUFFLED = 100_000
 
 
 def search_subsets(context: Context, warm: PWAFunction | None, *, doubt_warm: bool) -> None:
     """Offer the local search's fits on the warm start's columns, and on the most promising."""
     problem, run = context.problem, context.run
-    size = problem.max_split_columns or 0
     if warm is not None and problem.may_split_on(warm.partition):
-        columns = [*dict.fromkeys([*warm.partition.used_columns, *problem.split_columns])][:size]
-        LocalSearch(on_columns(context, columns)).search(warm)
+        columns = [*dict.fromkeys([*warm.partition.used_columns, *problem.split_columns])]
+        LocalSearch(on_columns(context, columns[: problem.max_split_columns])).search(warm)
         if not doubt_warm:
             return
-    ranked = _ranked_columns(context)
-    places = sorted(combinations(range(min(size + _SPARE_COLUMNS, len(ranked))), size), key=sum)
-    for subset in places[:_TRIES]:
+    for subset in _promising_subsets(context)[: _TRIES if doubt_warm else 1]:
         if run.solution is None or not (run.closed or run.exhausted()):
-            LocalSearch(on_columns(context, [ranked[place] for place in subset])).search()
+            LocalSearch(on_columns(context, subset)).search()
 
 
 def prove_subsets(context: Context, prove: Callable[[Context], None]) -> None:
@@ -70,33 +68,25 @@ def on_columns(context: Context, columns: Iterable[int]) -> Context:
     return Context(problem, PartRun(problem, context.run))
 
 
-def _ranked_columns(context: Context) -> list[int]:
-    """The split columns, best first: by one cut on each, and by a fit on all of them, in turn."""
-    problem, columns = context.problem, context.problem.split_columns
-    rows = context.rng.permutation(len(problem.X))[:_SAMPLE]
-    squares = BoxSquares.of(context).sample(rows)
-    least = math.ceil(problem.min_rows * len(rows) / len(problem.X))
-    everything = np.arange(len(rows))
-    alone = sorted(columns, key=lambda j: squares.best_cut(everything, j, least)[0])
-    if problem.max_split_columns == 1 or context.run.exhausted():
-        return alone
-    wide = ERMProblem(
-        problem.X[rows],
-        problem.targets[rows],
-        problem.n_modes,
-        split_on=columns,
-        regress_on=problem.regress_columns,
-        min_size=least,
-    )
-    own = Run(
-        wide, replace(context.run.options, time_limit=context.run.seconds_left, progress=None)
-    )
-    LocalSearch(Context(wide, own)).search()
-    context.run.spend(own.work)
-    if own.solution is None:
-        return alone
-    effects = np.ptp(own.solution.partition.weights[:, :-1], axis=0) * wide.X[:, columns].std(
-        axis=0
-    )
-    together = [columns[j] for j in np.argsort(-effects)]
-    return [*dict.fromkeys(j for pair in zip(alone, together, strict=True) for j in pair)]
+def _promising_subsets(context: Context) -> list[frozenset[int]]:
+    """Subsets, best first, by the loss of one cut across them. They grow a column at a time."""
+    problem = context.problem
+    size = max(_SAMPLE, 10 * context.design.width)
+    squares = BoxSquares.of(context).sample(context.rng.permutation(len(problem.X))[:size])
+    rows, X = np.arange(len(squares.X)), squares.X - centre_of(squares.X)
+    X /= spread_of(X)
+    min_rows = math.ceil(problem.min_rows * len(rows) / len(problem.X))
+
+    def loss(scores: Floats) -> float:
+        if context.run.exhausted():
+            return math.inf
+        return replace(squares, X=scores[:, None]).best_cut(rows, 0, min_rows)[0]
+
+    found = {frozenset([j]): (loss(X[:, j]), X[:, j]) for j in problem.split_columns}
+    for _ in range((problem.max_split_columns or 0) - 1):
+        beam, found = sorted(found.items(), key=lambda item: item[1][0])[:_BEAM], {}
+        for (subset, (_, scores)), j in product(beam, problem.split_columns):
+            if j not in subset and subset | {j} not in found:
+                turned = [math.cos(angle) * scores + math.sin(angle) * X[:, j] for angle in _ANGLES]
+                found[subset | {j}] = min(((loss(t), t) for t in turned), key=lambda pair: pair[0])
+    return sorted(found, key=lambda subset: found[subset][0])

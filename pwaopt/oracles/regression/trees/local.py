@@ -78,14 +78,18 @@ class Grower:
         self._cuts: dict[tuple[bytes, Tree, Tree], dict[int, tuple[float, Tree]]] = {}
 
     def cold(self) -> Tree:
-        """The best of the trees that grow from each column's best cut, and from its median."""
+        """The best of the trees that grow from each column's best cut, and from its middle."""
         if self.problem.n_modes == 1:
             return None
         firsts = self._best_cuts(self.rows, self.problem.split_columns)
         roots = [root for _, root in sorted(firsts, key=lambda pair: pair[0]) if root is not None]
         if self.problem.n_modes > 2:
-            # A cut that gains nothing alone may be what the next ones need.
-            roots += [r._replace(threshold=float(np.median(self.X[:, r.column]))) for r in roots]
+            # A cut that gains nothing alone may be what the next ones need, or leave them room.
+            roots += [
+                root._replace(threshold=float(np.quantile(self.X[:, root.column], share)))
+                for share in (1 / 2, 1 / 3, 2 / 3)
+                for root in roots
+            ]
         best, least = None, self.squares.loss(self.rows)
         for count, root in enumerate(roots):
             if count and (self._has_spent(_RESTARTS) or least <= self._slack(0)):
