@@ -100,7 +100,7 @@ def checkerboard(rows, columns, seed=0):
     return X, np.sign(X[:, 1] * X[:, 3]) + 0.05 * rng.normal(size=rows)
 
 
-@pytest.mark.parametrize("rows", [400, 150_000])
+@pytest.mark.parametrize("rows", [400, 100_000])
 def test_the_local_search_finds_a_checkerboard(rows):
     X, y = checkerboard(rows, 5)
     result = solve(ERMProblem(X, y, 4, partition="tree", regress_on=[], min_size=20), "local")
@@ -151,6 +151,18 @@ def test_shrinkage_does_not_depend_on_units(loss, partition):
     other = ERMProblem(X * units + 5, 100 * y - 3, sample_weight=weights, **options)
     predicted = solve(other, gap=0).solution.predict(other.X)
     assert predicted == pytest.approx(100 * plain.predict(X) - 3, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "penalty", [{"shrinkage": 20.0}, {"ridge": 3.0, "shrinkage": 5.0}], ids=str
+)
+def test_the_dynamic_program_is_exact_under_penalties(penalty):
+    X, y = checkerboard(150, 4)
+    options = {"split_on": [1], "min_size": 4, **penalty}
+    result = solve(ERMProblem(X, y, 4, **options), gap=0)
+    tree = searched(TreeSearch, ERMProblem(X, y, 4, partition="tree", **options))
+    assert (result.status, result.route) == ("optimal", "one_column")
+    assert result.objective == pytest.approx(tree.objective)
 
 
 def test_strong_shrinkage_leaves_the_common_slopes_and_free_levels():

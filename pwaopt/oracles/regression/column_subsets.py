@@ -20,7 +20,7 @@ from pwaopt.oracles.regression.trees.squares import BoxSquares
 # Subsets are ranked on a sample of this many rows. So many are kept at each step, and a new column
 # turns their cut by these angles.
 _SAMPLE, _BEAM, _ANGLES = 1000, 3, np.pi / 7 * np.arange(1, 7)
-# The local search runs on so many subsets, and on one before a proof, which tries all.
+# The local search runs on so many subsets, unless a proof is likely to try them all.
 _TRIES = 4
 _MOST_SHUFFLED = 100_000
 
@@ -33,7 +33,8 @@ def search_subsets(context: Context, warm: PWAFunction | None, *, doubt_warm: bo
         LocalSearch(on_columns(context, columns[: problem.max_split_columns])).search(warm)
         if not doubt_warm:
             return
-    for subset in _promising_subsets(context)[: _TRIES if doubt_warm else 1]:
+    expects_proof = not doubt_warm and max(problem.n_modes, problem.max_split_columns or 0) <= 2
+    for subset in _promising_subsets(context)[: 1 if expects_proof else _TRIES]:
         if run.solution is None or not (run.closed or run.exhausted()):
             LocalSearch(on_columns(context, subset)).search()
 

@@ -27,8 +27,8 @@ class _ConstrainedProblem(ERMProblem):
         return False
 
     @property
-    def has_free_pieces(self) -> bool:
-        return False
+    def has_constrained_pieces(self) -> bool:
+        return True
 
 
 def solve_user_model(model: Any, run: Run[PWAFunction]) -> None:

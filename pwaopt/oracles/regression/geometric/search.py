@@ -12,6 +12,7 @@ from pwaopt.oracles.regression.continuous.joins import envelope_joins, offer_joi
 from pwaopt.oracles.regression.geometric import tree
 from pwaopt.oracles.regression.geometric.state import SearchState
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
+from pwaopt.oracles.regression.subproblems.penalties import penalty_factor
 from pwaopt.oracles.run import WORK_LIMIT
 
 # The work between two looks at the budget.
@@ -37,12 +38,22 @@ class GeometricSearch:
         self.problem, self.design, self.run = context.problem, context.design, context.run
         self.local = LocalSearch(context)
         squared = self.problem.loss_function.is_least_squares
-        self.is_plain = context.pieces.free and context.has_plain_boundaries and convex is None
+        is_simple = context.has_plain_boundaries and convex is None
+        # The factors can start from the penalty's rows if a mode without rows then pays nothing.
+        self.holds_penalty = (
+            squared
+            and is_simple
+            and not self.problem.has_constrained_pieces
+            and bool(self.problem.ridge) != self.problem.is_shrunk
+        )
+        self.is_plain = is_simple and (context.pieces.free or self.holds_penalty)
         pause = not (squared and self.is_plain)
         rules = tree.SearchRules(
             squared, pause, self.problem.interchangeable, self.problem.min_rows
         )
         self.state = SearchState(self.design, rules)
+        if self.holds_penalty:
+            self.state.factors[:] = penalty_factor(self.design)
         self.floor, self.is_quick = context.floor, context.pieces.is_quick
         # The least bound among leaves, which leave the tree whether or not they were attained.
         self.leaves = math.inf
@@ -166,6 +177,9 @@ class GeometricSearch:
         Without `labels` the pieces' term may be a quick, weaker bound.
         """
         context, state = self.context, self.state
+        if self.holds_penalty and labels is not None:
+            state.charge(work_prices.FIT_FROM_ROWS(len(labels)))
+            return context.pieces.fit(labels)[0]
         joins = None
         if self.convex is not None:
             rows, chosen = state.chosen
@@ -185,7 +199,7 @@ class GeometricSearch:
             bound = within_groups + context.pieces.fit(labels, state.factors, joins)[0]
             price = work_prices.FIT_FROM_FACTORS
             if not state.rules.squared:
-                ridge = self.problem.ridge
+                ridge = self.problem.is_penalised
                 price = work_prices.FIT_UNDER_TANGENTS if ridge else work_prices.FIT_FROM_ROWS
             state.charge(price(len(labels)))
         if context.has_plain_boundaries:

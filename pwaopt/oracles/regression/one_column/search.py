@@ -9,6 +9,7 @@ from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.one_column import segments
 from pwaopt.oracles.regression.subproblems.groups import Groups, group_rows
+from pwaopt.oracles.regression.subproblems.penalties import penalty_factor
 
 _COARSE_BLOCKS = 256
 _SLICE = 20_000
@@ -47,6 +48,7 @@ class OneColumn:
         self.context, self.design, self.run = context, context.design, context.run
         groups = group_rows(self.design, shuffle=False)
         self.tree = segment_tree(groups, self.design.width, max(8, 2 * self.design.width))
+        self.prior = penalty_factor(self.design)
         self.values = self.design.terms[groups.leaders, 0]
         self.rows_before = np.append(0, groups.counts.cumsum())
         self.total, self.min_rows = len(self.values), context.problem.min_rows
@@ -79,7 +81,7 @@ class OneColumn:
             np.arange(0, self.total, leaves // level * self.tree.leaf_size), self.total
         )
         losses = np.full((len(edges), len(edges)), np.inf)
-        segments.span_losses(self.tree.factors[level : level + len(edges) - 1], losses)
+        segments.span_losses(self.tree.factors[level : level + len(edges) - 1], self.prior, losses)
         return edges, losses
 
     def _coarse_bounds(self, losses: Floats) -> tuple[list[Floats], list[Floats]]:
@@ -141,7 +143,9 @@ class OneColumn:
             for start in range(0, len(ends), _SLICE):
                 part = slice(start, start + _SLICE)
                 bounds = (ends[part], latest[ends[part]], ceilings[part])
-                steps = segments.extend(self.tree, before, node_bounds, *bounds, after, cuts)
+                steps = segments.extend(
+                    self.tree, self.prior, before, node_bounds, *bounds, after, cuts
+                )
                 self.run.spend(work_prices.SEGMENT_STEPS(steps * self.tree.factors[0].size))
                 if len(ends) > _SLICE and self.run.exhausted():
                     return None

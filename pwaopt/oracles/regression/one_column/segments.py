@@ -6,7 +6,8 @@ piece on groups a to b − 1, and best[k][b] that of the first b groups in k seg
     best[k + 1][b] = min over a of  best[k][a] + loss(a, b).
 
 All bounds here rest on one fact: loss(a, b) ≥ loss(a, m) + loss(m, b) for a ≤ m ≤ b, because two
-pieces can do whatever one can.
+pieces can do whatever one can. A segment's factor starts as `prior`, the penalties on its slopes.
+The fact still holds if only the second part pays them, so the tree's own factors leave them out.
 """
 
 from typing import NamedTuple
@@ -51,11 +52,11 @@ def build(tree: SegmentTree) -> None:
 
 
 @kernel
-def span_losses(blocks: Floats, losses: Floats) -> None:
+def span_losses(blocks: Floats, prior: Floats, losses: Floats) -> None:
     """losses[a, b] is the loss of one piece on blocks a to b − 1."""
     factor, row = np.empty(blocks.shape[1:]), np.empty(blocks.shape[2])
     for a in range(len(blocks)):
-        factor.fill(0.0)
+        copy(prior, factor)
         for b in range(a, len(blocks)):
             merge(factor, blocks[b], row)
             losses[a, b + 1] = factor[RSS]
@@ -87,6 +88,7 @@ def bound_nodes(tree: SegmentTree, before: Floats, node_bounds: Floats) -> None:
 @kernel
 def extend(
     tree: SegmentTree,
+    prior: Floats,
     before: Floats,
     node_bounds: Floats,
     ends: Ints,
@@ -113,7 +115,7 @@ def extend(
             _add_group(last_segment, groups, end - 1, row)
             best = min(best, before[cut] + last_segment[RSS])
         cut = cut if best < ceilings[e] else -1
-        suffix.fill(0.0)
+        copy(prior, suffix)
         size = _push(stack, 0, 1, 0, leaves * tree.leaf_size)
         while size:
             size -= 1

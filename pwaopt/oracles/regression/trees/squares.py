@@ -8,9 +8,9 @@ import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import check_deadline
-from pwaopt.numerics.givens import factors_of
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
+from pwaopt.oracles.regression.subproblems.penalties import penalty_factor
 from pwaopt.oracles.regression.trees.nodes import Node, Tree, labels_of, n_boxes
 from pwaopt.oracles.regression.trees.sweeps import running_losses
 
@@ -28,10 +28,8 @@ class BoxSquares:
     @classmethod
     def of(cls, context: Context) -> "BoxSquares":
         design = context.design
-        rows, weights = _penalty_rows(context)
-        prior = factors_of(rows, weights, np.zeros(len(rows), dtype=np.int64), 1, design.width)[0]
         X = np.asfortranarray(design.X)
-        return cls(X, design.table, design.weights, prior, context.run.spend)
+        return cls(X, design.table, design.weights, penalty_factor(design), context.run.spend)
 
     def sample(self, rows: Ints) -> "BoxSquares":
         """These rows, weighted to stand for all."""
@@ -71,15 +69,6 @@ class BoxSquares:
         losses = below[places] + above[len(rows) - places]
         threshold = last_of(self.X[order, column], places[losses.argmin()])
         return float(losses.min()), node._replace(threshold=threshold)
-
-
-def _penalty_rows(context: Context) -> tuple[Floats, Floats]:
-    """Rows and weights whose squared loss is what each piece pays for slopes that are its own."""
-    space = context.pieces.space
-    pulled, pulls = space.prior_rows()
-    weights = np.array([pulls, space.ridge[:-1]])
-    weights[:, list(context.problem.shared_slopes)] = 0.0
-    return np.vstack([pulled, np.eye(*pulled.shape)]), weights.ravel()
 
 
 def cut_places(values: Floats) -> Ints:
