@@ -11,14 +11,11 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
+from pwaopt.core.planning.inputs import whole_box
 from pwaopt.core.planning.reach import Reach, row_range
-from pwaopt.core.planning.tables import Tables
-from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.core.planning.tables import EXCESS, Tables
+from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
-
-
-def planning_model(tables: Tables, boxes: Reach, formulation: str = "bigm") -> Any:
-    return PlanningModel(tables, boxes, formulation).model
 
 
 def dot(row: Floats, terms: Sequence[Any]) -> Any:
@@ -40,7 +37,9 @@ class PlanningModel:
         self._add_variables()
         for name in _FAMILIES:
             model.add_component(name, pyo.ConstraintList())
-        self._costs: list[tuple[Any, Any]] = []
+        self._costs: list[tuple[Any, list[Any], int]] = []
+        self._departures: list[tuple[Any, Any]] = []
+        self._terms = tables.term_rows
         if boxes.blocked is not None:
             model.state_limits.add(model.u[0, 0] >= float(boxes.u_high[0, 0]) + 1)
         for s, h in self._steps() if boxes.blocked is None else ():
@@ -54,7 +53,8 @@ class PlanningModel:
 
     def plan(self) -> Floats:
         values = [variable.value or 0.0 for variable in self.model.u.values()]
-        return np.reshape(values, self.tables.low.shape).clip(self.boxes.u_low, self.boxes.u_high)
+        plan = np.reshape(values, self.tables.low.shape).clip(self.boxes.u_low, self.boxes.u_high)
+        return np.where(self.tables.integer, plan.round(), plan)
 
     def modes(self) -> Ints:
         weights = self.boxes.possible.astype(float)
@@ -73,23 +73,60 @@ class PlanningModel:
         for (s, h, k, i), variable in until_deadline(model.part.items()):
             value = self._z(s, h, h)[i].value * int(modes[s, h] == k)
             variable.set_value(value, skip_validation=True)
-        for variable, row in until_deadline(self._costs):
-            variable.set_value(abs(pyo.value(row)))
+        for variable, sides, _ in until_deadline(self._costs):
+            variable.set_value(max(0.0, *map(pyo.value, sides)))
+        for variable, away in self._departures:
+            variable.set_value(int(pyo.value(away) > 0.5))
 
     def exclude(self, modes: Ints) -> None:
-        """Σ δ[s,h,modes[s,h]] ≤ count − 1, over the first steps, as many as `modes` has."""
+        """Σ δ[s,h,modes[s,h]] ≤ count − 1, over the first steps, as many as `modes` has.
+
+        With integer inputs, the modes may stay if one of those leaves its present value.
+        """
         indices = [(s, h, int(modes[s, h])) for s, h in np.ndindex(modes.shape)]
         chosen = [self.model.mode[index] for index in indices if index in self.model.mode]
-        require(self.model.excluded, sum(chosen) <= len(chosen) - 1)
+        moves = []
+        for h, i in np.argwhere(np.tile(self.tables.integer, (modes.shape[1], 1))).tolist():
+            u = self.model.u[h, i]
+            value = round(u.value or 0.0)
+            for away, back in ((u - value, value - u.lb), (value - u, u.ub - value)):
+                moves.append(departs := self.model.departs.add())
+                self._departures.append((departs, away))
+                self.model.excluded.add(away >= departs - back * (1 - departs))
+        require(self.model.excluded, sum(chosen) - sum(moves) <= len(chosen) - 1)
+
+    def forget_exclusions(self) -> None:
+        self.model.excluded.clear()
+        self.model.departs.clear()
+        self._departures.clear()
+
+    def hold(self, steps: Bools) -> None:
+        """u[h] = u[h − 1] at these steps, whose own inputs the tables do not use."""
+        for h, i in self.model.u:
+            if steps[h]:
+                self.model.held.add(self.model.u[h, i] == self.model.u[h - 1, i])
+
+    def keep_inside(self, modes: Ints, from_guards: float, from_limits: float) -> None:
+        """(g[l] − g[k])·z and l·z⁺ are at most minus their margins, with k from `modes`."""
+        self.model.margins.clear()
+        for s, h in self._steps():
+            for row in self._region(s, h, modes[s, h]):
+                require(self.model.margins, dot(row, self._z(s, h, h)) <= -from_guards)
+            for row in _unit_rows(self.tables.limits[h]) if from_limits else ():
+                require(self.model.margins, dot(row, self._z(s, h + 1, h)) <= -from_limits)
 
     def _add_variables(self) -> None:
         model, boxes = self.model, self.boxes
-        for name, low, high in (("u", boxes.u_low, boxes.u_high), ("x", boxes.x_low, boxes.x_high)):
+        u_box = whole_box(boxes.u_low, boxes.u_high, self.tables.integer)
+        for name, low, high in (("u", *u_box), ("x", boxes.x_low, boxes.x_high)):
             bounds = {
                 at: (float(low[at]), float(high[at]))
                 for at in until_deadline(np.ndindex(low.shape))
             }
             model.add_component(name, pyo.Var(list(bounds), bounds=bounds))
+        for (_, i), variable in model.u.items():
+            variable.domain = pyo.Integers if self.tables.integer[i] else pyo.Reals
+        model.departs = pyo.VarList(domain=pyo.Binary)
         several = boxes.possible & (boxes.possible.sum(axis=-1, keepdims=True) > 1)
         several &= boxes.blocked is None
         model.mode = pyo.Var(list(map(tuple, np.argwhere(several).tolist())), domain=pyo.Binary)
@@ -160,19 +197,24 @@ class PlanningModel:
             require(self.model.state_limits, dot(row, after) <= 0)
 
     def _charge(self, s: int, h: int, after: list[Any]) -> None:
-        """cost ≥ ±c·z⁺. SCIP would substitute an equation away, and lose the separate squares."""
-        for row in self.tables.costs[s, h]:
-            if row.any():
-                cost, value = self.model.cost.add(), dot(row, after)
-                self._costs.append((cost, value))
+        """cost ≥ ±c·z⁺. SCIP would substitute an equation away, and lose the separate squares.
+
+        The rows of an ∞-norm share one cost. A soft limit has cost ≥ c·z⁺ and cost ≥ 0.
+        """
+        for term in self._terms:
+            rows, is_soft = self.tables.costs[s, h, term], self.tables.terms[term[0]] == EXCESS
+            if sides := [dot(row, after) for row in rows if row.any()]:
+                sides += [] if is_soft else [-value for value in sides]
+                cost = self.model.cost.add()
+                self._costs.append((cost, sides, 1 if is_soft else self.tables.power))
                 cost.setlb(0.0)
-                self.model.costs.add(cost >= value)
-                self.model.costs.add(cost >= -value)
+                for value in sides:
+                    self.model.costs.add(cost >= value)
 
     def _objective(self) -> None:
         """Σ cost^power + ⟨linear_cost, u⟩"""
-        model, squared = self.model, self.tables.power == 2
-        loss = sum(cost * cost if squared else cost for cost in until_deadline(model.cost.values()))
+        model, costs = self.model, until_deadline(self._costs)
+        loss = sum(cost * cost if power == 2 else cost for cost, _, power in costs)
         linear_cost = dot(self.tables.linear_cost.ravel(), list(model.u.values()))
         model.objective = pyo.Objective(expr=loss + linear_cost)
 
@@ -200,7 +242,7 @@ class PlanningModel:
 
 _FAMILIES = (
     *("one_mode", "region", "dynamics", "part_bounds", "parts_sum"),
-    *("state_limits", "costs", "excluded"),
+    *("state_limits", "costs", "excluded", "held", "margins"),
 )
 
 

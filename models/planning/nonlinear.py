@@ -40,15 +40,35 @@ class _Builder:
         for name in _FAMILIES:
             model.add_component(name, pyo.ConstraintList())
         self._products: dict[tuple[str, ...], Any] = {}
+        self._add_rules()
         costs = []
         for s, start in enumerate(problem.starts):
             x = start.tolist()
             for h in until_deadline(range(problem.horizon)):
                 u = self._inputs(s, h, x)
                 x = self._step(s, h, x, u)
-                costs.append(self._cost(s, h, x, u))
+                extended = [*x, *self._memory(h), 1]
+                self._limit(h, extended)
+                costs.append(self._cost(s, h, extended, u))
         linear_cost = dot(problem.linear_cost.ravel(), list(model.solution.values()))
         model.objective = pyo.Objective(expr=sum(costs) + linear_cost)
+
+    def _add_rules(self) -> None:
+        """Whole numbers, and plan[h] = plan[h − 1] inside a block."""
+        rules, plan = self.problem.rules, self.model.solution
+        for h, i in plan if self.problem.has_rules else ():
+            plan[h, i].domain = pyo.Integers if rules.integer[i] else pyo.Reals
+            if rules.held[h]:
+                self.model.held.add(plan[h, i] == plan[h - 1, i])
+
+    def _memory(self, h: int) -> list[Any]:
+        """What the extended state holds after x: the plan's input, and its change."""
+        problem, plan = self.problem, self.model.solution
+        if (more := problem.n_extended - problem.n_states) == 0:
+            return []
+        now = [plan[h, i] for i in range(problem.n_inputs)]
+        before = [plan[h - 1, i] for i in range(len(now))] if h else problem.rules.previous.tolist()
+        return [*now, *(new - old for new, old in zip(now, before, strict=True))][:more]
 
     def _inputs(self, s: int, h: int, x: list[Any]) -> list[Any]:
         """u = plan[h] + noise, or clip(L (x, 1)) + noise."""
@@ -90,17 +110,18 @@ class _Builder:
                 if high >= 0 and low < high:
                     lag = (other - scores[k]) / (high - low) + model.room
                     model.region.add(lag <= (high / (high - low) + MAX_ROOM) * (1 - on))
-        after = [
+        return [
             self._state(h, i, options, chosen)
             for i, options in enumerate(zip(*results, strict=True))
         ]
+
+    def _limit(self, h: int, extended: list[Any]) -> None:
         for row, tolerance in zip(
             self.problem.limits[h], self.problem.limit_tolerance[h], strict=True
         ):
-            excess = dot(row, [*after, 1])
+            excess = dot(row, extended)
             if not _is_number(excess) or excess > tolerance:
-                require(model.state_limits, self._named(excess, force=True) <= 0)
-        return after
+                require(self.model.state_limits, self._named(excess, force=True) <= 0)
 
     def _state(self, h: int, i: int, options: tuple[Any, ...], chosen: list[Any]) -> Any:
         ranges = [_range(option) for option in options]
@@ -118,25 +139,34 @@ class _Builder:
             self.model.dynamics.add(state - option <= (high - least) * (1 - on))
         return state
 
-    def _cost(self, s: int, h: int, x: list[Any], u: list[Any]) -> Any:
-        problem = self.problem
+    def _cost(self, s: int, h: int, extended: list[Any], u: list[Any]) -> Any:
+        problem, x = self.problem, extended[: self.problem.n_states]
+        groups = [[dot(row, extended) for row in rows[s, h]] for rows in problem.more_costs]
+        total = sum(self._largest([dot(row, extended)]) for row in problem.penalties[h])
         if problem.loss is not None:
-            return self._linear(_call(problem.loss, x, u))
-        total: Any = 0.0
-        for rows, targets, point in (
-            (problem.state_rows, problem.state_targets, x),
-            (problem.input_rows, problem.input_targets, u),
-        ):
-            for row in rows[s, h]:
-                value = dot(row, point) - float(row @ targets[s, h])
-                if _is_number(value):
-                    total += abs(value) ** problem.power
-                else:
-                    size = self._variable(0.0, max(map(abs, _range(value))))
-                    total += size**problem.power
-                    self.model.costs.add(size >= value)
-                    self.model.costs.add(size >= -value)
+            total += self._linear(_call(problem.loss, x, u))
+        else:
+            groups += [
+                [dot(row, point) - float(row @ targets[s, h]) for row in rows[s, h]]
+                for rows, targets, point in (
+                    (problem.state_rows, problem.state_targets, x),
+                    (problem.input_rows, problem.input_targets, u),
+                )
+            ]
+        if problem.norm != "inf":
+            groups = [[value] for values in groups for value in values]
+        for values in groups:
+            total += self._largest([*values, *(-value for value in values)]) ** problem.power
         return total
+
+    def _largest(self, values: list[Any]) -> Any:
+        """term ≥ 0 and term ≥ each value"""
+        if all(map(_is_number, values)):
+            return max(0.0, *values)
+        size = self._variable(0.0, max(0.0, *(_range(value)[1] for value in values)))
+        for value in values:
+            self.model.costs.add(size >= value)
+        return size
 
     def _formulas(self, s: int, h: int) -> tuple[Any, Formula]:
         system = self.problem.dynamics
@@ -199,7 +229,7 @@ class _Builder:
 
 _FAMILIES = (
     *("one_mode", "region", "dynamics", "state_limits", "costs"),
-    *("products", "definitions"),
+    *("products", "definitions", "held"),
 )
 _NOT_POLYNOMIAL = "SCIP takes only sums, products, whole powers and abs"
 

@@ -10,7 +10,7 @@ from pwaopt.environments.systems import benchmark
 def benchmark_problem(name: str, **changes: Any) -> PlanProblem:
     """A benchmark system's usual task, with any of `PlanProblem`'s arguments changed.
 
-    With `norm="l1"`, states weigh as before, inputs a tenth, and there is no terminal cost.
+    With another `norm`, states weigh as before, inputs a tenth, and there is no terminal cost.
 
     Parameters
     ----------
@@ -31,6 +31,7 @@ def benchmark_problem(name: str, **changes: Any) -> PlanProblem:
     """
     task = benchmark(name)
     squared = changes.setdefault("norm", "squared") == "squared"
+    is_regulated = changes.get("terminal") is not None
     usual: dict[str, Any] = {
         "x0": task.x0,
         "horizon": task.horizon,
@@ -38,7 +39,7 @@ def benchmark_problem(name: str, **changes: Any) -> PlanProblem:
         "x_bounds": task.x_bounds,
         "state_cost": task.state_cost,
         "input_cost": task.input_cost if squared else task.input_cost / 10,
-        "terminal_cost": task.terminal_cost if squared else None,
+        "terminal_cost": task.terminal_cost if squared and not is_regulated else None,
         "state_ref": task.reference,
     }
     return PlanProblem(task.system, **usual | changes)

@@ -115,6 +115,19 @@ def gear_car() -> Benchmark:
     )
 
 
+def two_tanks(x: Floats, u: Floats) -> Floats:
+    """A plant that is not piecewise affine: a pump fills an upper tank, which drains into a lower.
+
+    The state is the lower level and then the upper one, and each tank drains as the root of its
+    level. The pump's flow grows faster than its input, which runs from 0 to 1.
+    """
+    lower, upper = x
+    for _ in range(10):
+        falls, leaves = (0.03 * math.sqrt(max(level, 0.0)) for level in (upper, lower))
+        lower, upper = lower + falls - leaves, upper + 0.04 * max(u[0], 0.0) ** 1.5 - falls
+    return np.array([lower, upper])
+
+
 SYSTEMS: dict[str, Callable[[], Benchmark]] = {
     "rotation": rotation,
     "pendulum": pendulum,

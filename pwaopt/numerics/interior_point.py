@@ -1,6 +1,7 @@
 """A dense interior-point method for small convex programs: Mehrotra's predictor and corrector.
 
-    minimise  linear_cost·t + Σ |cost row|^power   with  other rows ≤ 0  and  low ≤ t ≤ high
+    minimise  linear_cost·t + Σ |cost row|^power + Σ max(hinge row, 0)
+    with      other rows ≤ 0  and  low ≤ t ≤ high
 
 Constraints carry a large finite penalty, so that infeasible and flat programs take the same path
 as the rest. The bound is valid whether or not the method converges: see `_assess`.
@@ -20,7 +21,7 @@ from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.cholesky import cholesky, cholesky_solve
 from pwaopt.numerics.compilation import inner, kernel
 
-COST, LIMIT, GUARD, STRICT_GUARD = range(4)
+COST, HINGE, LIMIT, GUARD, STRICT_GUARD = range(5)
 
 _PENALTY = 1e9
 _ITERATIONS = 80
@@ -131,7 +132,7 @@ def _start(
     for j in range(n):
         size += abs(linear_cost[j])
     for i in range(rows):
-        if kinds[i] == COST:
+        if kinds[i] <= HINGE:
             norm = 0.0
             for j in range(n):
                 norm += abs(slopes[j, i])
@@ -140,13 +141,14 @@ def _start(
     mu = size / (n + 1) / 4
     for i in range(rows):
         y[i] = 0.0
-        if kinds[i] != COST:
+        if kinds[i] > HINGE:
             primal[i] = max(-value[i], 0.0) + 0.3
             y[i] = dual[i] = mu / primal[i]
             dual[rows + i] = _PENALTY * size
             primal[rows + i] = mu / dual[rows + i]
         else:
-            dual[i] = dual[rows + i] = 1.0
+            y[i] = 0.5 * (kinds[i] == HINGE)
+            dual[i] = dual[rows + i] = 1.0 - y[i]
             primal[i], primal[rows + i] = max(-value[i], 0.0) + mu, max(value[i], 0.0) + mu
     for j in range(2 * rows, len(primal)):
         primal[j], dual[j] = 1.0, mu
@@ -165,9 +167,10 @@ def _assess(
 ) -> tuple[float, float, float, float]:
     """The rows' penalised cost, the two parts of their Lagrangian, and their largest breach.
 
-    For every v, v² ≥ y v − y²/4 and, if |y| ≤ 1, |v| ≥ y v; and y v ≤ 0 on a constraint that holds,
-    if y ≥ 0. So with the multipliers y kept in those ranges, the Lagrangian is an affine function
-    below the objective on every feasible t, and its least value over the box is a lower bound.
+    For every v, v² ≥ y v − y²/4, |v| ≥ y v if |y| ≤ 1, and max(v, 0) ≥ y v if 0 ≤ y ≤ 1. On a
+    constraint that holds, y v ≤ 0 if y ≥ 0. So with the multipliers y kept in those ranges, the
+    Lagrangian is affine and below the objective on every feasible t, and its least value over the
+    box is a lower bound.
     If the constraints' part alone is positive on the whole box, no t is feasible.
 
     The parts are those of the costs and of the constraints, each less its rounding. `pull` gets
@@ -180,9 +183,10 @@ def _assess(
             y[i] = 2 * value[i]
             cost += value[i] ** 2
             priced += value[i] ** 2 - abs(y[i]) * rounding[i]
-        elif kinds[i] == COST:
-            y[i] = min(max(y[i], -1.0), 1.0)
-            cost += abs(value[i])
+        elif kinds[i] <= HINGE:
+            least = -1.0 * (kinds[i] == COST)
+            y[i] = min(max(y[i], least), 1.0)
+            cost += max(value[i], least * value[i])
             priced += y[i] * value[i] - abs(y[i]) * rounding[i]
         else:
             pull[i] = y[i] = dual[i]

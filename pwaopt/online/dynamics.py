@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pwaopt.core.dynamics import dense
 from pwaopt.core.errors import InputError
-from pwaopt.core.function import PWAFunction, at_zero
+from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.core.system import PWASystem
 from pwaopt.numerics.arrays import Floats
@@ -11,27 +12,14 @@ from pwaopt.numerics.arrays import Floats
 
 def dense_pieces(function: PWAFunction, centre: Floats | None = None) -> Floats:
     """The pieces as maps of (x − centre, 1), of shape (modes, outputs, features + 1)."""
-    return _dense(function.pieces, function.regress_on, function.origin, function, centre)
+    return dense(function.pieces, function.regress_on, function.origin, function.n_features, centre)
 
 
 def dense_guards(function: PWAFunction, centre: Floats | None = None) -> Floats:
     """The scores as maps of (x − centre, 1), of shape (modes, features + 1)."""
     if not (regions := function.partition).has_guards:
         raise InputError("only an affine argmax partition can be written as guards")
-    return _dense(regions.weights, regions.columns, regions.origin, function, centre)
-
-
-def _dense(
-    maps: Floats,
-    columns: tuple[int, ...],
-    origin: Floats,
-    function: PWAFunction,
-    centre: Floats | None,
-) -> Floats:
-    dense = np.zeros((*maps.shape[:-1], function.n_features + 1))
-    shift = origin if centre is None else origin - centre[list(columns)]
-    dense[..., [*columns, -1]] = at_zero(maps, shift)
-    return dense
+    return dense(regions.weights, regions.columns, regions.origin, function.n_features, centre)
 
 
 def function_of(pieces: Floats, guards: Floats, *, flat: bool = False) -> PWAFunction:
@@ -43,9 +31,7 @@ def function_of(pieces: Floats, guards: Floats, *, flat: bool = False) -> PWAFun
 
 def as_system(function: PWAFunction) -> PWASystem:
     """The system x⁺ = function(x, u)."""
-    pieces, guards = dense_pieces(function), dense_guards(function)
-    states = pieces.shape[1]
-    return PWASystem(pieces[..., :states], pieces[..., states:-1], pieces[..., -1], guards)
+    return PWASystem.from_model(function)
 
 
 def as_function(system: PWASystem) -> PWAFunction:

@@ -33,6 +33,8 @@ class PlanTask(Task[Floats]):
             check_choice(name, "field", ("x0", *BY_SCENARIO, *(SYSTEM_PARTS if affine else ())))
         if self.template.n_scenarios != 1:
             raise InputError("online planning takes one scenario a round, so x0 must be one state")
+        if self.template.n_extended > self.template.n_states:
+            raise InputError("online planning takes no rates or move_blocks")
         if self.template.limits.size:
             raise InputError(
                 "online planning takes no x_bounds or terminal set: the plan is played before "

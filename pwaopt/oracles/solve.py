@@ -98,7 +98,9 @@ def pyomo_model(problem: Problem[Any]) -> Any:
     -------
     pyomo.environ.ConcreteModel
         A model to inspect, export or extend. For an `ERMProblem`,
-        ``model.coefficient[mode, output, j]`` is in the data's units, and `solve_model` solves it.
+        ``model.coefficient[mode, output, j]`` is in the data's units. For a `PlanProblem`,
+        ``model.u[step, i]`` is the plan and ``model.x[scenario, step, i]`` the state.
+        `solve_model` solves either.
 
     Examples
     --------
@@ -111,12 +113,12 @@ def pyomo_model(problem: Problem[Any]) -> Any:
 
 
 def solve_model(model: Any, **options: Any) -> Result[Any]:
-    """Solve a regression model from `pyomo_model`, with any constraints that were added to it.
+    """Solve a model from `pyomo_model`, with any constraints that were added to it.
 
     Parameters
     ----------
     model : pyomo.environ.ConcreteModel
-        What `pyomo_model` returned for an `ERMProblem`.
+        What `pyomo_model` returned.
     **options
         `solver`, `time_limit`, `gap`, `abs_gap` and `progress`, as in `solve`. With
         ``method="milp"`` the solver gets the whole model, even where a search could honour it.
@@ -137,13 +139,20 @@ def solve_model(model: Any, **options: Any) -> Result[Any]:
     >>> result.solver, round(float(result.solution.coefficients[0, 0, 0]), 4)
     ('highs', 1.0)
     """
-    from pwaopt.oracles.regression.user_model import solve_user_model
+    from pwaopt.core.planning.problem import PlanProblem
 
     if not hasattr(model, "stated"):
-        raise InputError("solve_model needs the model that pyomo_model gives for an ERMProblem")
+        raise InputError("solve_model needs the model that pyomo_model gives")
     run: Run[Any] = Run(model.stated[0], Options(**options))
     check_choice(run.options.method, "method", ("auto", "milp"))
-    solve_user_model(model, run)
+    if isinstance(run.problem, PlanProblem):
+        from pwaopt.oracles.planning.stated import solve_stated
+
+        solve_stated(model, run)
+    else:
+        from pwaopt.oracles.regression.user_model import solve_user_model
+
+        solve_user_model(model, run)
     return run.result()
 
 

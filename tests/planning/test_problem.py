@@ -76,7 +76,7 @@ def test_inputs_outside_their_bounds_cost_infinity():
         ({"x_bounds": (np.nan, 1)}, "x_bounds must have low ≤ high"),
         ({"state_cost": -1}, "state_cost must not be negative"),
         ({"state_cost": [1, 2, 3]}, "state_cost has shape"),
-        ({"state_cost": np.eye(2)}, "a square matrix if the norm is squared"),
+        ({"state_cost": np.eye(3)}, "a matrix with 2 columns"),
         ({"state_cost": [[1, 2], [2, 1]], "norm": "squared"}, "positive semidefinite"),
         ({"norm": "l2"}, "unknown norm"),
         ({"loss": "l1"}, "loss must be a function"),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import pkgutil
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,15 +12,18 @@ from typer import Argument, Exit, Option
 
 from pwaopt.cli import options, output
 from pwaopt.cli.destinations import check_outputs
+from pwaopt.cli.options.planning import PlanOptions
 from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.cli.options.solving import StepSolvingOptions
 from pwaopt.cli.plots import drawing
 from pwaopt.cli.progress import Live
+from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import write_text
 
 if TYPE_CHECKING:
     from pwaopt.core.planning.problem import PlanProblem
-    from pwaopt.online.control import Changes, ClosedLoop
+    from pwaopt.online.control.plant import ClosedLoop
+    from pwaopt.online.control.posing import Changes
 
 
 def command(
@@ -26,13 +31,25 @@ def command(
     *,
     steps: Annotated[int, Option(help="How many steps to run.")] = 50,
     plant: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The system to control, if not the instance's own."),
+        str | None,
+        Option(metavar="FILE", help="What to control: a system, or MODULE:FUNCTION of (x, u)."),
+    ] = None,
+    start: Annotated[str | None, Option(metavar="A,B", help="The plant's first state.")] = None,
+    measure: Annotated[
+        str, Option(help="What the controller sees: state, outputs, or states such as 0,2.")
+    ] = "state",
+    offset_free: Annotated[
+        bool | None, Option(help="Remove steady offsets. Default: as the instance says.")
+    ] = None,
+    stay_in_data: Annotated[bool, Option(help="Keep a fitted model where it has data.")] = True,
+    forecast: Annotated[
+        Path | None, Option(metavar="TABLE", help="The disturbances, a row for each step.")
     ] = None,
     reference: Annotated[
-        Path | None, Option(metavar="TABLE", help="The state to track, a row for each step.")
+        Path | None, Option(metavar="TABLE", help="The states or outputs to track, by step.")
     ] = None,
     noise: Annotated[float, Option(help="Deviation of the noise on the plant's state.")] = 0.0,
+    planning: PlanOptions,
     solving: StepSolvingOptions,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the run as CSV.")] = None,
     plot: options.Plot = None,
@@ -42,25 +59,33 @@ def command(
     """Run receding-horizon control: plan, apply the first input, repeat."""
     from pwaopt.cli.plots.trajectories import draw_trajectories
     from pwaopt.core.planning.noise import ScenarioNoise
-    from pwaopt.files.store import load, load_system
-    from pwaopt.online.control import closed_loop
+    from pwaopt.files.store import load, read
+    from pwaopt.online.control import ControlWarning, closed_loop
     from pwaopt.oracles.oracle import Oracle
 
-    check_outputs([instance, plant, reference], csv=out, plot=plot)
-    problem = load(instance, "planning")
-    system = None if plant is None else load_system(plant, "planning")
-    with Live() as live, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "no plan at step")  # the summary counts them
+    check_outputs([instance, Path(plant or instance), reference, forecast], csv=out, plot=plot)
+    problem = planning.applied(load(instance, "planning"))
+    if offset_free is None:
+        offset_free = getattr(read(instance), "offset_free", False)
+    sensors = None if measure in ("state", "outputs") else _numbers(measure, "measure", int)
+    with Live() as live, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ControlWarning)
         run = closed_loop(
             problem,
             steps,
-            plant=getattr(system, "dynamics", system),
+            plant=None if plant is None else _plant(plant),
+            start=None if start is None else _numbers(start, "start", float),
+            measure=measure if sensors is None else partial(_measured, sensors),
+            offset_free=offset_free,
+            stay_in_data=stay_in_data,
             noise=ScenarioNoise(state=noise),
             oracle=Oracle(**vars(solving)),
-            changes=None if reference is None else _tracking(problem, reference, reading),
+            changes=_signals(problem, reference, forecast, reading),
             seed=solving.seed,
             progress=lambda done: live.show(f"step {done} of {steps}"),
         )
+    for warning in caught:
+        output.note(f"warning: {warning.message}")
     if out and len(run.inputs):
         write_text(out, _table(run))
     if json:
@@ -78,12 +103,49 @@ def command(
         raise Exit(1)
 
 
-def _tracking(problem: PlanProblem, path: Path, reading: ReadingOptions) -> Changes:
-    from pwaopt.estimators.identification.lags import column_names
-    from pwaopt.online.control import ahead
+def _plant(name: str) -> Any:
+    from pwaopt.files.store import load
 
-    rows = reading.read(path).signals(column_names(None, problem.n_states, "x"))
-    return lambda step: {"state_ref": ahead(rows, step, problem.horizon)}
+    if Path(name).exists() or ":" not in name:
+        held = load(name, "system", "arx", "model", "function", "planning")
+        return getattr(held, "dynamics", held)
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--plant {name} is neither a file nor a function: {error}") from None
+
+
+def _numbers(text: str, option: str, kind: type) -> list[Any]:
+    try:
+        return [kind(entry) for entry in text.split(",")]
+    except ValueError:
+        raise InputError(f"--{option} cannot be {text!r}: see pwaopt control --help") from None
+
+
+def _measured(sensors: list[int], x: Any) -> Any:
+    if not all(0 <= position < len(x) for position in sensors):
+        raise InputError(f"--measure takes positions from 0 to {len(x) - 1}")
+    return x[sensors]
+
+
+def _signals(
+    problem: PlanProblem, reference: Path | None, forecast: Path | None, reading: ReadingOptions
+) -> Changes | None:
+    from pwaopt.core.planning.checks import ahead
+    from pwaopt.estimators.identification.lags import column_names
+
+    tracked = ("state_ref", problem.n_states, "x")
+    if problem.tracks_outputs:
+        tracked = ("y_ref", len(problem.output_matrix), "y")
+    sources = (reference, *tracked), (forecast, "forecast", problem.disturbance_gain.shape[1], "w")
+    tables = {
+        name: reading.read(path).signals(column_names(None, size, letter))
+        for path, name, size, letter in sources
+        if path is not None
+    }
+    if not tables:
+        return None
+    return lambda step: {name: ahead(rows, step, problem.horizon) for name, rows in tables.items()}
 
 
 def _summary(figures: dict[str, Any], last: Any) -> list[str]:
@@ -101,6 +163,8 @@ def _summary(figures: dict[str, Any], last: Any) -> list[str]:
         )
     if count := figures["steps_out_of_bounds"]:
         lines.append(f"Steps that ended outside the state bounds: {count}")
+    if count := figures["steps_outside_data"]:
+        lines.append(f"Steps outside the model's data: {count}")
     return lines + [f"Stopped: {figures['stop']}"] * bool(figures["stop"])
 
 

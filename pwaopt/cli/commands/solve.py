@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.planning import PlanOptions
 from pwaopt.cli.options.solving import SolvingOptions
 from pwaopt.cli.plots import check_plot, drawing
 from pwaopt.cli.progress import Live
@@ -18,6 +19,7 @@ def command(
     instance: Annotated[Path, Argument(help="A regression or planning instance file.")],
     *,
     solving: SolvingOptions,
+    planning: PlanOptions,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
@@ -29,6 +31,7 @@ def command(
     check_writable(out, inputs=(instance,))
     check_plot(plot)
     kind, problem = open_problem(instance)
+    problem = planning.applied(problem)
     view = import_module(f"pwaopt.cli.views.{kind}")
     with Live() as live:
         result = solve(problem, **vars(solving), progress=live)

@@ -5,16 +5,16 @@ from typing import Annotated
 from typer import Option
 
 from pwaopt.cli import options, output
+from pwaopt.cli.options.planning import PlanOptions
 
 System = Annotated[str, Option(help="rotation, pendulum, cart_pole or gear_car.")]
-Horizon = Annotated[int | None, Option(help="Steps in a plan. Default: the system's usual task.")]
 Norm = Annotated[str, Option(help="The cost: l1 or squared.")]
 
 
 def command(
+    *,
     system: System = "rotation",
-    horizon: Horizon = None,
-    norm: Norm = "squared",
+    planning: PlanOptions,
     scenarios: Annotated[int, Option(help="How many scenarios share the plan.")] = 1,
     noise: Annotated[
         float | None,
@@ -26,7 +26,7 @@ def command(
     """A planning problem on a benchmark system."""
     from pwaopt.environments.planning import benchmark_problem, noisy_problem
 
-    changes = {"norm": norm} | ({} if horizon is None else {"horizon": horizon})
+    changes = planning.changes()
     if noise is None and scenarios == 1:
         problem = benchmark_problem(system, **changes)
     else:

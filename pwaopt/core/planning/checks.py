@@ -42,7 +42,7 @@ def interval(bounds: Any, name: str, shape: tuple[int, ...]) -> tuple[Floats, Fl
 
 
 def cost_rows(weights: Any, name: str, norm: str, shape: tuple[int, int, int]) -> Floats:
-    """Matrices C, by scenario and step, for which the cost of v is |Cv|₁ or |Cv|₂².
+    """Matrices C, by scenario and step, for which the cost of v is |Cv|₁, |Cv|∞ or |Cv|₂².
 
     Weights with an odd number of axes, or none, are diagonals; the others are matrices.
     """
@@ -51,18 +51,55 @@ def cost_rows(weights: Any, name: str, norm: str, shape: tuple[int, int, int]) -
         if (array < 0).any():
             raise InputError(f"{name} must not be negative")
         spread(array, name, shape if array.ndim == 3 else (size,))
-        rows = (array if norm == "l1" else np.sqrt(array))[..., None] * np.eye(size)
-    elif norm == "l1" or array.shape[-2:] != (size, size):
+        rows = (np.sqrt(array) if norm == "squared" else array)[..., None] * np.eye(size)
+    elif (
+        array.shape[-1] != size or not array.size or (norm == "squared" and array.shape[-2] != size)
+    ):
         raise InputError(
-            f"{name} has shape {array.shape}: give a number, {size} weights, a square matrix if "
-            "the norm is squared, or one of the last two with the axes (scenarios, steps) in front"
+            f"{name} has shape {array.shape}: give a number, {size} weights, a matrix with "
+            f"{size} columns (square if the norm is squared), or one of the last two with the axes "
+            "(scenarios, steps) in front"
         )
+    elif norm == "squared":
+        rows = square_root((array + array.swapaxes(-1, -2)) / 2, name)
     else:
-        rows = _square_root((array + array.swapaxes(-1, -2)) / 2, name)
-    return spread(rows, name, (*shape, size))
+        rows = array
+    return spread(rows, name, (*shape[:2], *rows.shape[-2:]))
 
 
-def _square_root(matrix: Floats, name: str) -> Floats:
+def padded(rows: Floats, count: int) -> Floats:
+    """`rows`, with rows of zeros added up to `count`."""
+    return np.pad(rows, [*[(0, 0)] * (rows.ndim - 2), (0, count - rows.shape[-2]), (0, 0)])
+
+
+def by_step(values: Any, name: str, size: int) -> Floats:
+    """A signal with an axis of steps. With one coordinate, a flat list is that axis."""
+    rows = as_floats(values, name)
+    if not rows.size:
+        raise InputError(f"{name} is empty")
+    return rows[:, None] if rows.ndim == 1 and size == 1 else np.atleast_2d(rows)
+
+
+def ahead(reference: Floats, step: int, horizon: int) -> Floats:
+    """The rows of a reference that a plan made at `step` sees. Its last row is held."""
+    return reference.take(step + np.arange(horizon), axis=-2, mode="clip")
+
+
+def preview(values: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """The first steps of a signal that may be longer or shorter than the horizon."""
+    rows = by_step(0.0 if values is None else values, name, shape[-1])
+    return spread(ahead(rows, 0, shape[-2]), name, shape)
+
+
+def bound_rows(bounds: Any, name: str, seen: Floats, horizon: int) -> Floats:
+    """By step, the rows r with r·(x, 1) ≤ 0 that keep seen·x within the bounds."""
+    low, high = interval((None, None) if bounds is None else bounds, name, (horizon, len(seen)))
+    ends, sides = np.hstack([-high, low])[..., None], np.vstack([seen, -seen])
+    rows = np.concatenate([np.broadcast_to(sides, (horizon, *sides.shape)), ends], axis=-1)
+    return np.where(np.isfinite(ends), rows, 0.0)[:, np.isfinite(ends).any(axis=(0, 2))]
+
+
+def square_root(matrix: Floats, name: str) -> Floats:
     # A unit diagonal keeps coordinates of very different scales accurate.
     units = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
     units = np.where(units > 0, units, 1.0)[..., None, :]
@@ -71,15 +108,3 @@ def _square_root(matrix: Floats, name: str) -> Floats:
         raise InputError(f"{name} must be positive semidefinite")
     root: Floats = np.sqrt(values.clip(0))[..., None] * vectors.swapaxes(-1, -2) * units
     return root
-
-
-def polytope(pair: Any, name: str, size: int) -> Floats:
-    """Rows r with r·(x, 1) ≤ 0, from (F, g) with F x ≤ g."""
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise InputError(f"{name} must be a pair (F, g), meaning F x ≤ g")
-    F, g = np.atleast_2d(as_floats(pair[0], name)), np.atleast_1d(as_floats(pair[1], name))
-    if g.ndim != 1 or F.shape != (len(g), size):
-        raise InputError(
-            f"{name} needs F of shape (rows, {size}) and g of (rows,), not {F.shape} and {g.shape}"
-        )
-    return np.column_stack([F, -g])

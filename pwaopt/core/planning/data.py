@@ -7,18 +7,31 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pwaopt.core.arrays import as_floats, check_choice, check_count, with_ones
+from pwaopt.core.arrays import as_floats, check_amount, check_choice, check_count, with_ones
 from pwaopt.core.errors import InputError
-from pwaopt.core.planning.checks import cost_rows, interval, polytope, signal
+from pwaopt.core.halfspaces import polytope
+from pwaopt.core.planning.checks import (
+    bound_rows,
+    cost_rows,
+    interval,
+    padded,
+    preview,
+    signal,
+)
+from pwaopt.core.planning.fitted import delayed_states, settled_state, system_of
+from pwaopt.core.planning.inputs import InputRules, block_sources, integer_mask, usable_box
 from pwaopt.core.planning.systems import Formula, NonlinearSystem, VaryingSystem, call_on_rows
+from pwaopt.core.planning.terminal import lqr_target, lqr_terminal
 from pwaopt.numerics.arrays import Floats, Ints
 
-NORMS = {"l1": 1, "squared": 2}
+NORMS = {"l1": 1, "squared": 2, "inf": 1}
 FORMULATIONS = ("bigm", "hull")
 
 MAX_PLAN_ENTRIES = 2_000
 MAX_SCENARIO_STEPS = 2_000_000
 MAX_COEFFICIENTS = 100_000_000
+# The most steps over all scenarios for which a MILP is built.
+MAX_MODEL_STEPS = 20_000
 
 
 class Trajectories(NamedTuple):
@@ -32,13 +45,23 @@ class Trajectories(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class PlanData:
-    """The arguments of `PlanProblem` as arrays of one shape each, and the replay of a plan."""
+    """The arguments of `PlanProblem` as arrays of one shape each, and the replay of a plan.
+
+    Rates and blocks need a memory of the last input. The extended state is x, then the plan's last
+    input if either is used, then that input's change if rates are. These rows act on it and on 1:
+
+    more_costs    (N, H, rows, ·) each: the outputs, the rates, and the regulator's terminal cost
+    bounds        (H, rows, ·)    the bounds on states, outputs and rates, hard or soft
+    state_limits  (H, rows, ·)    the bounds on states and outputs, then the terminal set
+    limits        (H, rows, ·)    all that must hold; the first `n_bounds` are not terminal
+    penalties     (H, rows, ·)    the soft limits, each of which costs max(row, 0)
+    """
 
     system: Any
     x0: Any
     horizon: int
     u_bounds: Any = (-1.0, 1.0)
-    state_cost: Any = 1.0
+    state_cost: Any = None
     input_cost: Any = 0.1
     norm: str = "l1"
     state_noise: Any = None
@@ -54,36 +77,48 @@ class PlanData:
     loss: Formula | None = None
     feedback: Any = None
     formulation: str = "bigm"
+    integer_inputs: Any = None
+    move_blocks: Any = None
+    rate_bounds: Any = None
+    rate_cost: Any = None
+    u_prev: Any = None
+    outputs: Any = None
+    y_ref: Any = None
+    y_bounds: Any = None
+    y_cost: Any = None
+    soft: float | None = None
+    terminal: str | None = None
+    disturbance: Any = None
+    forecast: Any = None
 
     def __post_init__(self) -> None:
-        given = self.system
+        given = self.system = system_of(self.system)
         self.dynamics = given if isinstance(given, NonlinearSystem) else VaryingSystem.of(given)
         m, d = self.n_states, self.n_inputs = self.dynamics.n_states, self.dynamics.n_inputs
         self.starts = np.atleast_2d(as_floats(self.x0, "x0"))
-        if self.starts.shape[1:] != (m,):
+        is_short = self.starts.ndim == 2 and self.starts.shape[1] < m
+        if self.starts.shape[1:] != (m - (delayed_states(self.dynamics) if is_short else 0),):
             raise InputError(f"x0 must have shape ({m},) or (N, {m}), not {np.shape(self.x0)}")
         H = self.horizon = check_count(self.horizon, "horizon")
+        self.tracks_outputs = self.y_ref is not None or self.y_cost is not None
+        if self.state_cost is None:
+            self.state_cost = 0.0 if self.tracks_outputs else 1.0
         N = self.n_scenarios = self._count_scenarios()
-        check_size(N, H, self.dynamics.n_modes, m, d)
+        has_rates = self.rate_bounds is not None or self.rate_cost is not None
+        self.n_extended = m + d * (2 if has_rates else self.move_blocks is not None)
+        check_size(N, H, self.dynamics.n_modes, self.n_extended, d)
         check_choice(self.norm, "norm", NORMS)
         check_choice(self.formulation, "formulation", FORMULATIONS)
         if self.loss is not None and not callable(self.loss):
             raise InputError("loss must be a function of (x, u); for 'l1' or 'squared', set norm")
         self.power = NORMS[self.norm]
+        self._state_inputs()
+        if is_short:
+            self.starts = settled_state(self.dynamics, self.starts, self.rules.previous)
         self.starts = np.broadcast_to(self.starts, (N, m))
-        self.state_shifts = signal(self.state_noise, "state_noise", (N, H, m))
-        self.input_shifts = signal(self.input_noise, "input_noise", (N, H, d))
-        self.state_targets = signal(self.state_ref, "state_ref", (N, H, m))
-        self.input_targets = signal(self.input_ref, "input_ref", (N, H, d))
-        self.state_rows = cost_rows(self.state_cost, "state_cost", self.norm, (N, H, m))
-        self.input_rows = cost_rows(self.input_cost, "input_cost", self.norm, (N, H, d))
-        if self.terminal_cost is not None:
-            last = cost_rows(self.terminal_cost, "terminal_cost", self.norm, (N, 1, m))
-            self.state_rows = np.concatenate([self.state_rows[:, :-1], last], axis=1)
-        self.u_low, self.u_high = interval(self.u_bounds, "u_bounds", (H, d))
-        self.low, self.high = self._solution_box()
-        self.linear_cost = signal(self.perturbation, "perturbation", self.low.shape)
-        self.limits = self._limits()
+        self._state_signals()
+        self._state_costs()
+        self._state_limits()
 
     @property
     def is_affine(self) -> bool:
@@ -139,35 +174,59 @@ class PlanData:
                 u = inputs[..., h, :] = command + self.input_shifts[:, h]
                 modes[..., h], after = self.dynamics.advance(h, x, u)
                 states[..., h + 1, :] = after + self.state_shifts[:, h]
-            costs = self.step_costs(states[..., 1:, :], inputs).sum(axis=-1)
+            after = self.extended(states, plan)[..., 1:, :]
+            costs = self.step_costs(after, inputs).sum(axis=-1)
         return Trajectories(states, inputs, modes, costs)
 
+    def extended(self, states: Floats, plan: Floats) -> Floats:
+        """The extended states (..., N, H + 1, ·) of replayed states and their plan."""
+        if (more := self.n_extended - self.n_states) == 0:
+            return states
+        memory = np.zeros((*states.shape[:-1], 2 * self.n_inputs))
+        memory[..., 0, : self.n_inputs] = self.rules.previous
+        memory[..., 1:, :] = np.concatenate([plan, self.rules.rates(plan)], -1)[..., None, :, :]
+        return np.concatenate([states, memory[..., :more]], axis=-1)
+
     def step_costs(self, after: Floats, inputs: Floats) -> Floats:
-        """The cost of each scenario's steps, from the states after them and their inputs."""
+        """The cost of each scenario's steps, from the extended states after them and the inputs."""
+        costs = np.einsum("...i->...", self.cost_terms(after, inputs))
         if self.loss is not None:
-            costs, points = np.asarray(call_on_rows(self.loss, after, inputs)), after.shape[:-1]
-            if costs.shape not in ((), (math.prod(points),)):
+            x, points = after[..., : self.n_states], after.shape[:-1]
+            own = np.asarray(call_on_rows(self.loss, x, inputs))
+            if own.shape not in ((), (math.prod(points),)):
                 raise InputError("loss must return one number for each point")
-            return np.broadcast_to(costs.astype(float), math.prod(points)).reshape(points)
-        return np.asarray(np.einsum("...i->...", self.cost_terms(after, inputs)))
+            costs = costs + np.broadcast_to(own.astype(float), math.prod(points)).reshape(points)
+        return np.asarray(costs)
 
     def cost_terms(self, after: Floats, inputs: Floats) -> Floats:
-        """The weighted costs of each step, one for each state and input."""
-        rows = (
-            np.einsum("...ij,...j->...i", self.state_rows, after - self.state_targets),
-            np.einsum("...ij,...j->...i", self.input_rows, inputs - self.input_targets),
-        )
-        return np.asarray(np.abs(np.concatenate(rows, axis=-1)) ** self.power)
+        """The terms that each step's cost sums, apart from a user's loss."""
+        groups = [_times(rows, with_ones(after)) for rows in self.more_costs]
+        if self.loss is None:
+            x = after[..., : self.n_states]
+            groups[:0] = (
+                _times(self.state_rows, x - self.state_targets),
+                _times(self.input_rows, inputs - self.input_targets),
+            )
+        sizes = [np.abs(rows) ** self.power for rows in groups]
+        if self.norm == "inf":
+            sizes = [rows.max(axis=-1, keepdims=True) for rows in sizes]
+        if self.penalties.size:
+            sizes.append(_times(self.penalties, with_ones(after)).clip(0))
+        return np.concatenate(sizes, axis=-1) if sizes else after[..., :0]
 
-    def breaches(self, states: Floats) -> Floats:
-        """By step, how far replayed states exceed each row of `limits`."""
+    def breaches(self, states: Floats, plan: Any = None) -> Floats:
+        """By step, how far replayed states exceed each row of `limits`. Rates need the plan."""
         with np.errstate(all="ignore"):
-            return np.asarray((self.limits @ with_ones(states[..., 1:, :])[..., None])[..., 0])
+            return _times(self.limits, with_ones(self.extended(states, plan)[..., 1:, :]))
+
+    def admissible(self, plans: Floats) -> Floats:
+        """Plans near these, with whole numbers, held inputs and rates as the problem asks."""
+        return self.rules.enforced(plans, self.low, self.high) if self.has_rules else plans
 
     @cached_property
     def idle(self) -> Floats:
         """The solution that is nearest to doing nothing."""
-        return np.asarray(np.clip(0.0, self.low, self.high))
+        return self.admissible(np.clip(0.0, self.low, self.high))
 
     def as_solution(self, solution: Any) -> Floats:
         plan = as_floats(solution, "the plan")
@@ -205,31 +264,136 @@ class PlanData:
             raise InputError(f"{name} must be finite: a proof needs a bounded set of plans")
         return low, high
 
-    def _limits(self) -> Floats:
-        """Rows r with r·(x[h+1], 1) ≤ 0, by step. A row of zeros asks for nothing."""
-        H, m = self.horizon, self.n_states
-        sides = np.vstack([np.eye(m), -np.eye(m)])
-        bounds = (None, None) if self.x_bounds is None else self.x_bounds
-        low, high = interval(bounds, "x_bounds", (H, m))
-        ends = np.hstack([-high, low])[..., None]
-        rows = np.concatenate([np.broadcast_to(sides, (H, 2 * m, m)), ends], axis=-1)
-        blocks = [np.where(np.isfinite(ends), rows, 0.0)]
-        self.n_bounds = int(blocks[0].any(axis=(0, 2)).sum())
-        last = []
+    def _state_inputs(self) -> None:
+        H, d = self.horizon, self.n_inputs
+        integer, source = integer_mask(self.integer_inputs, d), block_sources(self.move_blocks, H)
+        self.has_rules = bool(integer.any()) or self.n_extended > self.n_states
+        if self.has_rules and self.feedback is not None:
+            raise InputError("a feedback law takes no integer_inputs, move_blocks or rates")
+        low, high = interval(self.u_bounds, "u_bounds", (H, d))
+        if self.has_rules:
+            low, high = usable_box(low, high, integer, source)
+        self.u_low, self.u_high = low, high
+        self.low, self.high = self._solution_box()
+        self.linear_cost = signal(self.perturbation, "perturbation", self.low.shape)
+        before = np.clip(0.0, low[0], high[0]) if self.u_prev is None else self.u_prev
+        rates = (None, None) if self.rate_bounds is None else self.rate_bounds
+        previous = signal(before, "u_prev", (d,))
+        self.rules = InputRules(integer, source, previous, *interval(rates, "rate_bounds", (H, d)))
+
+    def _state_signals(self) -> None:
+        N, H, m, d = self.n_scenarios, self.horizon, self.n_states, self.n_inputs
+        self.state_shifts = signal(self.state_noise, "state_noise", (N, H, m))
+        self.input_shifts = signal(self.input_noise, "input_noise", (N, H, d))
+        self.state_targets = signal(self.state_ref, "state_ref", (N, H, m))
+        self.input_targets = signal(self.input_ref, "input_ref", (N, H, d))
+        gain = self.disturbance_gain
+        self.drift = preview(self.forecast, "forecast", (H, gain.shape[1])) @ gain.T
+        if self.forecast is not None:
+            self.state_shifts = self.state_shifts + self.drift
+
+    @cached_property
+    def disturbance_gain(self) -> Floats:
+        """E, where a forecast w adds the `drift` E w to the state."""
+        m = self.n_states
+        gain = np.eye(m) if self.disturbance is None else as_floats(self.disturbance, "disturbance")
+        if gain.ndim not in (1, 2) or len(gain) != m:
+            raise InputError(
+                f"disturbance must have a row for each of {m} states, not {gain.shape}"
+            )
+        return gain.reshape(m, -1)
+
+    @cached_property
+    def output_matrix(self) -> Floats:
+        """C in y = C x. By default, the states without the lags that a lag model appends."""
+        m = self.n_states
+        if self.outputs is None:
+            return np.eye(m - delayed_states(self.dynamics), m)
+        matrix = np.atleast_2d(as_floats(self.outputs, "outputs"))
+        if matrix.shape[1:] != (m,) or not matrix.size:
+            raise InputError(f"outputs must be a matrix with {m} columns, not {matrix.shape}")
+        return matrix
+
+    def _state_costs(self) -> None:
+        N, H, m, d = self.n_scenarios, self.horizon, self.n_states, self.n_inputs
+        self.state_rows = cost_rows(self.state_cost, "state_cost", self.norm, (N, H, m))
+        self.input_rows = cost_rows(self.input_cost, "input_cost", self.norm, (N, H, d))
+        if self.terminal_cost is not None:
+            last = cost_rows(self.terminal_cost, "terminal_cost", self.norm, (N, 1, m))
+            parts = self.state_rows[:, :-1], last
+            count = max(part.shape[2] for part in parts)
+            self.state_rows = np.concatenate([padded(part, count) for part in parts], axis=1)
+        self.more_costs: list[Floats] = []
+        extended = np.eye(self.n_extended + 1)
+        if self.tracks_outputs:
+            shape = N, H, len(self.output_matrix)
+            weights = 1.0 if self.y_cost is None else self.y_cost
+            self.output_rows = cost_rows(weights, "y_cost", self.norm, shape)
+            self.output_targets = preview(self.y_ref, "y_ref", shape)
+            miss = self.output_matrix @ extended[:m] - self.output_targets[..., None] * extended[-1]
+            self.more_costs.append(self.output_rows @ miss)
+        if self.rate_cost is not None:
+            rows = cost_rows(self.rate_cost, "rate_cost", self.norm, (N, H, d))
+            self.more_costs.append(rows @ extended[m + d : -1])
+
+    def _state_limits(self) -> None:
+        """Rows r with r·(extended state, 1) ≤ 0 after each step. A row of zeros asks nothing."""
+        H, m, d = self.horizon, self.n_states, self.n_inputs
+        extended = np.eye(self.n_extended)
+        on_state = bound_rows(self.x_bounds, "x_bounds", extended[:m], H)
+        on_rate = on_state[:, :0]
+        if self.y_bounds is not None or self.outputs is not None:
+            on_outputs = bound_rows(self.y_bounds, "y_bounds", self.output_matrix @ extended[:m], H)
+            on_state = np.concatenate([on_state, on_outputs], axis=1)
+        if self.rate_bounds is not None:
+            on_rate = bound_rows(self.rate_bounds, "rate_bounds", extended[m + d :], H)
+        self.bounds = np.concatenate([on_state, on_rate], axis=1)
+        last = np.zeros((H, len(rows := self._terminal_rows()), self.n_extended + 1))
+        last[-1] = rows
+        self.n_state_bounds = on_state.shape[1]
+        self.state_limits = np.concatenate([on_state, last], axis=1)
+        if self.soft is None:
+            self.limits, self.penalties = np.concatenate([self.bounds, last], axis=1), last[:, :0]
+        else:
+            price = check_amount(self.soft, "soft", positive=True)
+            self.limits, self.penalties = on_rate, price * self.state_limits
+        self.n_bounds = min(self.bounds.shape[1], self.limits.shape[1])
+
+    def _terminal_rows(self) -> Floats:
+        m, more = self.n_states, self.n_extended - self.n_states
+        rows = np.zeros((0, m + 1))
         if self.terminal_set is not None:
-            last.append(polytope(self.terminal_set, "terminal_set", m))
+            rows = polytope(self.terminal_set, "terminal_set", m)
         if self.terminal_state is not None:
             point = signal(self.terminal_state, "terminal_state", (m,))
-            last.append(np.column_stack([sides, -sides @ point]))
-        blocks += [np.pad(block[None], ((H - 1, 0), (0, 0), (0, 0))) for block in last]
-        limits = np.concatenate(blocks, axis=1)
-        return np.ascontiguousarray(limits[:, limits.any(axis=(0, 2))])
+            rows = np.vstack([rows, bound_rows((point, point), "terminal_state", np.eye(m), 1)[0]])
+        rows = np.insert(rows, [m] * more, 0.0, axis=1) if more else rows
+        if self.terminal is not None:
+            rows = np.vstack([rows, self._add_regulator()])
+        return np.asarray(rows[rows.any(axis=1)])
+
+    def _add_regulator(self) -> Floats:
+        """Add the regulator's cost, and return its set. Missing references become its target."""
+        check_choice(self.terminal, "terminal", ("lqr", "riccati"))
+        system, mode, point = lqr_target(self)
+        if self.state_ref is None:
+            self.state_targets = np.broadcast_to(point[: self.n_states], self.state_targets.shape)
+        if self.input_ref is None:
+            self.input_targets = np.broadcast_to(point[self.n_states :], self.input_targets.shape)
+        costs, limits = lqr_terminal(self, system, mode, point)
+        at_end = (np.arange(self.horizon) == self.horizon - 1)[:, None, None] * costs
+        self.more_costs.append(np.broadcast_to(at_end, (self.n_scenarios, *at_end.shape)))
+        return limits
+
+
+def _times(rows: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("...ij,...j->...i", rows, vectors))
 
 
 # The arguments that, given with three axes or more, have the scenario as their first.
 BY_SCENARIO = (
     *("state_noise", "input_noise", "state_ref", "input_ref"),
-    *("state_cost", "input_cost", "terminal_cost"),
+    *("state_cost", "input_cost", "terminal_cost", "y_ref", "y_cost", "rate_cost"),
 )
 
 

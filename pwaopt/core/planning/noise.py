@@ -21,8 +21,10 @@ class ScenarioNoise:
     state: Any = 0.0
     input: Any = 0.0
 
-    def deviations(self, problem: PlanProblem) -> list[Floats]:
-        sizes = {"start": problem.n_states, "state": problem.n_states, "input": problem.n_inputs}
+    def deviations(self, problem: PlanProblem, states: int | None = None) -> list[Floats]:
+        """For the problem's states, or for those of a plant that has another number."""
+        states = states or problem.n_states
+        sizes = {"start": states, "state": states, "input": problem.n_inputs}
         found = [signal(getattr(self, k), f"the {k} noise", (size,)) for k, size in sizes.items()]
         if any((deviation < 0).any() for deviation in found):
             raise InputError("a deviation of noise must not be negative")
@@ -32,7 +34,7 @@ class ScenarioNoise:
         """Starts, state noises and input noises for `count` copies of the one scenario."""
         if problem.n_scenarios != 1:
             raise InputError(f"noise is drawn around one scenario, not {problem.n_scenarios}")
-        means = problem.starts, problem.state_shifts, problem.input_shifts
+        means = problem.starts, problem.state_shifts - problem.drift, problem.input_shifts
         return [
             mean + deviation * random.standard_normal((count, *mean.shape[1:]))
             for mean, deviation in zip(means, self.deviations(problem), strict=True)

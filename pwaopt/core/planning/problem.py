@@ -23,21 +23,23 @@ class PlanProblem(PlanData):
 
     Parameters
     ----------
-    system : PWASystem, list, VaryingSystem or NonlinearSystem
+    system : PWASystem, fitted model, list, VaryingSystem or NonlinearSystem
         The dynamics. A list holds a `PWASystem` for each step, or such a list for each scenario.
     x0 : array of shape (m,) or (N, m)
-        The start, or one for each scenario.
+        The start, or one for each scenario. For a lag model it may be the outputs alone, which
+        stands for a past at those outputs and at `u_prev`.
     horizon : int
         The number of steps, H.
     u_bounds : (low, high), each up to (H, d), default (-1, 1)
         Finite bounds on the plan, before noise.
-    state_cost : float or array, default 1
-        A weight, one for each state or, if the norm is squared, a matrix. A vector or a matrix
-        may have the axes (N or 1, H or 1) in front.
+    state_cost : float or array, default 1, or 0 if `y_ref` or `y_cost` is given
+        A weight, one for each state, or a matrix W. That costs xᵀWx if the norm is squared, and
+        else the norm of W x. A vector or a matrix may have the axes (N or 1, H or 1) in front.
     input_cost : float or array, default 0.1
         The same for the inputs.
-    norm : {"l1", "squared"}, default "l1"
-        Whether deviations cost their absolute values or their squares.
+    norm : {"l1", "squared", "inf"}, default "l1"
+        Whether weighted deviations cost their absolute values, their squares, or the largest
+        absolute value of the states, plus that of the inputs, of the outputs and of the rates.
     state_noise : array of shape up to (N, H, m), optional
         Added to the state after each step.
     input_noise : array of shape up to (N, H, d), optional
@@ -57,12 +59,41 @@ class PlanProblem(PlanData):
     perturbation : array of the solution's shape, optional
         Adds ⟨perturbation, solution⟩ to the objective, once.
     loss : callable, optional
-        ``loss(x[h+1], u[h])`` replaces the three weighted costs.
+        ``loss(x[h+1], u[h])`` replaces `state_cost`, `input_cost` and `terminal_cost`.
     feedback : (low, high), each up to (d, m), optional
         Bounds on a gain. The solution is then the (d, m + 1) matrix L of the law u = L (x, 1),
         which is clipped to `u_bounds`.
     formulation : {"bigm", "hull"}, default "bigm"
         The form of the mixed-integer model.
+    integer_inputs : list of int, optional
+        The inputs that take whole numbers. With `u_bounds` (0, 1) they are on/off.
+    move_blocks : list of int, optional
+        The lengths of blocks of steps that share one input. The last lasts to the horizon.
+    rate_bounds : (low, high), each up to (H, d), optional
+        Bounds on the plan's changes u[h] − u[h−1].
+    rate_cost : float or array, optional
+        Weights on those changes, as `state_cost`.
+    u_prev : array of shape (d,), optional
+        The input before the first step. By default it is the one in `u_bounds` nearest zero.
+    outputs : array of shape (p, m), optional
+        The matrix C of the outputs y = C x. By default they are a lag model's outputs, or x.
+    y_ref : array of shape up to (N, steps, p), optional
+        The outputs to track. A plan sees the first H rows, and the last row is held.
+    y_bounds : (low, high), each up to (H, p), optional
+        Bounds on the outputs after every step.
+    y_cost : float or array, default 1 if `y_ref` is given
+        Weights on y − `y_ref`, as `state_cost`.
+    soft : float, optional
+        Lets a plan exceed `x_bounds`, `y_bounds` and terminal constraints, at this cost for each
+        unit of excess in each step. Bounds on inputs and rates stay hard.
+    terminal : {"lqr", "riccati"}, optional
+        Ends each plan in the largest set in which the linear-quadratic regulator of the target's
+        mode keeps that mode and the limits, and charges the regulator's cost from there on.
+        "riccati" charges that cost, without the set.
+    disturbance : array of shape (m, q), optional
+        The matrix E by which q known disturbances w act: x⁺ gains E w. By default the identity.
+    forecast : array of shape (steps, q), optional
+        The disturbances. A plan sees the first H rows, and the last row is held.
 
     Examples
     --------
@@ -96,9 +127,11 @@ class PlanProblem(PlanData):
         slack = np.minimum(1e-9 * (self.high - self.low), 1e-9)
         if (plan < self.low - slack).any() or (plan > self.high + slack).any():
             return math.inf
+        if self.has_rules and not self.rules.are_whole_and_held(plan):
+            return math.inf
         run = self.replay(plan)
         objective = float(run.costs.sum() + (self.linear_cost * plan).sum())
-        holds = (self.breaches(run.states) <= self.limit_tolerance).all()
+        holds = (self.breaches(run.states, plan) <= self.limit_tolerance).all()
         return objective if holds and math.isfinite(objective) else math.inf
 
     def gap_scale(self, solution: Any, objective: float) -> float:

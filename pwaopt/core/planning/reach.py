@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwaopt.core.planning.tables import Tables, blocks
+from pwaopt.core.planning.tables import EXCESS, Tables, blocks
 from pwaopt.numerics.arrays import Bools, Floats
 from pwaopt.numerics.deadline import until_deadline
 
@@ -69,6 +69,8 @@ def _reach(tables: Tables, ceiling: float) -> Reach:
     possible, regions = np.zeros((N, H, K), dtype=bool), np.zeros((2, N, H, K, m + d))
     budget = ceiling - tables.floor
     cap = max(budget, 0.0) ** (1 / tables.power) * (1 + 1e-6)
+    one_sided = tables.terms == EXCESS
+    caps = np.where(np.append(one_sided, one_sided[~one_sided]), max(budget, 0.0) * (1 + 1e-6), cap)
     # What the plan does not move is carried without widening, so that the tie rule decides it.
     moved = np.zeros((N, m), dtype=bool)
     for h in until_deadline(range(H)):
@@ -92,8 +94,9 @@ def _reach(tables: Tables, ceiling: float) -> Reach:
         limits = np.tile(tables.limits[h], (N, 1, 1, 1))
         tolerance = np.tile(tables.tolerance[h], (N, 1, 1))
         if math.isfinite(cap):
-            both = np.concatenate([tables.costs[:, h], -tables.costs[:, h]], axis=1)[:, None]
-            both[..., -1] -= cap
+            costs = tables.costs[:, h]
+            both = np.concatenate([costs, -costs[:, ~one_sided]], axis=1)[:, None]
+            both[..., -1] -= caps
             limits = np.concatenate([limits, both], axis=2)
             tolerance = np.concatenate([tolerance, np.zeros(both.shape[:-1])], axis=2)
         tolerance = tolerance + _rounding(limits, low, high)

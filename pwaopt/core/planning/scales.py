@@ -28,7 +28,9 @@ def resting(problem: PlanData) -> Floats:
     """The solution that the cost of the inputs asks for."""
     if problem.feedback is not None or not problem.n_scenarios:
         return problem.idle
-    return np.asarray(typical(problem.input_targets[:_SAMPLE]).clip(problem.low, problem.high))
+    return problem.admissible(
+        typical(problem.input_targets[:_SAMPLE]).clip(problem.low, problem.high)
+    )
 
 
 def input_scale(problem: PlanData) -> Floats:
@@ -45,9 +47,13 @@ def input_scale(problem: PlanData) -> Floats:
     with np.errstate(all="ignore"):
         after = (A[:, 0] @ x[..., None])[..., 0] + B[:, 0] @ resting(problem)[0] + c[:, 0]
         charged = problem.state_rows[few].any(axis=-2)
-        misses = after - x, charged * (problem.state_targets[few] - x), problem.state_shifts[few]
+        misses = [after - x, charged * (problem.state_targets[few] - x), problem.state_shifts[few]]
+        if problem.tracks_outputs:
+            off = problem.output_targets[few] - x @ problem.output_matrix.T
+            misses.append(off @ np.linalg.pinv(problem.output_matrix).T)
         needs = np.max([np.abs(miss).max(axis=1) for miss in misses], axis=0)
         needs = typical(np.where(needs > 1e-12 * np.abs(x[:, 0]), needs, 0.0))[:, None]
         ratios = needs / typical(np.abs(B).max(axis=(1, 2)))
     scale = np.where(ratios > 0, ratios, np.inf).min(axis=0)
-    return np.where(np.isfinite(scale), scale, 1.0)
+    scale = np.where(np.isfinite(scale), scale, 1.0)
+    return np.where(problem.rules.integer, np.maximum(scale, 2.0), scale)

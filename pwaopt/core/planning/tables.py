@@ -6,7 +6,7 @@ import numpy as np
 
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import VaryingSystem
-from pwaopt.numerics.arrays import Floats
+from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
 
 # Steps, over all their scenarios, that are worked on between two looks at the clock.
@@ -14,19 +14,27 @@ _BLOCK = 50_000
 _BY_SCENARIO_AND_STEP = ("guards", "dynamics", "costs")
 _BY_STEP = ("limits", "tolerance", "low", "high", "linear_cost")
 
+# How a cost row v counts: as |v|^power; by the largest |v| of itself and the rows that it follows,
+# back to the last of the first kind; or as max(v, 0).
+NORM, MAXIMUM, EXCESS = range(3)
+
 
 class Tables(NamedTuple):
     """Every row acts on (x, u, 1), with u from the plan: noises and references are folded in.
 
-    For N scenarios, H steps, K modes, m states, d inputs and w = m + d + 1:
+    For N scenarios, H steps, K modes, m extended states, d inputs and w = m + d + 1:
 
     starts    (N, m)
     guards    (N, H, K, w)      on the state before the step; the first largest is the mode
     dynamics  (N, H, K, m, w)   on the state before the step
-    costs     (N, H, rows, w)   on the state after it; each row costs |row|^power
+    costs     (N, H, rows, w)   on the state after it; each row counts as its entry in `terms` says
     limits    (H, rows, w)      on the state after it; each row is at most 0
     tolerance (H, rows)         how far a limit may be exceeded
     low, high, linear_cost  (H, d)     the plan's box, and the linear term
+    integer   (d,)              the inputs that take whole numbers
+
+    A step that repeats an input reads it from the state, and its own is pinned and has no effect.
+    `PlanProblem.admissible` fills such steps in.
 
     The box is `loose` if it is so much wider than the inputs that matter that nothing can be
     concluded from a region being thin, or from a solver's tolerances.
@@ -42,6 +50,8 @@ class Tables(NamedTuple):
     high: Floats
     linear_cost: Floats
     power: int
+    terms: Ints
+    integer: Bools
     loose: bool = False
 
     @property
@@ -54,6 +64,12 @@ class Tables(NamedTuple):
     def floor(self) -> float:
         """The least of the linear term, and so a bound on the objective."""
         return float(np.minimum(self.linear_cost * self.low, self.linear_cost * self.high).sum())
+
+    @property
+    def term_rows(self) -> list[Ints]:
+        """The cost rows of each term."""
+        firsts = np.flatnonzero(self.terms != MAXIMUM)
+        return np.split(np.arange(len(self.terms)), firsts)[1:]
 
     def scenarios(self, chosen: slice) -> "Tables":
         """Fewer scenarios, with their share of the linear term."""
@@ -75,9 +91,9 @@ def blocks(scenarios: int, steps: int) -> list[slice]:
 
 
 def tables_of(problem: PlanProblem) -> Tables:
-    N, m, d = problem.n_scenarios, problem.n_states, problem.n_inputs
+    N, m, d = problem.n_scenarios, problem.n_extended, problem.n_inputs
     parts, whole = blocks(N, problem.horizon), list[Floats]()
-    charged = np.zeros(m + d, dtype=bool)
+    charged: Any = False
     for part in until_deadline(parts):
         *_, costs = rows = _rows_of(problem.scenarios(part) if len(parts) > 1 else problem)
         whole = whole or [np.empty((N, *table.shape[1:])) for table in rows]
@@ -87,12 +103,27 @@ def tables_of(problem: PlanProblem) -> Tables:
     guards, dynamics, costs = whole
     costs = costs if charged.all() else costs.compress(charged, axis=2)
     limits = np.insert(problem.limits, [m] * d, 0.0, axis=-1)
-    tables = (problem.starts, guards, dynamics, costs, limits, problem.limit_tolerance)
-    owned = [
-        np.require(table, requirements=["C", "W"])
-        for table in (*tables, problem.low.copy(), problem.high.copy(), problem.linear_cost.copy())
-    ]
-    return Tables._make([*owned, problem.power, False])
+    tables = (extended_starts(problem), guards, dynamics, costs, limits, problem.limit_tolerance)
+    low, high, linear_cost = problem.low.copy(), problem.high.copy(), np.zeros(problem.low.shape)
+    np.add.at(linear_cost, problem.rules.source, problem.linear_cost)
+    low[problem.rules.held] = high[problem.rules.held] = problem.idle[problem.rules.held]
+    owned = [np.require(table, requirements=["C", "W"]) for table in tables]
+    rest = problem.power, _terms(problem, charged), problem.rules.integer, False
+    return Tables._make([*owned, low, high, linear_cost, *rest])
+
+
+def extended_starts(problem: PlanProblem) -> Floats:
+    memory = np.append(problem.rules.previous, np.zeros(problem.n_inputs))
+    memory = memory[: problem.n_extended - problem.n_states]
+    return np.hstack([problem.starts, np.tile(memory, (problem.n_scenarios, 1))])
+
+
+def _terms(problem: PlanProblem, charged: Bools) -> Ints:
+    """How each of the `charged` cost rows counts."""
+    groups = problem.state_rows, problem.input_rows, *problem.more_costs, problem.penalties
+    group = np.repeat(np.arange(len(groups)), [rows.shape[-2] for rows in groups])[charged]
+    follows = (np.diff(group, prepend=-1) == 0) & (problem.norm == "inf")
+    return np.where(group == len(groups) - 1, EXCESS, np.where(follows, MAXIMUM, NORM))
 
 
 def _rows_of(problem: PlanProblem) -> tuple[Floats, Floats, Floats]:
@@ -100,33 +131,53 @@ def _rows_of(problem: PlanProblem) -> tuple[Floats, Floats, Floats]:
     system = problem.dynamics
     assert isinstance(system, VaryingSystem)
     N, H, K = problem.n_scenarios, problem.horizon, system.n_modes
-    m, d = problem.n_states, problem.n_inputs
-    x, u = slice(0, m), slice(m, m + d)
+    m, M, d = problem.n_states, problem.n_extended, problem.n_inputs
+    x, u, w = slice(0, m), slice(M, M + d), M + d + 1
 
-    guards = np.empty((N, H, K, m + d + 1))
-    guards[:] = system.guards - system.guards[:, :, :1]
-    dynamics = np.empty((N, H, K, m, m + d + 1))
-    dynamics[..., x], dynamics[..., u] = system.A, system.B
-    dynamics[..., -1] = system.c + problem.state_shifts[:, :, None]
-    costs = np.zeros((N, H, m + d, m + d + 1))
-    costs[:, :, x, x], costs[:, :, u, u] = problem.state_rows, problem.input_rows
-    targets = np.concatenate([problem.state_targets, problem.input_targets], axis=-1)
-    costs[..., -1] = -np.einsum("shrj,shj->shr", costs[..., :-1], targets)
-    for table in (guards, dynamics, costs):
+    guards, dynamics = np.zeros((N, H, K, w)), np.zeros((N, H, K, M, w))
+    guards[..., np.r_[x, u, -1]] = system.guards - system.guards[:, :, :1]
+    dynamics[..., x, x], dynamics[..., x, u] = system.A, system.B
+    dynamics[..., x, -1] = system.c + problem.state_shifts[:, :, None]
+    costs = []
+    for rows, targets, on in (
+        (problem.state_rows, problem.state_targets, x),
+        (problem.input_rows, problem.input_targets, u),
+    ):
+        costs.append(np.zeros((*rows.shape[:-1], w)))
+        costs[-1][..., on], costs[-1][..., -1] = rows, -np.einsum("shrj,shj->shr", rows, targets)
+    soft = np.broadcast_to(problem.penalties, (N, *problem.penalties.shape))
+    costs += [np.insert(rows, [M] * d, 0.0, axis=-1) for rows in (*problem.more_costs, soft)]
+    tables = guards, dynamics, np.concatenate(costs, axis=2)
+    for table in tables:
         table[..., -1] += np.einsum("sh...j,shj->sh...", table[..., u], problem.input_shifts)
-    _settle_fixed_modes(problem, guards, dynamics)
-    return guards, dynamics, costs
+    if m < M:
+        last, held, unit = slice(m, m + d), problem.rules.held, np.eye(w)
+        dynamics[..., m:, :] = np.vstack([unit[u], unit[u] - unit[last]])[: M - m]
+        for table in tables:
+            table[:, held, ..., last] += table[:, held, ..., u]
+            table[:, held, ..., u] = 0.0
+    settle_fixed_modes(problem, problem.idle, problem.low < problem.high, guards, dynamics)
+    return tables
 
 
-def _settle_fixed_modes(problem: PlanProblem, guards: Floats, dynamics: Floats) -> None:
-    """Where no plan can change a mode, let the replay choose it, and make the guards constant.
+def with_integers_fixed(tables: Tables, problem: PlanProblem, plan: Floats) -> Tables:
+    """The tables of the plans that share this one's whole numbers."""
+    low, high = (np.where(tables.integer, plan, side) for side in (tables.low, tables.high))
+    settle_fixed_modes(problem, plan, low < high, guards := tables.guards.copy(), tables.dynamics)
+    return tables._replace(low=low, high=high, guards=guards, integer=tables.integer & False)
+
+
+def settle_fixed_modes(
+    problem: PlanProblem, plan: Floats, varied: Bools, guards: Floats, dynamics: Floats
+) -> None:
+    """Where the `varied` inputs cannot change a mode, let the replay choose it for good.
 
     A start on a boundary is then decided as the system itself decides it, rounding included.
     """
     N, H, K, m, _ = dynamics.shape
-    replayed, moved = problem.replay(problem.idle).modes, np.zeros((N, m), dtype=bool)
+    replayed, moved = problem.replay(plan).modes, np.zeros((N, m), dtype=bool)
     for h in range(H):
-        free = np.hstack([moved, np.tile(problem.low[h] < problem.high[h], (N, 1))])
+        free = np.hstack([moved, np.tile(varied[h], (N, 1))])
         fixed = ~((guards[:, h, :, :-1] != 0) & free[:, None]).any(axis=(1, 2))
         if not fixed.any() and moved.all():
             return

@@ -31,8 +31,13 @@ def limit_tolerance(problem: PlanData) -> Floats:
             with np.errstate(all="ignore"):
                 x = few.dynamics.advance(h, x, u)[1] + few.state_shifts[:, h]
             sizes = np.fmax(sizes, np.abs(x).clip(max=1e300))
-    rounding = 2e-15 * rows @ with_ones(typical(_term_sizes(few)))
-    size = np.maximum(rows[..., :-1] @ typical(sizes), rows[..., -1])
+    # The rest of the extended state is the last input and its change.
+    more, level = problem.n_extended - problem.n_states, np.abs(problem.idle).max(axis=0)
+    moves = np.minimum(problem.high - problem.low, 1.0).max(axis=0)
+    terms = np.append(typical(_term_sizes(few)), np.resize(level, more))
+    sizes = np.append(typical(sizes), np.resize(moves, more))
+    rounding = 2e-15 * rows @ with_ones(terms)
+    size = np.maximum(rows[..., :-1] @ sizes, rows[..., -1])
     return np.asarray(np.maximum(np.minimum(1e-9 * size, 1e-6), rounding))
 
 
@@ -57,7 +62,12 @@ def negligible_costs(problem: PlanData, input_scale: Floats) -> tuple[float, flo
         return 1e-304, copies * _solver_resolution(few)
     assert isinstance(few.dynamics, VaryingSystem)
     gains, sizes = np.abs(few.dynamics.B).max(axis=(1, 2)), _term_sizes(few)
-    states, inputs = np.abs(few.state_rows), np.abs(few.input_rows)
+    states, inputs, m = np.abs(few.state_rows), np.abs(few.input_rows), few.n_states
+    soft = few.penalties / (few.soft or 1.0)
+    for rows in (*few.more_costs, np.broadcast_to(soft, (few.n_scenarios, *soft.shape))):
+        states = np.concatenate([states, np.abs(rows[..., :m])], axis=2)
+        if few.n_extended > m:
+            inputs = np.concatenate([inputs, np.abs(rows[..., -1 - few.n_inputs : -1])], axis=2)
     linear_cost = np.abs(problem.linear_cost)
     width = np.minimum(problem.high - problem.low, 2.0).max(axis=0)
 
@@ -78,14 +88,14 @@ def negligible_costs(problem: PlanData, input_scale: Floats) -> tuple[float, flo
 
 def _solver_resolution(problem: PlanData) -> float:
     """What a solver cannot tell from zero: a small share of the first step's cost at rest."""
-    run = problem.replay(
-        np.array([problem.idle, (problem.low + problem.high) / 2, resting(problem)])
-    )
+    plans = np.array([problem.idle, (problem.low + problem.high) / 2, resting(problem)])
+    run = problem.replay(plans)
+    after = problem.extended(run.states, plans)[..., 1:, :]
     with np.errstate(all="ignore"):
         if problem.loss is None:
-            terms = problem.cost_terms(run.states[..., 1:, :], run.inputs)[..., 0, :]
+            terms = problem.cost_terms(after, run.inputs)[..., 0, :]
         else:
-            terms = np.abs(problem.step_costs(run.states[..., 1:, :], run.inputs)[..., :1])
+            terms = np.abs(problem.step_costs(after, run.inputs)[..., :1])
     lightest = np.where(terms > 0, terms, np.inf).min(axis=(1, 2), keepdims=True, initial=np.inf)
     first = np.minimum(terms, 1e2**problem.power * lightest).sum(axis=(1, 2))
     least = 1e-4**problem.power * float(first.min())

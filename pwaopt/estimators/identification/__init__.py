@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.identification.lags import LagList, Lags, column_names, paired
 from pwaopt.estimators.identification.refinement import check_tuning, refined
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.online.dynamics import as_function, as_system
+from pwaopt.online.dynamics import as_function
 
 Model = TypeVar("Model", PWASystem, ARXModel)
 
@@ -95,12 +95,12 @@ def identify(
     >>> found.result.status, round(found.scores.one_step.fit)
     ('optimal', 100)
     """
-    if options.get("partition", "argmax") != "argmax" or options.get("degree", 1) != 1:
+    if options.get("partition") == "tournament" or options.get("degree", 1) != 1:
         raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
     first, driven = paired(states, inputs, ("states", "inputs"))[0]
     names = column_names(states, first.shape[1], "x"), column_names(inputs, driven.shape[1], "u")
     model, result = _fit(states, inputs, STATE_LAGS, names, n_modes, tune, options, lagged=False)
-    system = as_system(model.function)
+    system = model.state_space()
     return Identified(
         system, result, score(system, states, inputs), transitions(system, states, inputs)
     )
@@ -265,6 +265,9 @@ def _fit(
     model = ARXModel(fitted.model.function, lags, *names, fitted.model.spans)
     if tune == "free_run":
         model = refined(model, fitted.problem, y, u, fitted.options.seed)
+        modes = model.function.modes(X)
+        own = [X[modes == k] if k in modes else X for k in range(model.function.n_modes)]
+        model = replace(model, spans=np.array([[Z.min(axis=0), Z.max(axis=0)] for Z in own]))
     return model, fitted.result
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.arrays import as_table, by_name, check_count
+from pwaopt.core.dynamics import pieces_and_guards
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.system import PWASystem
 from pwaopt.estimators import ranges
 from pwaopt.estimators.identification.lags import Lags, column_names, paired
 from pwaopt.numerics.arrays import Bools, Floats, Ints
-from pwaopt.online.dynamics import as_system, dense_guards, dense_pieces, function_of
+from pwaopt.online.dynamics import dense_guards, dense_pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,17 @@ class ARXModel:
         The state is y[t], then the earlier outputs and the earlier inputs that the lags reach,
         latest first. If the inputs have lag 0, the input of step t is u[t + 1].
         """
+        own, scores, modes = pieces_and_guards(self.function)
+        pieces, columns = self.state_pieces(own)
+        m, size = pieces.shape[1], pieces.shape[2] - 1
+        guards, spans = scores @ np.eye(size + 1)[[*columns, -1]], None
+        if self.spans is not None:
+            spans = np.full((len(modes), 2, size), np.nan)
+            spans[..., columns] = self.spans[modes]
+        return PWASystem(pieces[..., :m], pieces[..., m:-1], pieces[..., -1], guards, spans)
+
+    def state_pieces(self, own: Floats) -> tuple[Floats, Ints]:
+        """Maps of (regressors, 1) as maps from (x, u, 1) to x⁺, and each regressor's place."""
         m, d, lags = len(self.output_names), len(self.input_names), self.lags
         first = min(*lags.inputs, 1) if lags.inputs else 1
         outputs = m * max(lags.outputs, default=1)
@@ -69,10 +81,10 @@ class ARXModel:
         columns += [past_inputs[lag - first] + i for lag in lags.inputs for i in range(d)]
         lift = np.eye(states + d + 1)[[*columns, -1]]
         kept = [*range(outputs - m), *(at + i for at in past_inputs[:-1] for i in range(d))]
-        pieces = np.zeros((self.function.n_modes, states, states + d + 1))
-        pieces[:, :m] = dense_pieces(self.function) @ lift
+        pieces = np.zeros((len(own), states, states + d + 1))
+        pieces[:, :m] = own @ lift
         pieces[:, range(m, states), kept] = 1.0
-        return as_system(function_of(pieces, dense_guards(self.function) @ lift))
+        return pieces, np.array(columns)
 
     def simulate(
         self, start: Any, u: Any = None, *, steps: int | None = None, noise: Floats | None = None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pwaopt.core.arrays import plain
 from pwaopt.core.errors import InputError
+from pwaopt.files.kinds.system import Switching
 from pwaopt.files.schema import Count, Index, Instance, Matrices, Matrix, Number, Schema, Vector
 
 if TYPE_CHECKING:
@@ -17,13 +18,13 @@ Side = Number | list[Number | None] | list[list[Number | None]] | None
 Bounds = tuple[Side, Side]
 
 
-class Dynamics(Schema):
+class Dynamics(Switching):
     """A `PWASystem`; with two more axes a `VaryingSystem`; with a degree a `PolynomialSystem`."""
 
     A: Array
     B: Array
     c: Array
-    guards: Array
+    guards: Array | None = None
     degree: Count = 1
 
     @classmethod
@@ -39,17 +40,18 @@ class Dynamics(Schema):
         else:
             raise InputError("a file cannot hold a system made of Python functions")
         lists = {name: part.tolist() for name, part in zip(SYSTEM_PARTS, parts, strict=True)}
-        return cls(**lists, degree=degree)
+        return cls(**lists, degree=degree, spans=plain(getattr(problem.system, "spans", None)))
 
     def build(self) -> Any:
         from pwaopt.core.arrays import as_floats
         from pwaopt.core.planning.systems import PolynomialSystem, VaryingSystem
-        from pwaopt.core.system import PWASystem
 
         parts = self.A, self.B, self.c, self.guards
-        if self.degree > 1:
-            return PolynomialSystem(*parts, self.degree)
-        return (VaryingSystem if as_floats(self.B, "B").ndim == 5 else PWASystem)(*parts)
+        if self.degree == 1 and as_floats(self.B, "B").ndim != 5:
+            return self.system(*parts)
+        if self.guards is None or any(getattr(self, name) for name in Switching.model_fields):
+            raise InputError("a varying or polynomial system takes guards, and no regions or dt")
+        return VaryingSystem(*parts) if self.degree == 1 else PolynomialSystem(*parts, self.degree)
 
 
 class Deviations(Schema):
@@ -71,14 +73,19 @@ class Sample(Deviations):
 
 
 class Stated(Instance):
-    """The fields that offline and online planning share. `system` may name a file."""
+    """The fields that offline and online planning share. `system` may name a file.
+
+    Version 2 added the norm "inf" and the fields from `integer_inputs` on.
+    """
+
+    version: ClassVar[int] = 2
 
     system: Dynamics | str
     x0: Vector | Matrix
     horizon: Count
     u_bounds: Bounds
-    norm: Literal["l1", "squared"]
-    state_cost: Array
+    norm: Literal["l1", "squared", "inf"]
+    state_cost: Array | None = None
     input_cost: Array
     terminal_cost: Array | None = None
     state_ref: Array | None = None
@@ -91,6 +98,19 @@ class Stated(Instance):
     perturbation: Array | None = None
     feedback: Bounds | None = None
     formulation: Literal["hull", "bigm"] = "bigm"
+    integer_inputs: Index | list[Index] | None = None
+    move_blocks: list[Count] | None = None
+    rate_bounds: Bounds | None = None
+    rate_cost: Array | None = None
+    u_prev: Number | Vector | None = None
+    outputs: Vector | Matrix | None = None
+    y_ref: Array | None = None
+    y_bounds: Bounds | None = None
+    y_cost: Array | None = None
+    soft: Number | None = None
+    terminal: Literal["lqr", "riccati"] | None = None
+    disturbance: Vector | Matrix | None = None
+    forecast: Number | Vector | Matrix | None = None
 
     @classmethod
     def fields_of(cls, problem: PlanProblem) -> dict[str, Any]:
@@ -103,10 +123,10 @@ class Stated(Instance):
 
     def problem(self) -> PlanProblem:
         from pwaopt.core.planning.problem import PlanProblem
-        from pwaopt.files.store import load_system
+        from pwaopt.files.store import load
 
-        given = self.system
-        system = load_system(self.beside(given)) if isinstance(given, str) else given.build()
+        given, kinds = self.system, ("system", "arx", "model", "function")
+        system = load(self.beside(given), *kinds) if isinstance(given, str) else given.build()
         return PlanProblem(system, **{name: getattr(self, name) for name in _arguments()})
 
 
@@ -114,6 +134,7 @@ class PlanningFile(Stated):
     holds: ClassVar[str] = "PlanProblem"
 
     sample: Sample | None = None
+    offset_free: bool | Number = False  # for `pwaopt control`
 
     @classmethod
     def of(cls, problem: PlanProblem, /) -> Self:

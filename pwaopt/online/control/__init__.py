@@ -2,49 +2,59 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.arrays import as_floats, check_count, with_ones
+from pwaopt.core.arrays import check_count, with_ones
 from pwaopt.core.errors import InputError, SolverError
+from pwaopt.core.planning.checks import signal
+from pwaopt.core.planning.lqr import NoRegulator
 from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.core.planning.problem import PlanProblem
-from pwaopt.core.planning.systems import NonlinearSystem, VaryingSystem
 from pwaopt.core.result import Result
-from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.oracles.options import Options
+from pwaopt.numerics.arrays import Floats
+from pwaopt.online.control.data_range import DataRange
+from pwaopt.online.control.observer import Observer
+from pwaopt.online.control.plant import ClosedLoop, Plant
+from pwaopt.online.control.posing import Changes, Poser
+from pwaopt.oracles.options import METHODS
 from pwaopt.oracles.oracle import Oracle
-from pwaopt.oracles.run import Run
+from pwaopt.oracles.planning.breach import breach_of, least_breach
+from pwaopt.oracles.solve import solve
 
 MAX_STEPS = 1_000_000
 
-# The arguments of `PlanProblem` that differ at a step, such as a moving reference.
-Changes = Callable[[int], Mapping[str, Any]]
 
-
-def ahead(reference: Floats, step: int, horizon: int) -> Floats:
-    """The rows of a reference that a plan made at `step` sees. Its last row is held."""
-    return reference.take(step + np.arange(horizon), axis=-2, mode="clip")
+class ControlWarning(RuntimeWarning):
+    """A controller could not keep its limits, its terminal set, or the range of its data."""
 
 
 class Controller:
-    """Model predictive control: plan from the measured state, and apply the plan's first input.
+    """Model predictive control: plan from a measurement, and apply the plan's first input.
 
-    Each solve starts from the last plan, shifted by one step. When no plan is found that keeps
-    the limits, the one that breaks them least is played, and `act` warns.
+    Each solve starts from the last plan, shifted by one step. When no plan keeps the limits, the
+    one that breaks them least is played, and `act` warns.
 
     Parameters
     ----------
     problem : PlanProblem
-        What to solve at each step. Its scenarios keep their noises, and all start from the
-        measured state. References that vary by step move on with each step.
+        What to solve at each step. Its scenarios keep their noises, and all start from the present
+        state. References and a forecast that vary by step move on with each step.
     oracle : Oracle, optional
         Solves each step's problem. By default it is ``Oracle()``.
     changes : callable, optional
         ``changes(step)`` returns the arguments of `PlanProblem` that differ at that step.
+    offset_free : bool or float, default False
+        Estimate a steady disturbance, and aim for the input that holds the reference against it.
+        A number up to 1 is the share of a new offset that is learnt in one step; True is 0.3.
+    measured : {"state", "outputs"}, optional
+        What a measurement is. It is needed only if its length does not tell.
+    sensor_noise : float, default 0.1
+        For the Kalman filter: the deviation of the noise on outputs, over that on the states.
+    stay_in_data : bool, default True
+        Keep the plans of a fitted model within the range of its data, if any plan can stay there.
 
     Attributes
     ----------
@@ -52,8 +62,14 @@ class Controller:
         The result of each step so far.
     posed : PlanProblem
         The problem that was solved last.
+    state : ndarray
+        The state, as measured or estimated.
+    offset : ndarray
+        The estimated disturbance, as it adds to the state in each step.
     breach : float
-        The sum of the last plan's excesses over the limits; 0 if it keeps them.
+        The sum of the last plan's excesses over the limits, hard or soft; 0 if it keeps them.
+    outside_data : bool
+        Whether the last step lay beyond the data of its mode, by a tenth of the data's range.
 
     Examples
     --------
@@ -64,20 +80,49 @@ class Controller:
     """
 
     def __init__(
-        self, problem: PlanProblem, oracle: Oracle | None = None, changes: Changes | None = None
+        self,
+        problem: PlanProblem,
+        oracle: Oracle | None = None,
+        changes: Changes | None = None,
+        *,
+        offset_free: bool | float = False,
+        measured: str | None = None,
+        sensor_noise: float = 0.1,
+        stay_in_data: bool = True,
     ) -> None:
-        self.problem, self.oracle, self._changes = problem, oracle or Oracle(), changes
+        if not problem.n_scenarios:
+            raise InputError("the problem has no scenario to start from")
+        self.problem, self.oracle = problem, oracle or Oracle()
         self.results: list[Result[Floats]] = []
+        self.posed, self.breach, self.outside_data = problem, 0.0, False
+        self._observer = Observer(problem, offset_free, measured, sensor_noise)
+        self._poser, self._stays = Poser(problem, changes), stay_in_data
+        has_data = getattr(problem.system, "spans", None) is not None
+        self._data = DataRange(problem.system) if has_data else None
         self._plan: Floats | None = None
-        self.posed, self.breach = problem, 0.0
+        self._stated, self._input = problem, problem.rules.previous
+        # What the last step has to say, by topic.
+        self._notes: dict[str, str] = {}
 
-    def act(self, state: Any) -> Floats:
+    @property
+    def state(self) -> Floats:
+        return np.asarray(self._observer.state)
+
+    @property
+    def offset(self) -> Floats:
+        return self._observer.offset
+
+    def act(self, state: Any, forecast: Any = None, *, applied: Any = None) -> Floats:
         """The input to apply now.
 
         Parameters
         ----------
-        state : array of shape (states,)
-            The measured state.
+        state : array of shape (states,) or (outputs,)
+            The measurement: the whole state, or the outputs, from which the state is then built.
+        forecast : array of shape (steps, disturbances), optional
+            The disturbances from this step on, in place of the problem's own forecast.
+        applied : array of shape (inputs,), optional
+            The input that the plant really got at the last step, if not the one returned.
 
         Returns
         -------
@@ -89,84 +134,86 @@ class Controller:
         SolverError
             If no plan was found whose cost is finite.
         """
-        command = self._command(state)
-        if self.results[-1].solution is None:
-            warnings.warn(_no_plan(self.results), RuntimeWarning, stacklevel=2)
+        if applied is not None:
+            self._input = signal(applied, "applied", self._input.shape)
+            if self.results:
+                self._observer.applied(self.posed, self._input)
+        self._observer.observe(state)
+        before, command = self._notes, self._command(forecast)
+        for topic, note in self._notes.items():
+            if topic == "plan" or topic not in before:
+                warnings.warn(note, ControlWarning, stacklevel=2)
         return command
 
-    def _command(self, state: Any) -> Floats:
-        x = as_floats(state, "the state")
-        if x.shape != (self.problem.n_states,):
-            raise InputError(f"the state must have shape ({self.problem.n_states},), not {x.shape}")
-        problem = self.posed = self._problem_at(len(self.results), x)
-        plan = self._plan
-        if plan is not None and problem.feedback is None:
+    def _command(self, forecast: Any = None) -> Floats:
+        step, plan, self._notes = len(self.results), self._plan, {}
+        if plan is not None and self.problem.feedback is None:
             plan = np.vstack([plan[1:], plan[-1:]])
-        result = self.oracle(problem, plan, cold=plan is None)
-        if result.stop == "interrupted":
-            raise KeyboardInterrupt
+        result = self._solve_step(self._poser.changes_at(step, forecast), plan)
         self.results.append(result)
-        self.breach = 0.0
-        self._plan = self._least_breach(plan) if result.solution is None else result.solution
-        command = self._plan[0] if problem.feedback is None else self._plan @ with_ones(x)
-        return np.asarray(command.clip(problem.u_low[0], problem.u_high[0]))
-
-    def _least_breach(self, warm: Floats | None) -> Floats:
-        from pwaopt.oracles.planning.routes import least_breach
-
         problem = self.posed
-        plan = least_breach(problem, Run(problem, Options(**self.oracle.options)), warm)
-        replayed = problem.replay(plan)
-        self.breach = float(problem.breaches(replayed.states).clip(0).sum())
-        if not np.isfinite([self.breach, *replayed.costs]).all():
-            raise SolverError("no plan was found whose cost is finite: the states have diverged")
-        return plan
+        if result.solution is not None:
+            plan = result.solution
+            self.breach = 0.0 if problem.soft is None else breach_of(problem, plan)
+        else:
+            reason = result.message or result.status.replace("_", " ")
+            self._notes["plan"] = (
+                f"no plan at step {step} ({reason}): playing the one that breaks the limits least"
+            )
+            plan = least_breach(problem, self._solve_aside, plan)
+            self.breach = breach_of(problem, plan)
+            if not np.isfinite([self.breach, *problem.replay(plan).costs]).all():
+                raise SolverError(
+                    "no plan was found whose cost is finite: the states have diverged"
+                )
+        command = plan[0] if problem.feedback is None else plan @ with_ones(self.state)
+        self._plan, self._input = plan, command.clip(problem.u_low[0], problem.u_high[0])
+        self._observer.applied(problem, self._input)
+        if self._data is not None:
+            departure = self._data.departure(self.state, self._input)
+            self.outside_data = bool(departure)
+            if departure:
+                self._notes["data"] = f"step {step} left the model's data: {departure}"
+        return self._input.copy()
 
-    def _problem_at(self, step: int, x: Floats) -> PlanProblem:
-        given = self.problem
-        changes: dict[str, Any] = {"system": given.dynamics}
-        for name, size in (("state_ref", given.n_states), ("input_ref", given.n_inputs)):
-            if (reference := getattr(given, name)) is not None:
-                rows = as_floats(reference, name)
-                # With one coordinate, a flat list has a value for each step.
-                rows = rows[:, None] if rows.ndim == 1 and size == 1 else np.atleast_2d(rows)
-                changes[name] = ahead(rows, step, given.horizon)
-        changes |= self._changes(step) if self._changes else {}
-        changes["x0"] = x
-        return replace(given, **changes)
+    def _solve_step(self, changes: dict[str, Any], warm: Floats | None) -> Result[Floats]:
+        """Solve within the data if a plan stays there, and else as stated."""
+        self._stated = self._pose(changes)
+        if self._data is not None and self._stays:
+            if self._data.excludes_reference(self._stated):
+                self._notes["reference"] = (
+                    "the reference lies outside the model's data, so the controller stops short "
+                    "of it: give stay_in_data=False to follow it"
+                )
+            result = self._call(self._pose(changes | self._data.bounds(self._stated)), warm)
+            if result.solution is not None:
+                return result
+        return self._call(self._stated, warm)
+
+    def _pose(self, changes: dict[str, Any]) -> PlanProblem:
+        start = self.state, self._input, self.offset if self._observer.is_offset_free else None
+        try:
+            return self._poser.pose(changes, *start)
+        except NoRegulator as reason:
+            self._notes["terminal"] = f"step {len(self.results)} has no terminal set: {reason}"
+            return self._poser.pose(changes | {"terminal": None}, *start)
+
+    def _call(self, problem: PlanProblem, warm: Floats | None) -> Result[Floats]:
+        self.posed = problem
+        return _unless_interrupted(self.oracle(problem, warm, cold=warm is None))
+
+    def _solve_aside(self, problem: PlanProblem, warm: Floats | None) -> Result[Floats]:
+        """Solve with the oracle's options, but outside its log."""
+        method = self.oracle.method if self.oracle.method in METHODS else "auto"
+        return _unless_interrupted(
+            solve(problem, str(method), warm_start=warm, **self.oracle.options)
+        )
 
 
-def _no_plan(results: list[Result[Floats]]) -> str:
-    reason = results[-1].message or results[-1].status.replace("_", " ")
-    step = len(results) - 1
-    return f"no plan at step {step} ({reason}): playing the one that breaks the limits least"
-
-
-@dataclass(frozen=True, eq=False)
-class ClosedLoop:
-    """What happened: one more state than inputs. `stop` says why a run ended early."""
-
-    states: Floats
-    inputs: Floats
-    modes: Ints
-    costs: Floats
-    statuses: list[str]
-    seconds: Floats
-    breaches: int
-    stop: str = ""
-
-    def figures(self) -> dict[str, Any]:
-        times = self.seconds if len(self.seconds) else np.array([np.nan])
-        return {
-            "steps": len(self.inputs),
-            "cost": float(self.costs.sum()),
-            "proven_steps": self.statuses.count("optimal"),
-            "steps_without_plan": sum(s in ("infeasible", "no_solution") for s in self.statuses),
-            "steps_out_of_bounds": self.breaches,
-            "median_seconds": float(np.median(times)),
-            "max_seconds": float(times.max()),
-            "stop": self.stop,
-        }
+def _unless_interrupted(result: Result[Floats]) -> Result[Floats]:
+    if result.stop == "interrupted":
+        raise KeyboardInterrupt
+    return result
 
 
 class _AppliedStep(NamedTuple):
@@ -175,6 +222,9 @@ class _AppliedStep(NamedTuple):
     cost: float
     seconds: float
     is_outside: bool
+    is_outside_data: bool
+    state: Floats
+    measurement: Floats
 
 
 def closed_loop(
@@ -182,17 +232,19 @@ def closed_loop(
     steps: int,
     *,
     plant: Any = None,
+    start: Any = None,
+    measure: str | Callable[[Floats], Any] = "state",
     noise: ScenarioNoise | None = None,
     oracle: Oracle | None = None,
     changes: Changes | None = None,
     seed: int = 0,
     progress: Callable[[int], None] | None = None,
+    **options: Any,
 ) -> ClosedLoop:
-    """Run a `Controller` on a simulated plant, from the mean of the problem's starts.
+    """Run a `Controller` on a simulated plant.
 
     Ctrl-C, a plant that diverges or a later step that fails returns the run so far, with the
-    reason in `stop`. The first step without a plan that keeps the limits raises a warning;
-    `statuses` has them all.
+    reason in `stop`. Each kind of the controller's warnings is raised once, for its first step.
 
     Parameters
     ----------
@@ -200,8 +252,13 @@ def closed_loop(
         What the controller solves at each step.
     steps : int
         The length of the run.
-    plant : PWASystem or NonlinearSystem, optional
-        The system to control. By default it is the problem's own.
+    plant : system, fitted model or callable, optional
+        What to control; by default the problem's own system. A system is disturbed as the
+        problem's forecast says. A function ``plant(x, u)`` returns the next state, of any length.
+    start : array, optional
+        The plant's first state. By default it is the mean of the problem's `x0`.
+    measure : {"state", "outputs"} or callable, default "state"
+        What the controller sees. ``measure(x)`` returns the outputs, or the model's state.
     noise : ScenarioNoise, optional
         Deviations of normal noise on the plant's start, state and input.
     oracle : Oracle, optional
@@ -212,12 +269,15 @@ def closed_loop(
         The seed of the noise.
     progress : callable, optional
         Called after each step with the number of steps done.
+    **options
+        `offset_free`, `measured`, `sensor_noise` and `stay_in_data`, as in `Controller`.
 
     Returns
     -------
     ClosedLoop
-        The `states`, `inputs`, `modes`, `costs`, `statuses` and `seconds` of the steps. Each step
-        costs what the first step of a plan does.
+        The `states`, `measurements`, `inputs`, `modes`, `costs`, `statuses` and `seconds` of the
+        steps. Each step costs what the first step of a plan does. If the plant's state is not the
+        model's, costs and bounds are judged on the controller's estimate.
 
     Examples
     --------
@@ -230,30 +290,37 @@ def closed_loop(
     check_count(steps, "steps", most=MAX_STEPS)
     if not problem.n_scenarios:
         raise InputError("the problem has no scenario to start from")
-    system = _plant(problem, plant)
-    at_start, on_state, on_input = (noise or ScenarioNoise()).deviations(problem)
-    random, controller = np.random.default_rng(seed), Controller(problem, oracle, changes)
-    states = [random.normal(problem.starts.mean(axis=0), at_start)]
+    true, random = Plant(problem, plant, start, measure), np.random.default_rng(seed)
+    options.setdefault("measured", true.measured)
+    controller = Controller(problem, oracle, changes, **options)
+    at_start, on_state, on_input = (noise or ScenarioNoise()).deviations(problem, len(true.start))
+    first = x = random.normal(true.start, at_start)
+    controller._observer.observe(first_seen := true.measure(x))
     records: list[_AppliedStep] = []
-    stop, warning = "", ""
+    stop, notes = "", dict[str, str]()
     try:
         for step in range(steps):
             began = time.perf_counter()
-            command = controller._command(states[-1])
-            seconds, now = time.perf_counter() - began, controller.posed
-            if controller.results[-1].solution is None:
-                warning = warning or _no_plan(controller.results)
-            u = random.normal(command, on_input)
+            command = controller._command()
+            seconds, now = time.perf_counter() - began, controller._stated
+            notes, u = controller._notes | notes, random.normal(command, on_input)
             with np.errstate(all="ignore"):
-                mode, after = system.advance(0, states[-1][None], u[None])
-                x = random.normal(after[0], on_state)
-                cost = _first_cost(now, x, u)
+                is_shifted = controller._observer.is_offset_free
+                mode, after = true.step(x, u, now.drift[0] - is_shifted * controller.offset)
+                x = random.normal(after, on_state)
+                if np.isfinite(x).all():
+                    seen, began = true.measure(x), time.perf_counter()
+                    controller._observer.observe(seen)
+                    seconds += time.perf_counter() - began
+                judged = x if true.shares_state else controller.state
+                cost, is_outside = _first_step(now, judged, command, u)
             if not np.isfinite([cost, *x]).all():
                 stop = f"the plant diverged at step {step}"
                 break
-            record = _AppliedStep(u, int(mode[0]), cost, seconds, _outside(now, x))
-            states.append(x)
-            records.append(record)
+            if mode is None:
+                mode = int(now.replay(controller._plan).modes[0, 0])
+            outside = is_outside, controller.outside_data
+            records.append(_AppliedStep(u, mode, cost, seconds, *outside, x, seen))
             if progress is not None:
                 progress(step + 1)
     except KeyboardInterrupt:
@@ -262,11 +329,11 @@ def closed_loop(
         if not records:
             raise
         stop = f"step {len(records)} failed: {error}"
-    if warning:
-        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    for note in notes.values():
+        warnings.warn(note, ControlWarning, stacklevel=2)
     statuses: list[str] = [result.status for result in controller.results[: len(records)]]
     return ClosedLoop(
-        states=np.array(states[: len(records) + 1]),
+        states=np.array([first, *(r.state for r in records)]),
         inputs=np.reshape([r.input for r in records], (len(records), problem.n_inputs)),
         modes=np.array([r.mode for r in records], dtype=int),
         costs=np.array([r.cost for r in records]),
@@ -274,25 +341,15 @@ def closed_loop(
         seconds=np.array([r.seconds for r in records]),
         breaches=sum(r.is_outside for r in records),
         stop=stop,
+        measurements=np.array([first_seen, *(r.measurement for r in records)]),
+        outside_data=sum(r.is_outside_data for r in records),
     )
 
 
-def _plant(problem: PlanProblem, plant: Any) -> NonlinearSystem | VaryingSystem:
-    given = problem.dynamics if plant is None else plant
-    system = given if isinstance(given, NonlinearSystem) else VaryingSystem.of(given)
-    if isinstance(system, VaryingSystem) and system.B.shape[:2] != (1, 1):
-        raise InputError("the system varies by scenario or step: give the one to control as plant")
-    sizes, wanted = (system.n_states, system.n_inputs), (problem.n_states, problem.n_inputs)
-    if sizes != wanted:
-        raise InputError(f"the plant has (states, inputs) = {sizes}, but the problem {wanted}")
-    return system
-
-
-def _first_cost(problem: PlanProblem, after: Floats, u: Floats) -> float:
+def _first_step(problem: PlanProblem, x: Floats, command: Floats, u: Floats) -> tuple[float, bool]:
+    """The cost of a first step that ends at x, and whether x is outside the bounds."""
+    after = np.concatenate([x, command, command - problem.rules.previous])[: problem.n_extended]
     lead = (problem.n_scenarios, problem.horizon, 1)
-    return float(problem.step_costs(np.tile(after, lead), np.tile(u, lead))[:, 0].mean())
-
-
-def _outside(problem: PlanProblem, x: Floats) -> bool:
-    excess = problem.limits[0] @ with_ones(x) - problem.limit_tolerance[0]
-    return bool((excess[: problem.n_bounds] > 0).any())
+    cost = float(problem.step_costs(np.tile(after, lead), np.tile(u, lead))[:, 0].mean())
+    rows, point = problem.state_limits[0, : problem.n_state_bounds], with_ones(after)
+    return cost, bool((rows @ point > 1e-8 * (np.abs(rows) @ np.abs(point))).any())

@@ -49,6 +49,11 @@ class AffineSolve:
     def box(self) -> Box:
         return self.tables.low, self.tables.high
 
+    @property
+    def n_free(self) -> int:
+        """The coordinates of the plan that are not pinned."""
+        return int((self.tables.low < self.tables.high).sum())
+
     @cached_property
     def reachable(self) -> Reach:
         """The states of the plans that can beat the best one known when this is first asked."""

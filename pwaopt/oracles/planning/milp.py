@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.errors import SolverError
+from pwaopt.core.planning.data import MAX_MODEL_STEPS
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.reach import Reach, reach, row_range
-from pwaopt.core.planning.tables import Tables
+from pwaopt.core.planning.tables import EXCESS, Tables, with_integers_fixed
 from pwaopt.models.planning.affine import PlanningModel
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles import work_prices
@@ -22,7 +23,6 @@ from pwaopt.solvers.session import Answer, Limits
 
 # Solvers bend constraints by 1e-7. Times a coefficient above this, that is no longer negligible.
 WELL_SCALED = 1e5
-MAX_MODEL_STEPS = 20_000
 BADLY_SCALED = "the bounds are too loose for a solver's proof to be trusted: tighten them"
 
 
@@ -36,6 +36,8 @@ class Units:
             (boxes.u_high + boxes.u_low) / 2,
             (boxes.u_high - boxes.u_low) / 2,
         )
+        self.u_centre = np.where(tables.integer, self.u_centre.round(), self.u_centre)
+        self.u_unit = np.where(tables.integer, 1.0, self.u_unit)
         self.x_centre, self.x_unit = (high + low) / 2, (high - low) / 2
         # A state that limits pin down keeps a unit from the terms that make it up.
         radii = np.hstack([self.x_unit[:-1], self.u_unit])
@@ -59,12 +61,12 @@ class Units:
         dynamics = _divided(dynamics, self.x_unit[1:, None, :, None])
         costs, linear_cost = rewritten(tables.costs, after), tables.linear_cost * self.u_unit
         ones = np.ones(m + d)
-        largest = (row_range(np.abs(costs), ones, ones)[1] ** tables.power).sum() + np.abs(
-            linear_cost
-        ).sum()
+        powers = np.where(tables.terms == EXCESS, 1, tables.power)
+        largest = (row_range(np.abs(costs), ones, ones)[1] ** powers).sum()
+        largest += np.abs(linear_cost).sum()
         self.scale = objective or float(largest) or 1.0
         self.offset = float((tables.linear_cost * self.u_centre).sum())
-        costs /= self.scale ** (1 / tables.power)
+        costs /= self.scale ** (1 / powers[:, None])
         centres = np.hstack([self.x_centre[:-1], self.u_centre])[:, None]
         units = np.hstack([self.x_unit[:-1], self.u_unit])[:, None]
         x_low, x_high = _padded(self.states(boxes.x_low), self.states(boxes.x_high))
@@ -152,7 +154,8 @@ def _solve_in(units: Units, tables: Tables, polisher: Polisher) -> float:
     while not run.exhausted():
         if (best := run.solution) is not None:
             replayed = problem.replay(best)
-            built.load(units.inputs(best), units.states(replayed.states), replayed.modes)
+            states = problem.extended(replayed.states, best)
+            built.load(units.inputs(best), units.states(states), replayed.modes)
         answer = call_solver(problem, run, built.model, units.scale, warm=best is not None)
         bound = max(bound, answer.bound * units.scale + units.offset)
         if not answer.has_solution:
@@ -160,7 +163,9 @@ def _solve_in(units: Units, tables: Tables, polisher: Polisher) -> float:
         plan = (units.u_centre + units.u_unit * built.plan()).clip(problem.low, problem.high)
         if polisher.settle(modes := built.modes(), plan):
             break
-        built.exclude(_failing_steps(Relaxation(tables, run.spend), modes))
+        whole = plan[problem.rules.source]
+        fixed = with_integers_fixed(tables, problem, whole) if tables.integer.any() else tables
+        built.exclude(failing_steps(Relaxation(fixed, run.spend), modes))
     return bound
 
 
@@ -185,7 +190,7 @@ def call_solver(
     return answer
 
 
-def _failing_steps(relaxation: Relaxation, modes: Ints) -> Ints:
+def failing_steps(relaxation: Relaxation, modes: Ints) -> Ints:
     """The fewest first steps of `modes` that no plan follows."""
     for steps in range(1, modes.shape[1]):
         first = np.where(np.arange(modes.shape[1]) < steps, modes, UNDECIDED)

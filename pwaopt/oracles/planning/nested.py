@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
+from pwaopt.core.planning.inputs import whole_box
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.reach import reach
 from pwaopt.core.planning.scales import resting
-from pwaopt.core.planning.tables import Tables
+from pwaopt.core.planning.tables import EXCESS, Tables
 from pwaopt.numerics.arrays import Floats
 
 Box = tuple[Floats, Floats]
@@ -31,6 +32,7 @@ def nested_boxes(problem: PlanProblem) -> list[Box]:
     centre, whole = resting(problem), (problem.low, problem.high)
     radii = (radius * problem.input_scale for radius in _RADII)
     boxes = ((np.maximum(centre - r, whole[0]), np.minimum(centre + r, whole[1])) for r in radii)
+    boxes = (whole_box(*box, problem.rules.integer) for box in boxes)
     inside = [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
     return inside if len(inside) > 1 else []
 
@@ -50,10 +52,8 @@ def narrowed(tables: Tables, problem: PlanProblem, best: Floats | None, ceiling:
         if (boxes := reach(tables, ceiling)).blocked is not None:
             break
         # The margin leaves the polisher room, and never pins an input that was free.
-        tables = tables._replace(
-            low=np.fmax(tables.low, boxes.u_low - size / 4),
-            high=np.fmin(tables.high, boxes.u_high + size / 4),
-        )
+        low, high = whole_box(boxes.u_low - size / 4, boxes.u_high + size / 4, tables.integer)
+        tables = tables._replace(low=np.fmax(tables.low, low), high=np.fmin(tables.high, high))
         if not is_far_inside((tables.low, tables.high), before):
             break
     return with_looseness(tables, size)
@@ -73,13 +73,15 @@ def _without_costly_inputs(tables: Tables, ceiling: float) -> Tables:
     if tables.power != 1 or not tables.linear_cost.any() or ceiling == math.inf:
         return tables
     m, costs = tables.shape[3], np.abs(tables.costs)
+    own = [rows[0] for rows in tables.term_rows if tables.terms[rows[0]] != EXCESS]
+    costs = costs[:, :, np.array(own, dtype=int)]
     alone = (costs[..., m:-1] > 0) & (np.count_nonzero(costs[..., :-1], axis=-1) == 1)[..., None]
     slopes = (alone * costs[..., m:-1]).sum(axis=(0, 2)) - np.abs(tables.linear_cost)
     offsets = (alone * costs[..., -1:]).sum(axis=(0, 2))
     ends = np.minimum(tables.linear_cost * tables.low, tables.linear_cost * tables.high)
     budget = max(ceiling - np.where(slopes > 0, -offsets, ends).sum(), 0.0)
     most = np.where(slopes > 0, 2 * budget / slopes + 2e-3 * np.abs(ceiling) / slopes, np.inf)
-    most = np.where(most > 0, most, np.inf)
+    most = np.where(most > 0, np.where(tables.integer, np.ceil(most), most), np.inf)
     return tables._replace(
         low=(-most).clip(tables.low, tables.high), high=most.clip(tables.low, tables.high)
     )

@@ -37,18 +37,25 @@ def solve_nonlinear(problem: PlanProblem, run: Run[Floats], warm: Floats | None)
 
 
 def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
-    from pwaopt.models.planning.nonlinear import MAX_ROOM, nonlinear_model
-    from pwaopt.oracles.planning.milp import BADLY_SCALED, WELL_SCALED, call_solver
+    from pwaopt.models.planning.nonlinear import nonlinear_model
 
     if problem.n_scenarios * problem.horizon > _MAX_MODEL_STEPS:
         raise SolverError(f"horizon × scenarios is above {_MAX_MODEL_STEPS}, too many for SCIP")
-    run.route, model = "milp", nonlinear_model(problem)
+    run.route = "milp"
+    solve_built(problem, run, nonlinear_model(problem))
+
+
+def solve_built(problem: PlanProblem, run: Run[Floats], model: Any) -> None:
+    """Solve a model from `nonlinear_model`, and then move its plan inside its modes."""
+    from pwaopt.models.planning.nonlinear import MAX_ROOM
+    from pwaopt.oracles.planning.milp import BADLY_SCALED, WELL_SCALED, call_solver
+
     if run.options.solver == "highs":
         run.options = replace(run.options, solver="ortools")  # HiGHS takes no products
     answer = call_solver(problem, run, model, 1.0, warm=False)
     if answer.has_solution:
         found = _solution(problem, model)
-        for mode in model.mode.values():
+        for mode in (free := [mode for mode in model.mode.values() if not mode.fixed]):
             mode.fix()
         for room in (MAX_ROOM / 300, MAX_ROOM / 10):
             if run.bound >= run.cutoff or answer.bound >= run.cutoff or run.exhausted():
@@ -56,6 +63,9 @@ def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
             model.room.fix(room)
             if call_solver(problem, run, model, 1.0, warm=False).has_solution:
                 run.offer(_solution(problem, model))
+        model.room.fix(0.0)
+        for mode in free:
+            mode.unfix()
         if answer.bound < run.cutoff:
             run.offer(found)
     widths = [variable.ub - variable.lb for variable in model.term.values()]
@@ -63,11 +73,11 @@ def _prove(problem: PlanProblem, run: Run[Floats]) -> None:
     sizes = [max(-variable.lb, variable.ub) for variable in variables]
     small = min((width for width in widths if width > 0), default=1.0) < 1 / WELL_SCALED
     if small or max(sizes, default=0.0) > WELL_SCALED:
-        raise SolverError(f"{BADLY_SCALED}, or rescale the problem")
-    if answer.bound < math.inf or run.solution is None:
+        run.message = f"there is no proof: {BADLY_SCALED}, or rescale the problem"
+    elif answer.bound < math.inf or run.solution is None:
         run.prove(answer.bound)
 
 
 def _solution(problem: PlanProblem, model: Any) -> Floats:
     values = [variable.value or 0.0 for variable in model.solution.values()]
-    return np.reshape(values, problem.low.shape).clip(problem.low, problem.high)
+    return problem.admissible(np.reshape(values, problem.low.shape).clip(problem.low, problem.high))

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from pwaopt.core.errors import InputError
+from pwaopt.core.planning.data import MAX_MODEL_STEPS
 from pwaopt.core.planning.problem import PlanProblem
-from pwaopt.core.planning.reach import reach
 from pwaopt.core.planning.scales import typical
-from pwaopt.core.planning.tables import tables_of
 from pwaopt.numerics.arrays import Floats
 from pwaopt.numerics.deadline import OutOfTime, deadline
-from pwaopt.oracles.planning.affine import FEW_SCENARIOS, LONGER, QUICK, AffineSolve, is_huge
-from pwaopt.oracles.planning.heuristics.start import compiled_scorer, replaying_scorer, sampled_plan
+from pwaopt.oracles.planning.affine import (
+    FEW_SCENARIOS,
+    LONGER,
+    QUICK,
+    AffineSolve,
+    is_huge,
+)
 from pwaopt.oracles.planning.modes.infeasible import explain
 from pwaopt.oracles.planning.modes.relaxation import fits_dense
 from pwaopt.oracles.planning.nested import Box, is_far_inside, narrowed, nested_boxes
@@ -40,6 +44,10 @@ def _suits_milp(task: AffineSolve) -> bool:
     return scenarios * task.problem.horizon <= _MANY_STEPS or scenarios <= FEW_SCENARIOS
 
 
+def _fits_model(task: AffineSolve) -> bool:
+    return task.problem.n_scenarios * task.problem.horizon <= MAX_MODEL_STEPS
+
+
 _SAMPLING: Route[AffineSolve] = Route("local", lambda t: True, AffineSolve.sample, final=False)
 
 # The routes of method "auto" for an affine problem, in the order in which they are tried.
@@ -47,6 +55,8 @@ ROUTES: tuple[Route[AffineSolve], ...] = (
     Route("modes", lambda t: t.suits_modes, lambda t: t.branch_on_modes(QUICK), final=False),
     _SAMPLING,
     Route("reachability", lambda t: t.reachable.blocked, lambda t: t.run.prove(t.run.objective)),
+    Route("milp", lambda t: t.tables.integer.any() and _fits_model(t), AffineSolve.milp),
+    Route("local", lambda t: t.tables.integer.any(), AffineSolve.keep_sampling),
     Route("modes", lambda t: t.suits_modes, AffineSolve.prove_by_modes, final=False),
     Route(
         "decomposition",
@@ -54,11 +64,11 @@ ROUTES: tuple[Route[AffineSolve], ...] = (
         AffineSolve.decompose,
         final=False,
     ),
-    Route("boxes", lambda t: t.problem.low.size <= _FEW_COORDINATES, AffineSolve.branch_on_boxes),
+    Route("boxes", lambda t: t.n_free <= _FEW_COORDINATES, AffineSolve.branch_on_boxes),
     Route("milp", _suits_milp, AffineSolve.milp),
     Route(
         "boxes",
-        lambda t: t.problem.low.size <= _MANY_COORDINATES,
+        lambda t: t.n_free <= _MANY_COORDINATES,
         lambda t: t.branch_on_boxes(patience=0.5),
         final=False,
     ),
@@ -95,14 +105,6 @@ def _run(problem: PlanProblem, run: Run[Floats], warm_start: Any, *, nest: bool)
         # A huge problem has tried its first plans already, and a replay would overrun the limit.
         if run.solution is None and not (is_huge(problem) and run.seconds_left == 0):
             run.offer(problem.idle if warm is None else warm)
-
-
-def least_breach(problem: PlanProblem, run: Run[Floats], warm_start: Any = None) -> Floats:
-    """The sampled plan whose breaches of the limits have the least sum; of those, the cheapest."""
-    with np.errstate(all="ignore"):
-        affine = problem.is_affine
-        scorer = compiled_scorer(tables_of(problem)) if affine else replaying_scorer(problem)
-        return sampled_plan(problem, run, scorer, _usable(problem, warm_start))
 
 
 def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bool) -> None:
@@ -202,14 +204,9 @@ def _borrow_plan(
 def whole_model(problem: PlanProblem) -> Any:
     import pyomo.environ  # noqa: F401  (registers the writers that the caller may want)
 
-    if not problem.is_affine:
-        from pwaopt.models.planning.nonlinear import nonlinear_model
+    from pwaopt.oracles.planning.stated import stated_model
 
-        return nonlinear_model(problem)
-    from pwaopt.models.planning.affine import planning_model
-
-    tables = tables_of(problem)
-    return planning_model(tables, reach(tables), problem.formulation)
+    return stated_model(problem)
 
 
 def _milder(problem: PlanProblem) -> PlanProblem | None:
@@ -220,6 +217,8 @@ def _milder(problem: PlanProblem) -> PlanProblem | None:
     if problem.power != 1 or not problem.is_affine:
         return None
     weights = np.diagonal(problem.state_rows, axis1=-2, axis2=-1)
+    if any(np.ndim(cost) in (2, 4) for cost in (problem.state_cost, problem.terminal_cost)):
+        return None
     most = _HEAVY * typical(weights.reshape(-1, problem.n_states))
     most = np.where(most > 0, most, np.inf)
     if (weights <= 10 * most).all():
@@ -229,6 +228,8 @@ def _milder(problem: PlanProblem) -> PlanProblem | None:
 
 def _perturbation_minimiser(problem: PlanProblem) -> Floats:
     """The solution that minimises the perturbation alone."""
+    if problem.n_extended > problem.n_states:
+        raise InputError("a problem with rates or move_blocks needs at least one scenario")
     ends = np.where(problem.linear_cost > 0, problem.low, problem.high)
     return np.where(problem.linear_cost == 0, problem.idle, ends)
 
@@ -236,8 +237,7 @@ def _perturbation_minimiser(problem: PlanProblem) -> Floats:
 def _usable(problem: PlanProblem, warm_start: Any) -> Floats | None:
     """An oracle passes on its last answer, which may belong to another problem."""
     try:
-        return np.clip(
-            problem.as_solution(warm_start).reshape(problem.low.shape), problem.low, problem.high
-        )
+        plan = problem.as_solution(warm_start).reshape(problem.low.shape)
+        return problem.admissible(plan.clip(problem.low, problem.high))
     except (InputError, ValueError):
         return None

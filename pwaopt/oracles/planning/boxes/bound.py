@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwaopt.core.planning.tables import Tables
+from pwaopt.core.planning.tables import EXCESS, MAXIMUM, Tables
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import helper, kernel
 from pwaopt.numerics.deadline import until_deadline
@@ -47,7 +47,7 @@ class BoxBounds:
         self._tables = tables
         rows = tables.guards, tables.dynamics, tables.costs, tables.limits
         self._flat = tuple(t.reshape(math.prod(t.shape[:-2]), *t.shape[-2:]) for t in rows)
-        # Entries that are the same in every row need no look-up; the others are with_looseness NaN.
+        # Entries that are the same in every row need no look-up; the others are NaN.
         self._shared = tuple(
             np.where((t == t[0]).all(axis=0), t[0], np.nan) for t in until_deadline(self._flat)
         )
@@ -60,24 +60,31 @@ class BoxBounds:
         given = tables.starts, tables.tolerance, tables.linear_cost.ravel(), tables.power
         # One box takes at most this; the caller keeps a batch of them short.
         most = math.ceil(len(tables.starts) / _GROUP) * _PATHS * len(tables.low) * self._step_work
-        arguments = self._flat, self._shared, *given, centres, halves, *out
+        arguments = self._flat, self._shared, *given, tables.terms, centres, halves, *out
         steps = call(_bound_boxes, *arguments, work=most / 10)
         return BoxReport(*out, steps * self._step_work + work_prices.BOX_BOUNDS(count))
 
 
 @helper
 def _charge(
-    forms: Floats, rows: int, width: int, count: int, power: int, slope: Floats, total: Floats
+    forms: Floats, terms: Ints, width: int, count: int, power: int, slope: Floats, total: Floats
 ) -> None:
     """Add each cost's tangent at the centre to the paths' totals.
 
     |v|^power is convex, so |v|^power ≥ |v₀|^power + slope·(v − v₀), with v₀ the centre's value.
+    So is max(v, 0). A maximum of rows is at least the one that is largest at the centre.
     """
-    for r in range(rows):
+    for r in range(len(terms)):
+        if r + 1 < len(terms) and terms[r + 1] == MAXIMUM:
+            for p in range(count):
+                for j in range(width if abs(forms[r, 0, p]) > abs(forms[r + 1, 0, p]) else 0):
+                    forms[r + 1, j, p] = forms[r, j, p]
+            continue
+        is_squared, least = power == 2 and terms[r] != EXCESS, -1.0 * (terms[r] != EXCESS)
         for p in range(count):
             value = forms[r, 0, p]
-            slope[p] = 2 * value if power == 2 else (value > 0) - 1.0 * (value < 0)
-            total[0, p] += value * value if power == 2 else abs(value)
+            slope[p] = 2 * value if is_squared else (value > 0) + least * (value < 0)
+            total[0, p] += value * value if is_squared else value * slope[p]
         for j in range(1, width):
             for p in range(count):
                 total[j, p] += slope[p] * forms[r, j, p]
@@ -158,6 +165,7 @@ def _bound_boxes(
     tolerance: Floats,
     linear_cost: Floats,
     power: int,
+    terms: Ints,
     centres: Floats,
     halves: Floats,
     bounds: Floats,
@@ -231,7 +239,7 @@ def _bound_boxes(
                 for p in range(count):
                     rows[p] = (first + owner[p]) * H + h
                 combine(costs, same_costs, rows, count, x, width, centre, half, scratch, forms)
-                _charge(forms, costs.shape[1], width, count, power, scratch, total)
+                _charge(forms, terms, width, count, power, scratch, total)
                 if limits.shape[1]:
                     for p in range(count):
                         rows[p] = h

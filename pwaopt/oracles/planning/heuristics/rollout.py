@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pwaopt.core.planning.tables import Tables
-from pwaopt.numerics.arrays import Floats
+from pwaopt.core.planning.tables import EXCESS, MAXIMUM, Tables
+from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import kernel
 from pwaopt.numerics.switching import dots, step_all
 from pwaopt.oracles import work_prices
@@ -15,7 +15,9 @@ _LANES = 64
 def score_plans(tables: Tables, plans: Floats) -> tuple[Floats, Floats]:
     """The objectives of plans (count, H, d), and their summed breaches of the limits."""
     cost, breach = (plans * tables.linear_cost).sum(axis=(1, 2)), np.zeros(len(plans))
-    rows = tables.guards, tables.dynamics, tables.costs, tables.limits
+    limits = tables.limits.copy()
+    limits[..., -1] -= tables.tolerance / 2  # a plan may sit exactly on a bound of its rate
+    rows = tables.guards, tables.dynamics, tables.costs, limits, tables.terms
     for first in range(0, len(plans), _LANES):
         part = slice(first, first + _LANES)
         lanes = plans[part].transpose(1, 2, 0).copy()
@@ -37,12 +39,13 @@ def _roll_out(
     dynamics: Floats,
     costs: Floats,
     limits: Floats,
+    terms: Ints,
     power: int,
     plans: Floats,
     cost: Floats,
     breach: Floats,
 ) -> None:
-    """Add each plan's Σ |cost row|^power to `cost`, and its Σ max(limit row, 0) to `breach`."""
+    """Add each plan's costs to `cost`, and its Σ max(limit row, 0) to `breach`."""
     N, H, _, m, w = dynamics.shape
     lanes = plans.shape[2]
     z, after = np.empty((w - 1, lanes)), np.empty((m, lanes))
@@ -61,8 +64,18 @@ def _roll_out(
                     z[i, p] = after[i, p]
             for r in range(costs.shape[2]):
                 dots(costs[s, h, r], z, value)
-                for p in range(lanes):
-                    cost[p] += abs(value[p]) if power == 1 else value[p] * value[p]
+                if terms[r] == EXCESS:
+                    for p in range(lanes):
+                        cost[p] += value[p] if value[p] > 0 else 0.0
+                elif terms[r] == MAXIMUM:
+                    for p in range(lanes):
+                        rise = max(abs(value[p]) - best[p], 0.0)
+                        cost[p] += rise
+                        best[p] += rise
+                else:
+                    for p in range(lanes):
+                        best[p] = abs(value[p]) if power == 1 else value[p] * value[p]
+                        cost[p] += best[p]
             for r in range(limits.shape[1]):
                 dots(limits[h, r], z, value)
                 for p in range(lanes):

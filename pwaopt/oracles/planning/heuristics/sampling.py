@@ -28,7 +28,9 @@ class Sampler:
         box: tuple[Floats, Floats],
         run: Run[Floats],
         random: np.random.Generator,
+        admissible: Callable[[Floats], Floats],
     ) -> None:
+        self._admissible = admissible
         self._score, self.work, self._run, self._random = score, work, run, random
         self.low, self.high = box
 
@@ -127,7 +129,7 @@ class Sampler:
         return plan
 
     def _scored(self, plans: Floats) -> tuple[Floats, Floats, Floats]:
-        plans = np.minimum(np.maximum(plans, self.low), self.high)
+        plans = self._admissible(np.minimum(np.maximum(plans, self.low), self.high))
         cost, breach = np.full((2, len(plans)), np.inf)
         size, long = math.ceil(_BATCH / self.work), self.work * len(plans) > _BATCH / 10
         for first in range(0, len(plans), size):

@@ -31,7 +31,13 @@ class FirstPlans:
     def __init__(self, problem: PlanProblem, box: Box, run: Run[Floats], scorer: Scorer) -> None:
         self._problem, self._random = problem, np.random.default_rng(run.options.seed)
         self._few, self._some, self.everything = (
-            Sampler(*scorer(math.ceil(problem.n_scenarios / count)), box, run, self._random)
+            Sampler(
+                *scorer(math.ceil(problem.n_scenarios / count)),
+                box,
+                run,
+                self._random,
+                problem.admissible,
+            )
             for count in (_FEW, _SOME, problem.n_scenarios)
         )
 
@@ -93,7 +99,7 @@ def _score(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:
     for part in np.array_split(plans, min(math.ceil(len(plans) * size / _BATCH), len(plans))):
         run = problem.replay(part)
         cost = run.costs.sum(axis=1) + (problem.linear_cost * part).sum(axis=(1, 2))
-        excess = problem.breaches(run.states) - problem.limit_tolerance
+        excess = problem.breaches(run.states, part) - problem.limit_tolerance
         scores.append([cost, excess.clip(0).sum(axis=(1, 2, 3))])
     cost, breach = np.hstack(scores)
     return cost, breach

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pwaopt.core.planning.tables import EXCESS
 from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.compilation import helper, kernel
-from pwaopt.numerics.interior_point import COST, GUARD, LIMIT, STRICT_GUARD
+from pwaopt.numerics.interior_point import COST, GUARD, HINGE, LIMIT, STRICT_GUARD
 
 UNDECIDED = -1
 # The entries of a row: the error of its value, its value at t = 0, and from there on its slopes.
@@ -41,6 +42,8 @@ def condense(
     costs: Floats,
     limits: Floats,
     tolerance: Floats,
+    terms: Ints,
+    keeps_ties: bool,
     origin: Floats,
     unit: Floats,
     low: Floats,
@@ -57,6 +60,7 @@ def condense(
     Each coordinate of z = (x, u, 1) is held as an affine function of t, and a step in mode k
     maps it to x⁺ = dynamics[k] z. A mode is ruled out only if a rival's guard beats it in the
     whole box by more than rounding, and a constraint is dropped only if the whole box meets it.
+    Where the box does not move a guard, the tie rule decides, unless the caller `keeps_ties`.
 
     Each scenario runs until a step at which the box allows several modes; `modes` gains those
     that it forces. Returns the count of rows (−1 if no plan has these modes), the count of
@@ -92,8 +96,9 @@ def condense(
                             for i in range(w):
                                 row[i] = guards[s, h, rival, i] - guards[s, h, k, i]
                             least, _, norm, error = _form(row, z, width, low, high, form)
-                            tie_lost = norm == 0 and least == 0 and rival < k
-                            allowed[k] = not (least > (error if norm > 0 else 0.0) or tie_lost)
+                            is_exact = norm == 0 and not (keeps_ties and error > 0)
+                            tie_lost = is_exact and least == 0 and rival < k
+                            allowed[k] = not (least > (0.0 if is_exact else error) or tie_lost)
                     if allowed[k]:
                         options, last = options + 1, k
                 if options == 0:
@@ -123,12 +128,18 @@ def condense(
                         row[i] = costs[s, h, r - K, i] if limit < 0 else limits[h, limit, i]
                 least, most, norm, error = _form(row, z, width, low, high, form)
                 kind = STRICT_GUARD if r < k else GUARD if r < K else COST if limit < 0 else LIMIT
-                if kind != COST:
+                if kind == COST and terms[r - K] == EXCESS:
+                    kind = HINGE
+                    if most <= 0:
+                        continue
+                if kind >= LIMIT:
                     if kind == LIMIT and least > error + tolerance[h, limit]:
+                        return -1, 0, -1, H
+                    if kind >= GUARD and norm == 0 and least > error:
                         return -1, 0, -1, H
                     if norm == 0 or most < -1e-4 * norm:
                         continue
-                scale = 1.0 if kind == COST else 1 / norm
+                scale = 1.0 if kind < LIMIT else 1 / norm
                 rows[ROUNDING, count], kinds[count] = error * scale, kind
                 for j in range(n + 1):
                     rows[OFFSET + j, count] = form[j] * scale if j <= width else 0.0

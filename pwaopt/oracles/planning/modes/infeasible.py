@@ -36,6 +36,7 @@ def explain(problem: PlanProblem, tables: Tables, run: Run[Floats]) -> str:
     H, has_end = problem.horizon, problem.limits.shape[1] > problem.n_bounds
     bounded = tables._replace(
         costs=np.zeros_like(tables.costs[:, :, :0]),
+        terms=tables.terms[:0],
         linear_cost=np.zeros_like(tables.linear_cost),
         limits=tables.limits[:, : problem.n_bounds],
         tolerance=tables.tolerance[:, : problem.n_bounds],
@@ -53,6 +54,8 @@ def explain(problem: PlanProblem, tables: Tables, run: Run[Floats]) -> str:
         both = "" if sure else " and the state bounds"
         return f"no plan meets the terminal set{both} at step {H}"
     when = f"at step {failed}" if sure else f"at step {failed}, or earlier"
+    if problem.rate_bounds is not None:
+        return f"no plan keeps rate_bounds and the other bounds {when}"
     return f"no plan keeps the state within its bounds {when}"
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pwaopt.core.planning.problem import PlanProblem
-from pwaopt.core.planning.tables import Tables
+from pwaopt.core.planning.tables import Tables, with_integers_fixed
 from pwaopt.core.planning.tolerances import ROOM
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import OutOfTime
@@ -31,14 +31,25 @@ class Polisher:
         self._relaxation = Relaxation(tables, run.spend) if fits_dense(tables) else None
         self._width = tables.high - tables.low
         self._seen: dict[bytes, bool] = {}
+        self._tables, self._has_integers = tables, bool(tables.integer.any())
 
     def offer(self, plan: Floats) -> None:
         """Offer the plan, or a better or safer one with the same modes."""
+        plan = self.problem.admissible(plan)
         try:
-            self._improve(plan)
+            self._sharing_integers(plan)._improve(plan)
         except (OutOfTime, KeyboardInterrupt):
             self.run.offer(plan)
             raise
+
+    def _sharing_integers(self, plan: Floats) -> "Polisher":
+        """The polisher that moves only the inputs that are not whole numbers."""
+        if not self._has_integers:
+            return self
+        self.run.spend(self.problem.horizon * work_prices.REPLAY_STEP(self.problem.n_scenarios))
+        return Polisher(
+            self.problem, with_integers_fixed(self._tables, self.problem, plan), self.run
+        )
 
     def _improve(self, plan: Floats) -> None:
         self.run.spend(self.problem.horizon * work_prices.REPLAY_STEP(self.problem.n_scenarios))
@@ -59,7 +70,15 @@ class Polisher:
             self.run.offer(plan)
 
     def settle(self, modes: Ints, near: Floats) -> bool:
-        """Offer the best plan with these modes. False if provably no plan follows them."""
+        """Offer the best plan with these modes. False if provably no plan follows them.
+
+        Only plans with the whole numbers nearest to those of `near` are considered.
+        """
+        if self._has_integers:
+            whole = np.where(self._tables.integer, near.round() + 0.0, near)[
+                self.problem.rules.source
+            ]
+            return self._sharing_integers(whole).settle(modes, whole)
         key = modes.tobytes()
         if key not in self._seen:
             self._seen[key] = self._settle(modes, near)
@@ -71,10 +90,12 @@ class Polisher:
     def _settle(self, modes: Ints, near: Floats) -> bool:
         relaxation, run = self._relaxation, self.run
         if relaxation is None:
-            run.offer(near)
+            run.offer(self.problem.admissible(near))
             return True
         if (program := relaxation.program(modes)) is None:
             return False
+        if not self._width.any():
+            return run.offer(self.problem.admissible(near)) < math.inf
         rough = relaxation.solve(program, self.precision(near, 0.0), run.objective)
         if rough.bound >= run.objective:
             return rough.bound < math.inf
@@ -85,7 +106,7 @@ class Polisher:
 
         def is_enough(plan: Floats) -> bool:
             """Offer the plan, and say whether it is within half the gap of these modes' best."""
-            if (objective := run.offer(plan)) == math.inf:
+            if (objective := run.offer(plan := self.problem.admissible(plan))) == math.inf:
                 return False
             relative = max(run.options.gap, 1e-7) * self.problem.gap_scale(plan, objective)
             return objective <= closed.bound + max(run.options.abs_gap, relative) / 2

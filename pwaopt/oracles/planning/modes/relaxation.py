@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwaopt.core.planning.tables import Tables
+from pwaopt.core.planning.tables import MAXIMUM, Tables
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.interior_point import COST, GUARD, STRICT_GUARD, minimise
+from pwaopt.numerics.interior_point import GUARD, LIMIT, STRICT_GUARD, minimise
 from pwaopt.numerics.stoppable import call
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.planning.modes.condense import OFFSET, ROUNDING, SLOPES, UNDECIDED, condense
+from pwaopt.oracles.planning.modes.epigraph import Epigraph
 
 # Above this many matrix entries, or rows, a dense program is too slow to be of use.
 MAX_ENTRIES, MAX_ROWS = 20_000_000, 1_000_000
+_MOST_COLUMNS = 800  # with those that stand for maxima
 # A region that is thinner than this share of the box is a boundary, and has no inside.
 _THINNEST = 1e-13
 
@@ -44,7 +46,12 @@ class Optimum(NamedTuple):
 
 
 def fits_dense(tables: Tables) -> bool:
-    return _row_count(tables) <= min(MAX_ENTRIES / tables.low.size, MAX_ROWS)
+    columns = tables.low.size
+    if (tables.terms == MAXIMUM).any():
+        columns += math.prod(tables.shape[:2]) * len(tables.term_rows)
+        if columns > _MOST_COLUMNS:
+            return False
+    return _row_count(tables) <= min(MAX_ENTRIES / columns, MAX_ROWS)
 
 
 def _row_count(tables: Tables) -> int:
@@ -78,6 +85,12 @@ class Relaxation:
         self._rows = np.empty((SLOPES + len(low), _row_count(tables)))
         self._kinds = np.empty(_row_count(tables), dtype=np.int64)
         self._choices = np.empty(tables.shape[2], dtype=bool)
+        self._has_maxima, self.has_integers = MAXIMUM in tables.terms, bool(tables.integer.any())
+
+    def within(self, low: Floats, high: Floats) -> "Relaxation":
+        """The same on a smaller box of plans."""
+        prices = self._prices if len(self._prices) else None
+        return Relaxation(self.tables._replace(low=low, high=high), self._spend, prices)
 
     def undecided(self) -> Ints:
         return np.full(self.tables.shape[:2], UNDECIDED)
@@ -90,7 +103,7 @@ class Relaxation:
         priced = np.zeros(len(rows))
         out = self._choices, rows, self._kinds, priced
         count, used, scenario, step = condense(
-            tables.starts, *steps, *box, modes, self._prices, *out
+            tables.starts, *steps, tables.terms, self.has_integers, *box, modes, self._prices, *out
         )
         self._spend(work_prices.CONDENSING(rows.size + 15 * len(self._kinds)))
         if count < 0:
@@ -129,9 +142,16 @@ class Relaxation:
         if (priced := program.priced) is not None:
             constant += priced[OFFSET] - priced[ROUNDING]
             objective = self.tables.power, self._linear_cost[:used] + priced[SLOPES:][:used]
-        bound, breach = self._minimise(
-            program, *objective, *box, cutoff - constant, precision, finish, t[:used], y
-        )
+        stopping = cutoff - constant, precision, finish
+        if self._has_maxima:
+            given = program.slopes, program.offsets, program.rounding, program.kinds
+            lifted = Epigraph(self.tables.terms, *given, objective[1], *box)
+            bound, breach = self._minimise(
+                program._replace(**lifted.rows), 1, *lifted.columns, *stopping, lifted.t, lifted.y
+            )
+            t[:used], y = lifted.t[:used], lifted.multipliers()
+        else:
+            bound, breach = self._minimise(program, *objective, *box, *stopping, t[:used], y)
         plan = (self._origin + self._unit * t).reshape(self.tables.low.shape)
         plan = np.minimum(np.maximum(plan, self.tables.low), self.tables.high)
         return Optimum(bound + constant, plan, breach, y)
@@ -155,7 +175,7 @@ class Relaxation:
 
     def has_no_interior(self, program: ConvexProgram) -> bool:
         """Whether these modes provably occur only on boundaries where they lose the tie."""
-        rows = program.kinds != COST
+        rows = program.kinds >= LIMIT
         strict = program.kinds[rows] == STRICT_GUARD
         if self.tables.loose or not strict.any():
             return False

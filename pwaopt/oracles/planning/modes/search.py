@@ -1,11 +1,12 @@
 """Branch on modes, in the order of time. This suits few scenarios, and small boxes of plans.
 
 A node's bound is the convex program of the steps that it has decided, plus a bound on the rest.
+Integer inputs are branched on in the same order, by cutting the box of plans.
 """
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,9 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import ConvexProgram, Optimum, Relaxation
 from pwaopt.oracles.run import Run
+
+# A node's plan is rough, so an integer input this near to a whole number may really be at it.
+_FRACTIONAL = 0.05
 
 
 class Tails(NamedTuple):
@@ -73,6 +77,22 @@ class _ModeNode(NamedTuple):
     bound: float
     order: int
     program: ConvexProgram
+    box: tuple[Floats, Floats] | None = None
+    cut: tuple[tuple[int, ...], float] | None = None
+
+
+def _integer_cut(
+    relaxation: Relaxation, program: ConvexProgram, plan: Floats, off: float
+) -> tuple[tuple[int, ...], float] | None:
+    """An integer input of the decided steps that is more than `off` from a whole number, and the
+    value after which to cut it. It is the furthest off in the earliest step that has one."""
+    tables = relaxation.tables
+    misses = np.where(tables.integer & (tables.low < tables.high), np.abs(plan - plan.round()), -1)
+    steps = np.flatnonzero((misses > off).any(axis=1))
+    if not len(steps) or (program.branch_at is not None and steps[0] >= program.branch_at[1]):
+        return None
+    at = int(steps[0]), int(misses[steps[0]].argmax())
+    return at, min(math.floor(plan[at]), tables.high[at] - 1)
 
 
 def search_paths(
@@ -93,7 +113,7 @@ def search_paths(
     # Once one sequence has turned out to live on boundaries only, more are likely.
     checks_interior = False
 
-    def visit(modes: Ints, floor: float) -> _ModeNode | None:
+    def visit(relaxation: Relaxation, modes: Ints, floor: float) -> _ModeNode | None:
         nonlocal settled, checks_interior
         run.nodes += 1
         if (program := relaxation.program(modes)) is None:
@@ -106,33 +126,56 @@ def search_paths(
         optimum = relaxation.solve(program, goal.precision, goal.cutoff - rest)
         bound = max(optimum.bound + rest, floor)
         if bound < goal.cutoff:
-            if program.branch_at is not None:
+            box = cut = None
+            if relaxation.has_integers:
+                box = relaxation.tables.low, relaxation.tables.high
+                cut = _integer_cut(relaxation, program, optimum.plan, _FRACTIONAL)
+            if program.branch_at is not None or cut is not None:
                 is_empty = checks_interior and relaxation.has_no_interior(program)
-                return None if is_empty else _ModeNode(bound, next(order), program)
-            if not goal.accept(program, optimum):
+                return None if is_empty else _ModeNode(bound, next(order), program, box, cut)
+            if box is not None:
+                cut = _integer_cut(relaxation, program, optimum.plan, -0.5)
+            if not goal.accept(program, optimum) and cut is None:
                 checks_interior = True
                 return None
             exact = relaxation.solve(program, goal.precision / 100, finish=True)
             bound = max(bound, exact.bound)
+            # The rounded plan fell short of the bound, so other whole numbers may do better.
+            if cut is not None and bound < goal.cutoff:
+                cut = _integer_cut(relaxation, program, exact.plan, 1e-6) or cut
+                return _ModeNode(bound, next(order), program, box, cut)
         settled = min(settled, bound)
         return None
 
-    node = visit(relaxation.undecided(), -math.inf)
+    def branches(node: _ModeNode) -> Iterator[tuple[Relaxation, Ints]]:
+        modes = node.program.modes
+        if node.box is None or node.cut is None:
+            inside = relaxation if node.box is None else relaxation.within(*node.box)
+            for mode in node.program.choices:
+                modes[node.program.branch_at] = mode
+                yield inside, modes
+            return
+        (low, high), (at, value) = node.box, node.cut
+        above, below = low.copy(), high.copy()
+        below[at], above[at] = value, value + 1
+        yield relaxation.within(low, below), modes
+        yield relaxation.within(above, high), modes
+
+    node = visit(relaxation, relaxation.undecided(), -math.inf)
     while node is not None or heap:
         if node is None:
             node = heapq.heappop(heap)
             if on_bound is not None:
                 on_bound(min(settled, node.bound))
-        bound, _, program = node
+        bound = node.bound
         if bound >= goal.cutoff:
             settled, node = min(settled, bound), None
             continue
         if run.work > deadline or run.exhausted():
             return min(settled, bound, heap[0].bound if heap else math.inf), False
         children = []
-        for mode in program.choices:
-            program.modes[program.branch_at] = mode
-            if (child := visit(program.modes, bound)) is not None:
+        for inside, modes in branches(node):
+            if (child := visit(inside, modes, bound)) is not None:
                 # A waiting node needs its modes, not its rows.
                 children.append(child._replace(program=child.program._replace(**_NO_ROWS)))
         # Follow the best child down at once: leaves are where better plans come from.

@@ -42,7 +42,7 @@ def receding_horizon_plan(tables: Tables, polisher: Polisher, precision: float) 
         search_paths(Relaxation(window, run.spend), goal, run, _ROLLING_WORK)
         if goal.found is None:
             if first and run.exhausted():
-                run.offer(plan)
+                run.offer(polisher.problem.admissible(plan))
             return
         end = H if first + WINDOW >= H else first + _KEPT
         modes[0, first:end], plan[first:end] = (part[: end - first] for part in goal.found)
@@ -52,7 +52,7 @@ def receding_horizon_plan(tables: Tables, polisher: Polisher, precision: float) 
     try:
         polisher.settle(modes, plan)
     except (OutOfTime, KeyboardInterrupt):
-        run.offer(plan)
+        run.offer(polisher.problem.admissible(plan))
         raise
 
 
@@ -69,7 +69,8 @@ def tail_bounds(
     if run.solution is not None and H * (m + d) <= _MOST_PRICED:
         path = polisher.problem.replay(run.solution)
         trials.append(Tails(np.zeros(H + 1), state_prices(tables, path.modes, run, precision)))
-        states, precision = path.states[0], max(precision, _SLACK * path.costs[0] / H)
+        states = polisher.problem.extended(path.states, run.solution)[0]
+        precision = max(precision, _SLACK * path.costs[0] / H)
     for h in until_deadline(range(H - 1, 0, -1)):
         for tails in trials:
             tails.bounds[h] = tail_bound(tables, boxes, tails, h, run, precision, budget / H)
@@ -123,6 +124,7 @@ def state_prices(tables: Tables, modes: Ints, run: Run[Floats], precision: float
         low=np.hstack([tables.low, -reach]),
         high=np.hstack([tables.high, reach]),
         linear_cost=np.hstack([tables.linear_cost, np.zeros_like(reach)]),
+        integer=np.zeros(d + m, dtype=bool),
     )
     prices, relaxation = np.zeros((H + 1, m)), Relaxation(wide, run.spend)
     if (program := relaxation.program(modes)) is not None:
@@ -148,4 +150,5 @@ def _with_free_start(tables: Tables, boxes: Reach, first: int) -> Tables:
         dynamics[0, i // d, :, i, m + i % d] = 1.0
     low.flat[:m], high.flat[:m] = boxes.x_low[0, first], boxes.x_high[0, first]
     parts = (guards, dynamics, costs, limits, tolerance, low, high)
-    return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), tables.power, tables.loose)
+    rules = tables.power, tables.terms, np.zeros(d, dtype=bool), tables.loose
+    return Tables(np.zeros((1, m)), *parts, np.zeros_like(low), *rules)

@@ -1,0 +1,179 @@
+"""The controller on plants that it measures in part, or knows only roughly."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import solve_discrete_are
+from scipy.optimize import linprog
+
+from pwaopt import InputError, Oracle, PlanProblem, load, solve
+from pwaopt.core.arrays import with_ones
+from pwaopt.environments.planning import benchmark_problem
+from pwaopt.environments.systems import two_tanks
+from pwaopt.estimators.identification import identify, identify_arx
+from pwaopt.online.control import Controller, ControlWarning, closed_loop
+from tests.cli.shell import pwaopt
+from tests.planning.cases import linear
+
+INSTANCES = Path(__file__).parents[2] / "instances" / "planning"
+A, B = np.array([[1, 0.1], [-0.2, 0.9]]), np.array([[0.005], [0.1]])
+SPRING = PlanProblem(linear(A, B), [0, 0], 8, (-5, 5), norm="squared", outputs=[1, 0], y_ref=1)
+
+
+def test_with_no_limit_in_reach_the_plan_is_the_regulators():
+    problem = PlanProblem(linear(A, B), [0.1, 0], 2, norm="squared", terminal="lqr")
+    P, x = solve_discrete_are(A, B, np.eye(2), [[0.1]]), np.array([0.1, 0])
+    result = solve(problem, gap=1e-9)
+    assert result.objective == pytest.approx(x @ P @ x - x @ x)
+    assert result.solution[0] == pytest.approx(-B.T @ P @ A @ x / (0.1 + B.T @ P @ B)[0], rel=1e-4)
+
+
+def test_the_terminal_set_holds_exactly_the_states_that_the_regulator_keeps():
+    problem = benchmark_problem("pendulum", terminal="lqr")
+    system, starts = problem.system, np.random.default_rng(0).uniform(-1, 1, (3000, 2)) * [0.2, 1]
+    P = solve_discrete_are(system.A[0], system.B[0], np.eye(2), [[1]])
+    gain = -system.B[0].T @ P @ system.A[0] / (1 + system.B[0].T @ P @ system.B[0])
+    x, kept = starts, np.ones(len(starts), dtype=bool)
+    for _ in range(600):
+        u = x @ gain.T
+        kept &= (x[:, 0] <= 0.1) & (np.abs(u[:, 0]) <= 4)
+        x = x @ system.A[0].T + u @ system.B[0].T
+        kept &= (np.abs(x) <= [0.2, 1.5]).all(axis=1)
+    inside = (with_ones(starts) @ problem.limits[-1, problem.n_bounds :].T <= 0).all(axis=1)
+    assert (inside == kept).all()
+    assert 100 < kept.sum() < 2900
+
+
+@pytest.mark.parametrize("more", [{}, {"rate_bounds": (-0.6, 0.6), "rate_cost": 0.3}])
+def test_with_the_regulator_each_plan_costs_less_than_the_last_by_its_first_step(more):
+    problem = replace(SPRING, horizon=15, terminal="lqr", y_bounds=(None, 1.02), **more)
+    run = closed_loop(problem, 60, oracle=(oracle := Oracle(gap=1e-8)))
+    values = np.array([call.objective for call in oracle.log])
+    assert (values[1:] <= values[:-1] - run.costs[:-1] + 1e-6).all()
+    assert (run.states[-1, 0], run.breaches) == (pytest.approx(1, abs=1e-3), 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "target", "within"),
+    [
+        ("cart_pole", 200, 0, 0.01),
+        ("pendulum", 200, 0, 0.01),
+        ("rotation", 12, 0, 1e-3),
+        ("gear_car", 20, [np.nan, 20], 0.2),
+        ("stick_slip", 16, [1, 0], 1e-6),
+    ],
+)
+def test_the_instances_settle(name, steps, target, within):
+    run = closed_loop(load(INSTANCES / f"{name}.json"), steps)
+    assert np.nanmax(np.abs(run.states[-3:] - target)) < within
+    assert (set(run.statuses), run.breaches) == ({"optimal"}, 0)
+
+
+def test_the_rooms_stay_comfortable_with_heaters_that_are_on_or_off():
+    problem = replace(load(INSTANCES / "rooms.json"), horizon=2)
+    run = closed_loop(problem, 24, oracle=Oracle(gap=0.02))
+    assert set(run.inputs.ravel()) == {0.0, 1.0}
+    assert 19.5 <= run.states.min() < run.states.max() <= 22.5
+    weather = np.outer(problem.forecast[:24], problem.disturbance)
+    assert run.states[1:] == pytest.approx(
+        problem.system.step(run.states[:-1], run.inputs) + weather
+    )
+
+
+def test_a_forecast_is_met_before_it_arrives():
+    problem = PlanProblem(linear(1, 1), [0.0], 3, norm="squared", input_cost=0, disturbance=[2])
+    assert Controller(problem).act([0], forecast=[0, -1, 0]) == pytest.approx([0.5], abs=0.02)
+    assert Controller(problem).act([0]) == pytest.approx([0], abs=1e-6)
+
+
+def test_a_log_leads_to_tracking_without_offset_under_rate_limits():
+    log = pd.read_csv(INSTANCES / "two_tanks" / "log.csv")
+    model = identify_arx(log["level"], log["pump"], 2, lags=2, method="local")
+    problem = replace(load(INSTANCES / "two_tanks.json"), system=model)
+    plant = {"plant": two_tanks, "start": [0.4, 0.4], "measure": lambda x: x[0]}
+    run, plain = (closed_loop(problem, 120, offset_free=f, **plant) for f in (True, False))
+    assert run.states[[49, 120], 0] == pytest.approx([0.9, 0.3], abs=1e-4)
+    assert np.abs(plain.states[[49, 120], 0] - [0.9, 0.3]).max() > 1e-3
+    assert np.abs(np.diff(run.inputs[:, 0], prepend=0.6)).max() == pytest.approx(0.1, abs=1e-8)
+
+
+def test_the_command_controls_a_function():
+    plant = ["--plant", "pwaopt.environments.systems:two_tanks", "--start", "0.4,0.4"]
+    more = ["--measure", 0, "--y-ref", 0.7, "--rate-bounds", "-0.05,0.05", "--json"]
+    run = pwaopt("control", INSTANCES / "two_tanks.json", "--steps", 70, *plant, *more).json
+    assert run["states"][-1][0] == pytest.approx(0.7, abs=1e-3)
+    assert np.abs(np.diff(run["inputs"], axis=0)).max() == pytest.approx(0.05, abs=1e-8)
+
+
+def test_a_lag_models_state_is_built_from_the_measurements():
+    controller = Controller(load(INSTANCES / "two_tanks.json"))
+    first = controller.act(0.5)
+    assert controller.state.tolist() == [0.5, 0.5, 0.6]
+    controller.act([0.52])
+    assert controller.state.tolist() == [0.52, 0.5, *first]
+    controller.act([0.53], applied=[0.65])
+    assert controller.state.tolist() == [0.53, 0.52, 0.65]
+
+
+def test_the_state_is_estimated_from_the_outputs():
+    controller, x = Controller(SPRING), np.array([0.3, -2.0])
+    for _ in range(60):
+        x, seen = A @ x + B @ controller.act(x[:1]), x
+    assert controller.state == pytest.approx(seen, abs=1e-3)
+
+
+@pytest.mark.parametrize("measure", ["state", "outputs"])
+@pytest.mark.parametrize("more", [{}, {"terminal": "lqr"}, {"norm": "l1", "rate_cost": 0.01}])
+def test_a_wrong_model_leaves_no_offset(measure, more):
+    def plant(x, u):
+        return A @ x + B @ (0.8 * u - 0.3 * np.tanh(x[:1]))
+
+    problem = replace(SPRING, input_cost=0.01, **more)
+    run = closed_loop(problem, 150, plant=plant, measure=measure, offset_free=True)
+    assert run.states[-1, 0] == pytest.approx(1, abs=1e-3)
+    assert abs(closed_loop(problem, 60, plant=plant).states[-1, 0] - 1) > 0.01
+
+
+def test_measurements_that_do_not_tell_the_state_are_refused():
+    with pytest.raises(InputError, match="could be the state or the outputs"):
+        Controller(replace(SPRING, outputs=[[0, 1], [1, 0]])).act([0, 0])
+    with pytest.raises(InputError, match="do not reveal the state"):
+        Controller(replace(SPRING, system=linear(np.eye(2), B))).act([0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_breach_is_the_least_that_a_linear_program_finds(seed):
+    random = np.random.default_rng(seed)
+    system = linear(random.normal(0, 0.6, (3, 3)), random.normal(size=(3, 2)))
+    problem = PlanProblem(system, [9, -7, 8], 5, x_bounds=(-0.3, 0.3), norm="squared")
+    with pytest.warns(ControlWarning, match="breaks the limits least"):
+        (controller := Controller(problem)).act(problem.x0)
+    rows = problem.breaches(problem.replay(np.eye(11, 10).reshape(11, 5, 2)).states).reshape(11, -1)
+    matrix, bounds = np.hstack([(rows[:10] - rows[10]).T, -np.eye(30)]), [(-1, 1)] * 10
+    least = linprog([0] * 10 + [1] * 30, matrix, -rows[10], bounds=bounds + [(0, None)] * 30)
+    assert controller.breach == pytest.approx(least.fun, rel=1e-6)
+
+
+def test_a_terminal_set_out_of_reach_is_given_up_before_any_bound():
+    problem = replace(SPRING, x0=[-9, 0], horizon=2, terminal="lqr", x_bounds=(None, [None, 2]))
+    with pytest.warns(ControlWarning, match="no plan meets the terminal set"):
+        run = closed_loop(replace(problem, u_bounds=(-30, 2.1)), 150)
+    assert (run.breaches, run.statuses[-1]) == (0, "optimal")
+
+
+def test_a_fitted_controller_stays_in_its_data_or_says_that_it_left():
+    u, x = np.random.default_rng(0).uniform(-1, 1, 200), [0.0]
+    for push in u:
+        x.append(0.9 * x[-1] + push)
+    problem = PlanProblem(identify(x, u, 1), [0], 4, (-9, 9), state_ref=8)
+    with pytest.warns(ControlWarning, match="reference lies outside the model's data"):
+        run = closed_loop(problem, 12)
+    assert run.states.max() == pytest.approx(max(x) + 0.05 * np.ptp(x), rel=1e-3)
+    assert (run.outside_data, np.abs(run.inputs).max() < 1.1) == (0, True)
+    with pytest.warns(ControlWarning, match="step 0 left the model's data: input 0 is 8"):
+        assert closed_loop(problem, 3, stay_in_data=False).outside_data == 3
+    with pytest.warns(ControlWarning, match="left the model's data: state 0 is 30"):
+        assert Controller(replace(problem, state_ref=0)).act([30]) < 0
