@@ -19,9 +19,11 @@ from pwaopt.estimators.regressor import PWARegressor
 from pwaopt.estimators.saturation import saturated_modes
 from pwaopt.numerics.arrays import Floats, Ints
 
+# The penalty of scikit-learn's LogisticRegression on standardised columns.
+_SHRINKAGE = 0.5
 _SMOOTHED = (
-    "A piece could part the classes, which gives infinite log-odds. So each target was moved "
-    "towards 1/2, by half a row in all."
+    "A piece could part the classes, which gives infinite log-odds. So the slopes were shrunk, "
+    "and the targets were moved towards 1/2 by half a row in all."
 )
 
 
@@ -131,7 +133,8 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows = max(fitted.problem.weights.sum(), len(fitted.problem.X))
             if self.time_limit is not None:
                 options["time_limit"] = max(self.time_limit - fitted.result.seconds, 0.0)
-            options["warm_start"] = fitted.result
+            if not self.ridge:
+                options["shrinkage"] = _SHRINKAGE / fitted.problem.weights.mean()
             fitted = fit(table, (rows * targets + 0.5) / (rows + 1), **options)
             fitted.notes.append(_SMOOTHED)
         self._fit = replace(fitted, options=replace(fitted.options, progress=None))

@@ -57,6 +57,16 @@ def test_separated_classes_get_finite_odds_and_a_note():
     assert "certainty" in PWARegressor(1, loss="logistic").fit(X, y).notes_[-1]
 
 
+def test_shrinkage_is_a_ridge_on_standardised_columns():
+    table = doses(200, 0)
+    X, y = table[["dose", "years"]] * [1e4, 1e-3], table["outcome"] == "well"
+    ours = PWARegressor(1, loss="logistic", shrinkage=0.5).fit(X, y)
+    standard = (X - X.mean()) / X.std(ddof=0)
+    theirs = LogisticRegression(tol=1e-10).fit(standard, y).predict_proba(standard)[:, 1]
+    assert ours.result_.status == "optimal"
+    assert ours.predict(X) == pytest.approx(theirs, abs=1e-6)
+
+
 def test_a_stored_model_predicts_probabilities(tmp_path):
     table = doses(400, 2)
     classifier = PWAClassifier(2, continuous=True).fit(table[["dose"]], table["outcome"])

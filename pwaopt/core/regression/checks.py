@@ -102,8 +102,11 @@ def check_rules(problem: ProblemStatement) -> None:
         "max_split_columns excludes continuous: name the columns with split_on": (
             problem.chooses_columns and problem.continuous
         ),
-        "shrinkage needs squared, absolute or quantile loss, and at least one row": (
-            problem.is_shrunk and not (loss.is_residual and len(problem.X))
+        "shrinkage needs squared, absolute or quantile loss (or logistic or poisson), and a row": (
+            problem.is_shrunk and not ((loss.is_residual or loss.has_link) and len(problem.X))
+        ),
+        f"shrink_to excludes {loss.name} loss, which shrinks slopes to 0": (
+            problem.shrink_to is not None and loss.has_link
         ),
         "separation needs a column to split on": problem.separation and not split,
         "separation cannot exceed 2, since boundaries have max-norm 1": (

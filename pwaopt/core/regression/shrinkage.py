@@ -30,6 +30,8 @@ class Shrinkage(NamedTuple):
         y, heights = _centred(targets, weights)
         height = float(np.sqrt(np.square(heights).mean())) or 1.0
         typical = weights[weights > 0].mean()
+        if loss.has_link:  # separated classes have no common fit, and a link has no unit
+            return cls(strengths * typical * spread**2, np.zeros((y.shape[1], len(spread))))
         if common is None:
             sizes = np.where(spread > 0, spread, np.inf)
             common = _one_piece(x / sizes, y / height, weights / typical, loss) * height / sizes

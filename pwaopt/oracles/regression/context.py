@@ -11,9 +11,26 @@ from pwaopt.core.partition import Partition
 from pwaopt.core.regression.design import Design
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.subproblems.boundaries import Boundaries
-from pwaopt.oracles.regression.subproblems.pieces import Pieces
+from pwaopt.oracles.regression.subproblems.pieces import Joins, Pieces
 from pwaopt.oracles.run import Run
+
+
+class _NewtonPieces(Pieces):
+    """Newton's method takes more work than the searches charge for a fit, so it adds its own."""
+
+    def __init__(self, design: Design, run: Run[PWAFunction]) -> None:
+        super().__init__(design)
+        self.run = run
+
+    def fit(
+        self, labels: Ints, factors: Floats | None = None, joins: Joins | None = None
+    ) -> tuple[float, Floats]:
+        modes, outputs, _ = self.problem.parameter_shapes[0]
+        rows = np.count_nonzero(labels >= 0) / modes
+        self.run.spend(modes * outputs * work_prices.LIKELIHOOD_FIT(rows))
+        return super().fit(labels, factors, joins)
 
 
 class Context:
@@ -22,7 +39,8 @@ class Context:
     def __init__(self, problem: ERMProblem, run: Run[PWAFunction]) -> None:
         self.problem, self.run = problem, run
         self.design = Design(problem, conditioned=True)
-        self.pieces = Pieces(self.design)
+        has_link = problem.loss_function.has_link
+        self.pieces = _NewtonPieces(self.design, run) if has_link else Pieces(self.design)
         self.rng = np.random.default_rng(run.options.seed)
 
     @cached_property

@@ -32,7 +32,7 @@ _PRECISION = 1e-3
 
 
 def has_likelihood_knots(problem: ERMProblem) -> bool:
-    is_small = problem.n_modes - 1 <= _MOST_KNOTS and has_only_common_options(problem)
+    is_small = problem.n_modes - 1 <= _MOST_KNOTS and has_only_common_options(problem, "shrinkage")
     return problem.loss_function.has_link and problem.has_free_knots and is_small
 
 
@@ -61,7 +61,7 @@ class LikelihoodKnots:
         self.rows_before = np.append(0, groups.counts.cumsum())
         self.has_one_knot = problem.n_modes == 2
         is_boxed = np.isfinite([problem.lower, problem.upper]).any()
-        self.is_constrained = is_boxed or problem.ridge or problem.shared
+        self.is_constrained = is_boxed or problem.is_penalised or problem.shared
 
     def prove(self) -> None:
         """Best first. Every fit lies in a box that is closed or queued."""
@@ -134,7 +134,6 @@ class LikelihoodKnots:
         labels = np.where(passed == box.low.searchsorted(self.point_of), passed, -1)
         ends = self.leaders[box.low], self.leaders[box.high]
         joins = knot_joins(np.arange(len(box.signs)), *ends, box.signs > 0)
-        self.run.spend(work_prices.LIKELIHOOD_FIT(len(labels)))
         return self.context.pieces.fit(labels, joins=joins)[0]
 
     def _relaxation(self, box: _Box) -> tuple[float, dict[tuple[int, int], float]]:

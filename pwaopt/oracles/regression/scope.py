@@ -13,10 +13,9 @@ _COMMON = {
 }
 
 
-def has_only_common_options(problem: ERMProblem) -> bool:
-    others = [
-        (getattr(problem, f.name), f.default) for f in fields(problem) if f.name not in _COMMON
-    ]
+def has_only_common_options(problem: ERMProblem, *also: str) -> bool:
+    known = {*_COMMON, *also}
+    others = [(getattr(problem, f.name), f.default) for f in fields(problem) if f.name not in known]
     is_known = problem.partition in ("argmax", "tournament")
     return is_known and all(
         value is default or (np.isscalar(value) and value == default) for value, default in others

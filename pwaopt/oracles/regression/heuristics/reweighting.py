@@ -11,7 +11,6 @@ import numpy as np
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.losses.likelihood import LikelihoodLoss
 from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.joins import offer_joined
 from pwaopt.oracles.run import Run
@@ -32,7 +31,7 @@ def reweight(context: Context, search: Callable[[Context], None]) -> None:
         working, before = _working_problem(problem, run.solution), run.objective
         own = Run(working, replace(run.options, time_limit=run.seconds_left, progress=None))
         search(Context(working, own))
-        run.spend(own.work + work_prices.LIKELIHOOD_FIT(len(problem.X)))
+        run.spend(own.work)
         if own.solution is not None:
             _offer_regions(context, own.solution)
         if run.objective > before - run.tolerance:
