@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pwaopt import InputError, OnlinePWA, PWAClassifier, PWARegressor, load, save
+from tests.cli.shell import pwaopt
 
 
 def doses(rows, seed, bend=1.0):
@@ -74,6 +75,22 @@ def test_a_stored_model_predicts_probabilities(tmp_path):
     model = load(tmp_path / "model.json")
     assert model.predict(table) == pytest.approx(classifier.predict_proba(table[["dose"]])[:, 1])
     assert "logit(outcome=well) = " in str(model)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--loss logistic --target outcome", "--loss poisson --target cases --exposure years"],
+)
+def test_the_command_line_fits_and_predicts_means(options, tmp_path):
+    table, data, model = doses(400, 3), tmp_path / "doses.csv", tmp_path / "model.json"
+    table.to_csv(data, index=False)
+    given = f"{options} --features dose --modes 2 --continuous".split()
+    assert pwaopt("fit", data, *given, "--out", model).status == 0
+    means = np.array(pwaopt("predict", model, data, "--json").json["predictions"])
+    if "logistic" in options:
+        assert means.sum() == pytest.approx((table["outcome"] == "well").sum())
+    else:
+        assert means @ table["years"] == pytest.approx(table["cases"].sum())
 
 
 def test_online_learners_refuse_a_link():

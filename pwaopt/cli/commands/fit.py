@@ -46,7 +46,7 @@ def command(
     check_outputs([data], out, instance, plot=plot)
     _check_combination(columns, past, problem, inference, free_run=free_run)
     table = reading.read(data, options.names(columns.target) or [])
-    dataset = dataset_of(table, columns, past, drop_missing=drop_missing)
+    dataset = dataset_of(table, columns, past, drop_missing=drop_missing, loss=problem.loss)
     stated = selection.keywords() | dataset.options
     stated |= problem.keywords(list(dataset.X.columns), stated["split_on"])
     if dataset.lags and stated["criterion"] == "cv":
@@ -92,6 +92,8 @@ def _check_combination(
         "--trajectory, --time and --free-run need --lags": (past.order.given or free_run)
         and not lags,
         "--free-run has no summary or test": free_run and infers,
+        "--lags takes no --exposure, and no logistic or poisson loss": lags
+        and (columns.exposure or problem.loss in ("logistic", "poisson")),
         "--lags takes no --categorical": columns.categorical and lags,
         "--polyhedra needs boundaries of degree 1": inference.polyhedra and problem.degree > 1,
     }

@@ -39,7 +39,7 @@ class Dataset:
 
 
 def dataset_of(
-    table: Table, columns: ColumnOptions, past: LagOptions, *, drop_missing: bool
+    table: Table, columns: ColumnOptions, past: LagOptions, *, drop_missing: bool, loss: str = ""
 ) -> Dataset:
     if not (targets := listed(table, columns.target)):
         raise InputError("--target names no column")
@@ -50,7 +50,7 @@ def dataset_of(
             table, targets, columns, lags, drop_missing=drop_missing, **vars(past.order)
         )
     else:
-        dataset = _plain(table, targets, columns, drop_missing=drop_missing)
+        dataset = _plain(table, targets, columns, loss, drop_missing=drop_missing)
     if searches:
         dataset.options["search_split"] = True
     return dataset
@@ -65,12 +65,13 @@ def listed(table: Table, text: str | None) -> list[str] | None:
 
 
 def _plain(
-    table: Table, targets: list[str], columns: ColumnOptions, *, drop_missing: bool
+    table: Table, targets: list[str], columns: ColumnOptions, loss: str, *, drop_missing: bool
 ) -> Dataset:
     texts = columns.features, columns.split_on, columns.regress_on, columns.categorical
     features, split, regress, labels = (listed(table, text) for text in texts)
-    weights = columns.weights
-    others = [*targets, *([table.find(weights)] if weights else [])]
+    given = {"sample_weight": columns.weights, "exposure": columns.exposure}
+    per_row = {option: table.find(name) for option, name in given.items() if name}
+    others = [*targets, *per_row.values()]
     if features is None and (split is None or regress is None):
         features = usable_inputs(table, others, labels or [])
         if not (features or regress) and split is None:
@@ -82,15 +83,27 @@ def _plain(
     if both := set(inputs) & set(targets):
         raise InputError(f"{min(both)!r} is the target, so it cannot be an input too")
     frame = table.frame([*inputs, *others], drop_missing=drop_missing, labels=labels or [])
-    _check_numeric(table, frame[others])
+    if loss == "logistic":
+        frame, targets = _with_indicators(frame, targets)
+    _check_numeric(table, frame[[*targets, *per_row.values()]])
     # Left unstated, regressors are screened for collinearity and split columns can be chosen.
     screened = columns.regress_on is None and regress == inputs
     options = {
         "split_on": None if unstated and split == inputs else split,
         "regress_on": None if screened else regress,
-        "sample_weight": frame[others[-1]].to_numpy() if weights else None,
-    }
+    } | {option: frame[name].to_numpy() for option, name in per_row.items()}
     return Dataset(frame[inputs], frame[targets[0] if len(targets) == 1 else targets], options)
+
+
+def _with_indicators(frame: pd.DataFrame, targets: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """A target with two labels becomes 1 for the one that sorts last, and says so in its name."""
+    names = []
+    for name in targets:
+        labels = [] if frame[name].dtype.kind == "f" else sorted(map(str, frame[name].unique()))
+        names.append(f"{name}={labels[1]}" if len(labels) == 2 else name)
+        if len(labels) == 2:
+            frame = frame.assign(**{names[-1]: 1.0 * (frame[name].astype(str) == labels[1])})
+    return frame, names
 
 
 def _lagged(

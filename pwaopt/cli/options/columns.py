@@ -18,3 +18,6 @@ class ColumnOptions:
     regress_on: Annotated[str | None, described("A,B|none", "What pieces use.")] = None
     categorical: Annotated[str | None, described("A,B", "Numbers that are only codes.")] = None
     weights: Annotated[str | None, described("W", "A column of row weights.")] = None
+    exposure: Annotated[
+        str | None, described("E", "A column of times (poisson loss) or of trials (logistic).")
+    ] = None

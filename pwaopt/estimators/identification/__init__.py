@@ -261,6 +261,10 @@ def _fit(
     terms = pd.DataFrame(X, columns=lags.names(*names) if lagged else [*names[0], *names[1]])
     if options.get("criterion") == "cv":
         options["criterion"] = "blocked-cv"
+    if options.get("loss") in ("logistic", "poisson"):
+        raise InputError(
+            f"{options['loss']} loss cannot identify a system, whose outputs are affine"
+        )
     fitted = fit(terms, Y[:, 0] if Y.shape[1] == 1 else Y, n_modes, **options)
     model = ARXModel(fitted.model.function, lags, *names, fitted.model.spans)
     if tune == "free_run":
