@@ -10,7 +10,7 @@ from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.files.tables.reading import Reading
 from tests.cli.shell import pwaopt
 
-DATA = {"X", "y", "sample_weight", "feature_names", "perturbation"}
+DATA = {"X", "y", "sample_weight", "exposure", "feature_names", "perturbation"}
 STATED = {field.name: field.default for field in fields(ERMProblem) if field.name not in DATA}
 
 
