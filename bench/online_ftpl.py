@@ -1,7 +1,9 @@
-"""Lazy FTPL: rounds against the textbook oracle, and the rate of its regret."""
+"""Lazy FTPL: its speed, also against the textbook oracle, and the rate of its regret."""
 
 import argparse
 import time
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from bench.harness import main, print_table, timed
 from bench.textbook import textbook
 from pwaopt import LazyFTPL, Oracle, load
 from pwaopt.core.planted import planted
+from pwaopt.online.loop import EpochLearner
 from pwaopt.online.regret import hindsight_regret
-from pwaopt.online.run import OnlineRun
+from pwaopt.online.run import run_online
 
 # The theorem for an argmax partition assumes a margin.
 CLASS: dict[str, Any] = {"coef_bound": 4.0, "separation": 0.1}
@@ -27,7 +30,7 @@ def _proven_run(seed: int) -> tuple[float, LazyFTPL]:
     return timed(learner.learn_many, data.x, data.y)[0], learner
 
 
-def _calls(learner: LazyFTPL) -> tuple[int, int]:
+def _calls(learner: EpochLearner[Any]) -> tuple[int, int]:
     return learner.oracle.calls, sum(call.status == "optimal" for call in learner.oracle.log)
 
 
@@ -86,17 +89,6 @@ def regrets(seed: int) -> list[float]:
     return found
 
 
-def switching_regrets(seed: int, **options: Any) -> list[float]:
-    instance = load(Path(__file__).parent.parent / "instances" / "online" / "leader_switching.json")
-    run, found = OnlineRun(instance, seed=seed, oracle={"gap": 0, "abs_gap": 0.5}, **options), []
-    for horizon in HORIZONS:
-        run.rounds = horizon
-        regret = run.finish().regret
-        assert regret is not None
-        found.append(regret.high)
-    return found
-
-
 def print_exponent(title: str, curves: list[list[float]]) -> None:
     """The mean over seeds of the slope of log regret on log T, with its 95% interval."""
     slopes = np.polyfit(np.log(HORIZONS), np.log(np.maximum(curves, 1)).T, 1)[0]
@@ -113,12 +105,22 @@ def exponent(options: argparse.Namespace) -> None:
     print_exponent("planted (·, 2, 2)", [regrets(seed) for seed in seeds])
 
 
-def switching(options: argparse.Namespace) -> None:
-    seeds = range(options.first_seed, options.first_seed + 10)
-    print_exponent("leader switching", [switching_regrets(seed) for seed in seeds])
-    print_exponent("the same, η = 0", [switching_regrets(seed, eta=0) for seed in seeds[:3]])
+def thresholds(options: argparse.Namespace) -> None:
+    """Whole runs on a line, with the adversary's time and the solve in hindsight."""
+
+    def row(name: str, rounds: int, perturbation: str) -> list[Any]:
+        instance = load(Path(__file__).parent.parent / "instances" / "online" / f"{name}.json")
+        given = {"perturbation": perturbation, "seed": options.first_seed}
+        run_online(instance, rounds=20, **given)
+        seconds, report = timed(partial(run_online, instance, rounds=rounds, **given))
+        return [name, perturbation, rounds, seconds, *_calls(report.learner)]
+
+    runs = [(name, 16_000, "exponential") for name in ("leader_switching", "contested_leader")]
+    runs += [(name, 3000, "gaussian") for name in ("threshold", "affine")]
+    headers = ["instance", "perturbation", "rounds", "seconds", "calls", "proven"]
+    print_table(headers, starmap(row, runs))
 
 
 if __name__ == "__main__":
-    sections = (speed, against_textbook, exponent, switching)
+    sections = (speed, against_textbook, exponent, thresholds)
     main({section.__name__: section for section in sections}, __doc__)

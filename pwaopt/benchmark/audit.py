@@ -8,6 +8,7 @@ from typing import Any
 
 from pwaopt.benchmark.scorer import Verdict, evaluated, score
 from pwaopt.core.result import Result
+from pwaopt.online.task import Task
 from pwaopt.oracles.options import METHODS
 from pwaopt.oracles.oracle import Oracle
 
@@ -16,7 +17,8 @@ class AuditedOracle(Oracle):
     """`rows` has one entry for each call, and `overhead` the seconds that scoring took.
 
     With `slack`, the last answer is kept while it is within that much of the new one. That is
-    a real additive error, which a wider gap alone seldom causes.
+    a real additive error, which a wider gap alone seldom causes. With a `task`, a plug-in's
+    problems get the limits that built-in learners state for a solver.
     """
 
     def __init__(self, method: Any = "auto", *, slack: float = 0.0, **options: Any) -> None:
@@ -25,7 +27,13 @@ class AuditedOracle(Oracle):
         self.rows: list[dict[str, Any]] = []
         self.last_score: Verdict | None = None
         self.overhead = 0.0
+        self.task: Task[Any] | None = None
         self._answer, self._function = self._function, self._audited
+
+    def __call__(self, problem: Any, warm_start: Any = None, *, cold: bool = False) -> Result[Any]:
+        if self.method == "milp" and self.task is not None:
+            problem = self.task.for_solver(problem)
+        return super().__call__(problem, warm_start, cold=cold)
 
     def _audited(self, problem: Any, start: Any) -> Any:
         entered = time.perf_counter()

@@ -67,6 +67,7 @@ def _online(instance: OnlineInstance, order: Mapping[str, Any]) -> Record:
         run = OnlineRun(instance, name, oracle=oracle, **given, **options)
     else:
         make = name if callable(name) else load(LEARNER_GROUP, name)
+        oracle.task = instance.task()
         learner = make(task=copy.deepcopy(instance.task()), oracle=oracle, **given, **options)
         run = OnlineRun(instance, PluginLearner(learner, instance.task(), oracle), **given)
 

@@ -13,15 +13,25 @@ from pwaopt.oracles.plugins import LEARNER_GROUP, ORACLE_GROUP, provider
 
 # What a worker sends back: "row", "calls", "curve" and "machine". See `execute`.
 Record = dict[str, Any]
+BASELINES = (("constant", {}), ("ftpl", {"eta": 0}), ("pwa", {"preset": "leader"}))
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A learner or an oracle. An oracle without a name has the instance's default method."""
+    """A learner or an oracle. An oracle without a name has the instance's default method.
+
+    `family` is the label that all points of a learner's grid share.
+    """
 
     label: str
     name: str | None
     options: Mapping[str, Any] = field(default_factory=dict)
+    family: str | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether this learner is the constant or the unperturbed leader, with no tuning."""
+        return self.family is None and (self.name, self.options) in BASELINES
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from pwaopt.benchmark.charts import Chart
 from pwaopt.benchmark.results import Row
 
 Key = TypeVar("Key", bound=Hashable)
@@ -19,7 +20,7 @@ class Panel(NamedTuple):
 
     title: str
     legend: Sequence[str]
-    draw: Callable[[], list[str]]
+    draw: Callable[[], list[Chart]]
     wide: bool = False
 
 

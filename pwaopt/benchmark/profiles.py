@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from pwaopt.benchmark.charts import Series, chart
+from pwaopt.benchmark.charts import Chart, Series
 from pwaopt.benchmark.page import PageTable, Panel, Section, grouped
 from pwaopt.benchmark.results import Row
 from pwaopt.benchmark.scorer import OVERSHOOT
@@ -62,12 +62,12 @@ def offline(rows: Sequence[Row]) -> Section:
     return Section("offline", "Offline solvers", text, tables, panels)
 
 
-def _draw(seconds: Floats) -> list[str]:
+def _draw(seconds: Floats) -> list[Chart]:
     profile = _counts(ratios(seconds), 1.0, 100 / len(seconds))
     times = np.maximum(seconds, SHORTEST_SECONDS)
     return [
-        chart(profile, "time ÷ the fastest solver's", "performance profile: % solved", "x"),
-        chart(_counts(times, times.min() / 2, 1.0), "seconds", "runs solved", "x"),
+        Chart(profile, "time ÷ the fastest solver's", "performance profile: % solved", "x"),
+        Chart(_counts(times, times.min() / 2, 1.0), "seconds", "runs solved", "x"),
     ]
 
 

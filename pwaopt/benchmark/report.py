@@ -1,4 +1,4 @@
-"""report.html: one page that needs no other file."""
+"""report.html, one page that needs no other file, and its figures as files of their own."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from pwaopt.benchmark import online_sections
-from pwaopt.benchmark.charts import colour
-from pwaopt.benchmark.page import PageTable, Section, figure, grouped
+from pwaopt.benchmark import online_sections, rate_sections
+from pwaopt.benchmark.charts import colour, svg
+from pwaopt.benchmark.contestants import with_baselines
+from pwaopt.benchmark.figures import Figures
+from pwaopt.benchmark.page import PageTable, Panel, Section, figure, grouped
 from pwaopt.benchmark.profiles import offline
 from pwaopt.benchmark.results import LABELS, MACHINE, Row
 from pwaopt.files.atomic import write_text
@@ -19,10 +21,12 @@ MOST_PANELS, MOST_ROWS = 24, 300
 
 def write_report(path: Path, title: str, rows: Sequence[Row], planned: int) -> None:
     learned = [row for row in rows if row["job"].source.online and row["status"] != "failed"]
+    learned = with_baselines(learned)
     solved = [row for row in rows if not row["job"].source.online]
     sections = [
         _trouble(rows),
-        online_sections.complexity(learned),
+        rate_sections.complexity(learned),
+        rate_sections.rates(learned),
         online_sections.regret(learned),
         online_sections.effects(learned),
         online_sections.warm_starts(learned),
@@ -30,6 +34,12 @@ def write_report(path: Path, title: str, rows: Sequence[Row], planned: int) -> N
         _answers(solved),
         _machines(rows),
     ]
+    figures = Figures(path.parent)
+
+    def draw(anchor: str, number: int, panel: Panel) -> tuple[list[str], str]:
+        charts = panel.draw()
+        return [svg(chart) for chart in charts], figures.write(anchor, number, panel, charts)
+
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
@@ -40,8 +50,10 @@ def write_report(path: Path, title: str, rows: Sequence[Row], planned: int) -> N
         most_rows=MOST_ROWS,
         colour=colour,
         figure=figure,
+        draw=draw,
     )
     write_text(path, page)
+    figures.remove_stale()
 
 
 def summary(rows: Sequence[Row], planned: int) -> str:

@@ -8,14 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pwaopt.benchmark.jobs import Job, Record
 from pwaopt.benchmark.machine import LIBRARIES
-from pwaopt.benchmark.scorer import Verdict, against, against_record
+from pwaopt.benchmark.scorer import OVERSHOOT, Verdict, against, against_record
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import check_writable, write_text
 
 VERSION = 1
 OUTPUTS = ("results.csv", "calls.csv", "curves.csv", "report.html")
+FIGURES = "figures"
 LABELS = ("run", "experiment", "instance", "learner", "oracle", "rounds", "seed")
 MACHINE = ("pwaopt", "python", *LIBRARIES, "system", "processor", "cores", "memory_gb")
 COLUMNS = {
@@ -33,7 +36,7 @@ COLUMNS = {
         *("call", "round", "status", "claimed_status", "flags", "objective", "bound", "error"),
         *("warm_started", "stop", "nodes", "seconds", "message", "route", "solver"),
     ),
-    "curves.csv": (*LABELS, "round", "regret", "oracle_calls", "seconds"),
+    "curves.csv": (*LABELS, "round", "regret", "oracle_calls", "seconds", "loss", "true_regret"),
 }
 _HEADER = {"format": "pwaopt", "version": VERSION, "kind": "run"}
 _MARK = "Each file here is one finished run of pwaopt bench. Delete a file to repeat its run.\n"
@@ -53,6 +56,8 @@ class Folder:
         for name in OUTPUTS:
             if (path / name).exists() and not mark.exists():
                 raise InputError(f"{path / name} would be lost, and pwaopt bench did not write it")
+        if (path / FIGURES).is_file():
+            raise InputError(f"cannot write figures into {path / FIGURES}: it is not a folder")
         self.runs.mkdir(parents=True, exist_ok=True)
         write_text(mark, _MARK)
         for name in OUTPUTS:
@@ -85,13 +90,17 @@ class Folder:
         self._write("curves.csv", points)
 
     def _write(self, name: str, rows: Iterable[Row]) -> None:
-        table = io.StringIO()
-        writer = csv.writer(table)
-        writer.writerow(["format_version", *COLUMNS[name]])
-        writer.writerows([VERSION, *map(_cell, map(row.get, COLUMNS[name]))] for row in rows)
-        text = table.getvalue()
-        # Without the mark, Excel reads UTF-8 as the local code page.
-        write_text(self.path / name, text if text.isascii() else "\ufeff" + text)
+        write_table(self.path / name, COLUMNS[name], rows)
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["format_version", *columns])
+    writer.writerows([VERSION, *map(_cell, map(row.get, columns))] for row in rows)
+    text = table.getvalue()
+    # Without the mark, Excel reads UTF-8 as the local code page.
+    write_text(path, text if text.isascii() else "\ufeff" + text)
 
 
 def rows_of(jobs: Sequence[Job], records: Mapping[str, Record]) -> list[Row]:
@@ -102,7 +111,30 @@ def rows_of(jobs: Sequence[Job], records: Mapping[str, Record]) -> list[Row]:
         if "score" in record:
             so_far = best.get(job.source.digest, math.inf)
             best[job.source.digest] = min(so_far, record["score"]["objective"])
-    return [_row(job, record, best.get(job.source.digest, math.inf)) for job, record in finished]
+    rows = [_row(job, record, best.get(job.source.digest, math.inf)) for job, record in finished]
+    alike: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        if "comparator" in row:
+            alike.setdefault((row["job"].source.digest, row["comparator"]), []).append(row)
+    for runs in alike.values():
+        _share_hindsight(runs)
+    return rows
+
+
+def _share_hindsight(rows: Sequence[Row]) -> None:
+    """Runs that met the same rounds get the best solution and bound that any of them found."""
+    best = min(rows, key=lambda row: row["loss"] - row["regret"])
+    objective = best["loss"] - best["regret"]
+    ceiling = objective + OVERSHOOT * max(abs(objective), abs(best["loss"]))
+    bounds = [row["loss"] - row["regret_high"] for row in rows]
+    bound = min(max((own for own in bounds if own <= ceiling), default=-math.inf), objective)
+    losses = np.subtract(best["curve"]["loss"], best["curve"]["regret"])
+    for row, own in zip(rows, bounds, strict=True):
+        if own > ceiling:
+            claim = f"the solve in hindsight claims the bound {own:.9g}, but another run refutes it"
+            row["flags"] = "; ".join(filter(None, (row["flags"], claim)))
+        row |= {"regret": row["loss"] - objective, "regret_high": row["loss"] - bound}
+        row["curve"] = row["curve"] | {"regret": (row["curve"]["loss"] - losses).tolist()}
 
 
 def _row(job: Job, record: Record, best: float) -> Row:

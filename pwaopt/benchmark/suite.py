@@ -1,6 +1,7 @@
 """Suite files, and the jobs that they ask for."""
 
 import json
+import math
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
@@ -11,18 +12,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
 
-from pwaopt.benchmark.jobs import Choice, Job
+from pwaopt.benchmark.jobs import BASELINES, Choice, Job
 from pwaopt.benchmark.sources import Source, build, describe, instance_paths, open_source
 from pwaopt.core.errors import InputError
 from pwaopt.files.schema import Count, Index, Number, Schema
 from pwaopt.files.store import validated
 from pwaopt.files.text import naming, read_text
+from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.run import MAX_ROUNDS, OnlineRun
 from pwaopt.oracles.oracle import Oracle
 from pwaopt.oracles.plugins import BUILT_IN, LEARNER_GROUP, ORACLE_GROUP, check_name
 from pwaopt.solvers.registry import check_solver
 
 MAX_RUNS = 100_000
+_SET_BY_EXPERIMENT = {"oracle", "rounds", "seed", "task", "learner", "instance"}
 
 Amount = Annotated[Number, Field(ge=0)]
 Timeout = Annotated[Number, Field(gt=0, le=1e6)]
@@ -52,27 +55,38 @@ class OracleEntry(Schema):
 
 
 class LearnerEntry(Schema):
-    """Further fields are the learner's own options."""
+    """Further fields are the learner's own options. `grid` lists values for some of them."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, JsonValue]
 
     name: str
     label: str | None = None
+    grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = Field(default_factory=dict)
 
-    def choice(self) -> Choice:
+    def choices(self) -> list[Choice]:
+        """One for each point of the grid."""
         check_name(LEARNER_GROUP, self.name)
         options = dict(self.model_extra or {})
-        if taken := options.keys() & {"oracle", "rounds", "seed", "task", "learner", "instance"}:
+        if taken := {*options, *self.grid} & _SET_BY_EXPERIMENT:
             raise InputError(f"{min(taken)!r} is set by the experiment, not by its learner")
-        return Choice(self.label or _label(self.name, options), self.name, options)
+        if twice := options.keys() & self.grid:
+            raise InputError(f"{min(twice)!r} has both a value and a grid")
+        if math.prod(map(len, self.grid.values())) > MAX_RUNS:
+            raise InputError(f"a grid has more points than the limit of {MAX_RUNS:,} runs")
+        label = self.label or _label(self.name, options)
+        points = (dict(zip(self.grid, own, strict=True)) for own in product(*self.grid.values()))
+        family = label if self.grid else None
+        return [
+            Choice(_label(label, point), self.name, options | point, family) for point in points
+        ]
 
 
 Oracles = Annotated[OracleEntry, _short_for("method")]
 
 
 class Experiment(Schema):
-    """Instances × variants × learners × oracles × horizons × seeds."""
+    """Instances × variants × learners × oracles × horizons × seeds, and the baselines."""
 
     name: str | None = None
     instances: Annotated[list[str], Field(min_length=1)]
@@ -127,7 +141,7 @@ def expand(suite: Suite, folder: Path) -> list[Job]:
 
 def _jobs(experiment: Experiment, name: str, timeout: float, folder: Path) -> Iterator[Job]:
     oracles = [entry.choice() for entry in experiment.oracles or [OracleEntry()]]
-    learners = [entry.choice() for entry in experiment.learners]
+    learners = [choice for entry in experiment.learners for choice in entry.choices()]
     for role, chosen in (("oracles", oracles), ("learners", learners)):
         _check_distinct([choice.label for choice in chosen], f"{role} of {name!r}")
     hindsight = experiment.hindsight.choice() if experiment.hindsight else None
@@ -141,23 +155,39 @@ def _jobs(experiment: Experiment, name: str, timeout: float, folder: Path) -> It
         instance = build(source.text)
         horizons = sorted(set(experiment.horizons)) or [instance.rounds]
         own = instance.learners()
-        for learner in learners or [Choice(own[0], own[0])]:
+        chosen = [
+            learner
+            for learner in learners or [Choice(own[0], own[0])]
+            if learner.name in own or learner.name not in BUILT_IN[LEARNER_GROUP]
+        ]
+        for learner in chosen:
             if learner.name in own:
                 _try_learner(source, learner, horizons[0])
-            elif learner.name in BUILT_IN[LEARNER_GROUP]:
-                continue
-            for oracle, rounds, seed in product(oracles, horizons, seeds):
-                yield Job(
-                    source,
-                    oracle,
-                    name,
-                    seed,
-                    learner,
-                    rounds,
-                    hindsight,
-                    timeout,
-                    experiment.effect,
-                )
+        pairs = [*product(chosen, oracles), *_baselines(instance, chosen, oracles)]
+        shared = hindsight, timeout, experiment.effect
+        for (learner, oracle), rounds, seed in product(pairs, horizons, seeds):
+            yield Job(source, oracle, name, seed, learner, rounds, *shared)
+
+
+def _baselines(
+    instance: OnlineInstance, learners: list[Choice], oracles: list[Choice]
+) -> Iterator[tuple[Choice, Choice]]:
+    """The constant and the unperturbed leader, unless they are listed, with the first oracle."""
+    if not learners:
+        return
+    built_in = (oracle for oracle in oracles if oracle.name in (None, *BUILT_IN[ORACLE_GROUP]))
+    oracle, first = next(built_in, Choice("default", None)), learners[0]
+    like = first.name if first.name in ("pwa", "ftpl") else instance.learners()[0]
+    default = instance.oracle_options(like, first.options.get("preset"))["method"]
+    if oracle.name is None and default == "local":  # proofs could cost far more than the learners
+        oracle = replace(oracle, name="local")
+    constant, lazy_leader, refitting_leader = BASELINES
+    is_refitting = {learner.name for learner in learners} - {"constant"} == {"pwa"}
+    wanted = {"constant": constant, "leader": refitting_leader if is_refitting else lazy_leader}
+    for label, (name, options) in wanted.items():
+        if not any(c.is_baseline and (c.name, c.options) == (name, options) for c in learners):
+            is_taken = any(label in (c.label, c.family) for c in learners)
+            yield Choice(label + " (baseline)" * is_taken, name, options), oracle
 
 
 def _sources(experiment: Experiment, folder: Path) -> list[Source]:

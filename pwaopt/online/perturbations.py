@@ -17,6 +17,8 @@ from pwaopt.online.task import Task
 
 # Fewer oracle calls than the theorems' n = t^(1/3) would make, at the same rate.
 EPOCH_FACTOR = 3.0
+# Under 0-1 loss, flipping a piece moves it by 2 and costs much. Boundaries need the steadying more.
+SIGN_BOUNDARIES = 2.0
 
 
 class Epoch(NamedTuple):
@@ -68,9 +70,11 @@ class Exponential:
     def __call__(self, epoch: Epoch) -> Any:
         size = epoch.size(2 / 3) if epoch.eta is None else 0.0
         weights = []
-        for shape, radius in epoch.task.blocks():
+        for place, (shape, radius) in enumerate(epoch.task.blocks()):
             # Dividing by the radius makes the practical choice free of the parameters' units.
             eta = size / (radius or 1.0) if epoch.eta is None else epoch.eta
+            if epoch.eta is None and place == 1 and _predicts_signs(epoch.task):
+                eta *= SIGN_BOUNDARIES
             weights.append(-eta * epoch.rng.exponential(size=shape))
         return epoch.task.linear(weights)
 
@@ -117,6 +121,10 @@ class GaussianProcess:
             # A sign flips wherever the noise outweighs the few rows between two anchors.
             eta *= CAUTION if task.loss_function.predicts_signs else 1.0
         return Anchors(points, eta * rng.standard_normal((count, task.n_outputs)))
+
+
+def _predicts_signs(task: Task[Any]) -> bool:
+    return isinstance(task, RegressionTask) and task.loss_function.predicts_signs
 
 
 NAMED: dict[str, Perturbation] = {"exponential": Exponential(), "gaussian": GaussianProcess()}

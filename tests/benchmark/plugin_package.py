@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pwaopt import solve
+from pwaopt.online.history import History
 
 
 def honest(problem, warm_start):
@@ -77,6 +78,22 @@ class Mean:
 class Unseeded(Mean):
     def predict_one(self, x):
         return self.total + np.random.default_rng().normal()
+
+
+class Leader:
+    """Calls the oracle every 20 rounds, and shows nothing of its schedule."""
+
+    def __init__(self, task, oracle, rounds, seed):
+        self.task, self.oracle = task, oracle
+        self.history, self.solution = History(), task.fallback()
+
+    def play(self):
+        if len(self.history) and len(self.history) % 20 == 0:
+            self.solution = self.oracle(self.task.problem(self.history)).solution
+        return self.solution
+
+    def step(self, revealed):
+        self.history.append(revealed)
 
 
 class Idle:

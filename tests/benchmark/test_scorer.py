@@ -73,7 +73,7 @@ def test_other_runs_and_the_record_refute_a_bound(tmp_path, installed):
 @pytest.mark.parametrize(("path", "learner"), [(AFFINE, "pwa"), (AFFINE, "ftpl"), (STEADY, "ftpl")])
 def test_an_online_row_agrees_with_learn(tmp_path, path, learner):
     text = f"instances = ['{path}']\nlearners = ['{learner}']\nhorizons = [30]\nseeds = [3]"
-    (row,) = rows_here(tmp_path, text)
+    row, *_ = rows_here(tmp_path, text)
     report = run_online(load(path), learner, rounds=30, seed=3)
     assert row["regret"] == pytest.approx(report.regret.low) == row["curve"]["regret"][-1]
     assert [call["round"] for call in row["calls"]] == report.call_rounds
@@ -83,23 +83,23 @@ def test_an_online_row_agrees_with_learn(tmp_path, path, learner):
 @pytest.mark.parametrize("path", [AFFINE, STEADY])
 def test_a_learner_that_misreports_its_loss_is_flagged(tmp_path, monkeypatch, path):
     text = f"instances = ['{path}']\noracles = ['local']\nhorizons = [20]"
-    (true,) = rows_here(tmp_path, text)
+    true, *_ = rows_here(tmp_path, text)
     step = LazyFTPL.step
     monkeypatch.setattr(LazyFTPL, "step", lambda self, seen: (0.0, *step(self, seen)[1:]))
-    (row,) = rows_here(tmp_path, text)
+    row, *_ = rows_here(tmp_path, text)
     assert "claims the loss 0" in row["flags"]
     assert row["loss"] == true["loss"] > 0
 
 
 def test_calls_inside_an_online_run_are_scored(tmp_path, installed):
-    (row,) = rows_here(
+    row, *_ = rows_here(
         tmp_path, f"instances = ['{AFFINE}']\noracles = ['understates']\nhorizons = [12]"
     )
     assert f"{row['oracle_calls']} calls flagged" in row["flags"]
 
 
 def test_slack_is_a_real_and_bounded_error(tmp_path):
-    exact, slack = rows_here(
+    exact, slack, _ = rows_here(
         tmp_path,
         f"""instances = ['{AFFINE}']
         learners = [{{name = 'pwa', preset = 'leader'}}]
@@ -112,7 +112,7 @@ def test_slack_is_a_real_and_bounded_error(tmp_path):
 
 def test_a_plug_in_learner_is_scored_from_its_predictions(tmp_path, installed):
     text = f"instances = ['{AFFINE}']\nlearners = [{{name = 'mean', shrink = 2}}]\nhorizons = [40]"
-    (row,) = rows_here(tmp_path, text)
+    row, *_ = rows_here(tmp_path, text)
     y = run_online(load(AFFINE), "pwa", rounds=40).learner.history.columns[1][:, 0]
     predictions = (np.cumsum(y) - y) / (np.arange(40) + 2)
     assert row["loss"] == pytest.approx(((predictions - y) ** 2).sum())
@@ -127,3 +127,27 @@ def test_a_plug_in_learner_cannot_state_its_own_loss():
     order["learner"] = {"name": plugin_package.Idle, "options": {}}
     row = execute(load(STEADY), order)["row"]
     assert row["loss"] > row["regret"] > 0
+
+
+@pytest.mark.parametrize("name", ["leader_switching", "contested_leader"])
+def test_an_adversary_treats_a_plug_in_like_the_built_in_learner(name):
+    from pwaopt.benchmark.execute import execute
+
+    exact = {"name": "auto", "options": {}}
+    order = {"oracle": exact, "hindsight": None, "rounds": 200, "seed": 0}
+    learners = [(plugin_package.Leader, {}), ("ftpl", {"eta": 0, "epoch": 20})]
+    instance = load(AFFINE.with_stem(name))
+    plug_in, built_in = (
+        execute(instance, order | {"learner": {"name": learner, "options": options}})["row"]
+        for learner, options in learners
+    )
+    assert plug_in["regret"] == built_in["regret"] > 30
+
+
+def test_a_solver_proves_a_plug_ins_calls():
+    from pwaopt.benchmark.execute import execute
+
+    order = {"oracle": {"name": "milp", "options": {}}, "hindsight": None, "rounds": 21, "seed": 0}
+    order["learner"] = {"name": plugin_package.Leader, "options": {}}
+    row = execute(load(AFFINE), order)["row"]
+    assert (row["oracle_calls"], row["oracle_proven"], row["flags"]) == (1, 1, "")

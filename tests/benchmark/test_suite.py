@@ -5,6 +5,7 @@ import pytest
 
 from pwaopt.benchmark.sources import build
 from pwaopt.benchmark.suite import expand, read_suite
+from pwaopt.cli.options.experiment import ExperimentOptions
 from tests.benchmark.helpers import AFFINE, LIBRARY, ROOT, VEE, jobs_of, variant
 from tests.cli.shell import pwaopt
 
@@ -20,14 +21,35 @@ def test_a_suite_is_the_product_of_what_applies(tmp_path):
         horizons = [10, 20, 30]
         seeds = 2""",
     )
-    kinds = [job.source.kind for job in jobs]
+    kinds = [job.source.kind for job in jobs if not (job.learner and job.learner.is_baseline)]
     assert list(map(kinds.count, ["regression", "online", "online_planning"])) == [4, 24, 12]
     assert len({job.key for job in jobs}) == len(jobs)
 
 
+@pytest.mark.parametrize(
+    ("learners", "expected"),
+    [
+        ("'ftpl'", [("ftpl", {}), ("constant", {}), ("ftpl", {"eta": 0})]),
+        ("'pwa', 'constant'", [("pwa", {}), ("constant", {}), ("pwa", {"preset": "leader"})]),
+    ],
+)
+def test_each_baseline_runs_once(tmp_path, learners, expected):
+    jobs = jobs_of(tmp_path, f"instances = ['{AFFINE}']\nlearners = [{learners}]")
+    assert [(job.learner.name, job.learner.options) for job in jobs] == expected
+
+
+def test_a_grid_is_one_learner_with_many_tunings(tmp_path):
+    entry = "{name = 'ftpl', grid = {epoch = [4, 8], eta = [0, 2]}}"
+    jobs = jobs_of(tmp_path, f"instances = ['{AFFINE}']\nlearners = [{entry}]")
+    tunings = [job.learner.options for job in jobs if job.learner.family == "ftpl"]
+    assert tunings == [{"epoch": n, "eta": eta} for n in (4, 8) for eta in (0, 2)]
+    listed = ExperimentOptions(epoch=["4,8"], eta=["0", "2"]).settings()["learners"]
+    assert listed == [{"name": "ftpl", "grid": {"epoch": [4, 8], "eta": [0, 2]}}]
+
+
 def test_variants_change_nested_fields(tmp_path):
     text = f"instances = ['{AFFINE}']\nvariants = [{{parameters.inputs = 3}}]"
-    (job,) = jobs_of(tmp_path, text)
+    job = jobs_of(tmp_path, text)[0]
     assert (job.source.label, job.source.facts["dimension"]) == ("affine (inputs=3)", 3)
     assert json.loads(job.source.text)["parameters"] == {"inputs": 3, "modes": 2}
 
@@ -52,7 +74,7 @@ def test_a_job_carries_the_system_file_that_its_instance_names(tmp_path, source)
 
     save(PWASystem(**json.loads(source.read_text())["system"]), tmp_path / "system.json")
     variant(source, tmp_path / "a.json", system="system.json")
-    (job,) = jobs_of(tmp_path, "instances = ['a.json']")
+    job = jobs_of(tmp_path, "instances = ['a.json']")[0]
     (tmp_path / "system.json").unlink()
     assert build(job.source.text) is not None
     assert job.key == jobs_of(tmp_path, f"instances = ['{source}']")[0].key
@@ -77,6 +99,9 @@ def test_instances_with_one_name_stay_apart(tmp_path):
         ("learners = ['svm']", "unknown learner 'svm'"),
         ("learners = [{name = 'ftpl', etta = 1}]", "unknown option 'etta'"),
         ("learners = [{name = 'ftpl', seed = 1}]", "set by the experiment"),
+        ("learners = [{name = 'ftpl', grid = {eta = []}}]", "grid"),
+        ("learners = [{name = 'ftpl', grid = {eta = [1, -1]}}]", "eta"),
+        ("learners = [{name = 'ftpl', eta = 1, grid = {eta = [2]}}]", "a value and a grid"),
         ("variants = [{parameters.colour = 1}]", "no parameter 'colour'"),
         ("seeds = 100000\nhorizons = [1, 2]", "limit of 100,000"),
     ],

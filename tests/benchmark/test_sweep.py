@@ -136,7 +136,7 @@ def test_a_real_cluster_survives_a_killed_worker_and_gives_the_local_results(tmp
     assert command.wait(120) == 0
 
     counts = pwaopt("bench", moved / "s.toml", "--workers", 1, "--out", moved, "--json").json
-    assert counts["ran"] == 9
+    assert counts["ran"] == 6 + 3 * 3
     for name in ("results.csv", "calls.csv", "curves.csv"):
         assert table(out / name, timings=False) == table(moved / name, timings=False)
 
