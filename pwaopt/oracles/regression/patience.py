@@ -18,6 +18,12 @@ class Patience:
     def __init__(self, run: Run[PWAFunction]) -> None:
         self.run, self.began, self.done = run, run.work, 0.0
 
+    def expect(self, work: float) -> None:
+        """Raise `GaveUp` at once if a search that needs this much work cannot finish."""
+        if self.run.options.time_limit is None and self.run.work + work > WORK_LIMIT:
+            self.run.stop = "work_limit"
+        self.advance(0.0)
+
     def advance(self, share: float) -> None:
         """Record that another `share` of the search is done. Raises `GaveUp` if it must stop."""
         run = self.run

@@ -160,6 +160,11 @@ class Grower:
     ) -> Iterator[tuple[float, Tree]]:
         """Each column's best cut. Most moves leave most boxes alone, so answers are kept."""
         known = self._cuts.setdefault((rows.tobytes(), low, high), {})
+        columns = list(columns)
+        is_new = not (low or high or known or self.run.exhausted())
+        if is_new and len(columns) > 1 and len(rows) >= 2 * self.min_rows:
+            cuts = self.squares.best_cuts(rows, columns, self.min_rows)
+            known.update(zip(columns, cuts, strict=True))
         for j in columns:
             if j not in known:
                 if self.run.exhausted():

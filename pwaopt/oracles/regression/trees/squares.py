@@ -1,18 +1,22 @@
 """The least squares of boxes, with the problem's penalties but none of its constraints."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.deadline import check_deadline
+from pwaopt.numerics.deadline import check_deadline, until_deadline
+from pwaopt.numerics.givens_lanes import lane_space, sweep_lanes
+from pwaopt.numerics.lanes import LANES
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.subproblems.penalties import penalty_factor
 from pwaopt.oracles.regression.trees.nodes import Node, Tree, labels_of, n_boxes
 from pwaopt.oracles.regression.trees.sweeps import running_losses
+from pwaopt.oracles.regression.trees.triples import SortedBox
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,32 @@ class BoxSquares:
     @property
     def row_price(self) -> float:
         return work_prices.ROTATION(self.prior.size)
+
+    @property
+    def step_price(self) -> float:
+        """The price of one row in every lane."""
+        return work_prices.ROTATION_IN_LANES(self.prior.size)
+
+    @cached_property
+    def space(self) -> Floats:
+        return lane_space(self.prior)
+
+    def box(self, values: Floats, rising: Ints) -> SortedBox:
+        """Sweep a box both ways along some columns. rising[j] sorts its rows by values[j]."""
+        n, data = rising.shape[1], (self.table, self.weights, self.prior, self.space)
+        orders, losses = rising.repeat(2, axis=0), np.empty((2 * len(rising), n + 1))
+        orders[1::2] = rising[:, ::-1]
+        for first in until_deadline(range(0, len(orders), LANES)):
+            rows = orders[first : first + LANES]
+            steps = sweep_lanes(*data, rows, np.full(len(rows), n), losses[first:])
+            self.spend(work_prices.SWEEP(1) + steps * self.step_price)
+        return SortedBox(values, orders, losses)
+
+    def best_cuts(self, rows: Ints, columns: list[int], min_rows: int) -> list[tuple[float, Tree]]:
+        """`best_cut` between two boxes, for several columns at once."""
+        values = self.X.T[columns]
+        box = self.box(values, rows[values[:, rows].argsort(axis=1)])
+        return two_boxes(box, columns, min_rows)
 
     def sorted(self, rows: Ints, column: int) -> Ints:
         return rows.take(self.X[rows, column].argsort(kind="stable"))
@@ -69,6 +99,19 @@ class BoxSquares:
         losses = below[places] + above[len(rows) - places]
         threshold = last_of(self.X[order, column], places[losses.argmin()])
         return float(losses.min()), node._replace(threshold=threshold)
+
+
+def two_boxes(box: SortedBox, columns: Sequence[int], min_rows: int) -> list[tuple[float, Tree]]:
+    """Each column's best cut of the box, with its loss. That is infinite if there is none."""
+    values = np.take_along_axis(box.values, box.orders[::2], axis=1)
+    losses, n = box.losses[::2] + box.losses[1::2, ::-1], values.shape[1]
+    losses[:, 1:-1][values[:, :-1] == values[:, 1:]] = np.inf
+    losses[:, :min_rows] = losses[:, max(n + 1 - min_rows, 0) :] = np.inf
+    cuts = zip(columns, values, losses.argmin(axis=1), losses.min(axis=1).tolist(), strict=True)
+    return [
+        (loss, Node(j, last_of(own, place)) if loss < math.inf else None)
+        for j, own, place, loss in cuts
+    ]
 
 
 def cut_places(values: Floats) -> Ints:
