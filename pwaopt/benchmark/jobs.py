@@ -13,7 +13,11 @@ from pwaopt.oracles.plugins import LEARNER_GROUP, ORACLE_GROUP, provider
 
 # What a worker sends back: "row", "calls", "curve" and "machine". See `execute`.
 Record = dict[str, Any]
-BASELINES = (("constant", {}), ("ftpl", {"eta": 0}), ("pwa", {"preset": "leader"}))
+BASELINES: tuple[tuple[str, dict[str, Any]], ...] = (
+    ("constant", {}),
+    ("ftpl", {"eta": 0}),
+    ("pwa", {"preset": "leader"}),
+)
 
 
 @dataclass(frozen=True)
