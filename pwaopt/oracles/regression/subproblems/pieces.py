@@ -49,7 +49,8 @@ class Pieces:
             and max(design.regressors.max(initial=0), -design.regressors.min(initial=0)) < _FAR
         )
         self._layout = Layout(space.unknown, space.shift, space.lower, space.upper, space.ridge)
-        self._least_anchors = np.array([space.least(anchor) for anchor in space.anchors])
+        ends = np.where(space.anchors > 0, space.lower, space.upper)
+        self._least_anchors = (space.anchors * ends).sum(axis=(1, 2))
 
     @property
     def floor(self) -> float:
