@@ -1,6 +1,7 @@
 """The one entry point to all problems and methods."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pwaopt.core.arrays import check_choice
 from pwaopt.core.errors import InputError
 from pwaopt.core.result import Problem, Progress, Result, Solution
-from pwaopt.oracles.options import Options
+from pwaopt.oracles.options import Options, brief_searches
 from pwaopt.oracles.run import Run
 
 # Each module has `run_method(problem, run, warm_start)` and `whole_model(problem)`.
@@ -29,6 +30,8 @@ def solve(
     abs_gap: float = 0.0,
     seed: int = 0,
     progress: Callable[[Progress], None] | None = None,
+    n_jobs: int = 1,
+    executor: Executor | None = None,
 ) -> Result[Solution]:
     """Minimise the problem's objective.
 
@@ -56,6 +59,11 @@ def solve(
         Seeds the local search.
     progress : callable, optional
         Called now and then with a named tuple ``(seconds, objective, bound, gap, nodes)``.
+    n_jobs : int, default 1
+        Threads for a regression's geometric search, or -1 for one on each core. Only one job
+        repeats exactly: with more, another solution within the gap may be returned.
+    executor : concurrent.futures.Executor, optional
+        Runs the parts of that search instead, such as a Dask client's ``get_executor()``.
 
     Returns
     -------
@@ -76,7 +84,8 @@ def solve(
     >>> result.solution.predict([1.5, 3.5]).round(6).tolist()
     [1.5, 8.5]
     """
-    run = Run(problem, Options(method, solver, time_limit, gap, abs_gap, seed, progress))
+    options = Options(method, solver, time_limit, gap, abs_gap, seed, progress, n_jobs, executor)
+    run = Run(problem, options)
     start = warm_start.solution if isinstance(warm_start, Result) else warm_start
     methods = _methods_of(problem)
     try:
@@ -84,6 +93,14 @@ def solve(
     except KeyboardInterrupt:
         run.stop = "interrupted"
     return run.result()
+
+
+def solve_briefly(
+    problem: Problem[Solution], options: Options, start: Solution | Result[Solution] | None = None
+) -> Result[Solution]:
+    """`solve` for one of many problems, on one thread and with `brief_searches`."""
+    with brief_searches():
+        return solve(problem, warm_start=start, **vars(options.alone))
 
 
 def pyomo_model(problem: Problem[Any]) -> Any:

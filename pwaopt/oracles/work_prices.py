@@ -20,9 +20,14 @@ class Price(NamedTuple):
 
 # Regression. Each comment says what the size is.
 EVALUATION = Price(0, 8e-9)  # rows × (terms + regressors + modes)
+ASSIGNMENT = Price(1e-5, 4e-10)  # rows × boundary weights
+GRAMS = Price(5e-6, 1.5e-10)  # rows × columns²
+REGRESSIONS = Price(3e-6, 6e-11)  # fits × regressors³
+MIXTURE = Price(3e-5, 2.5e-10)  # steps × the entries that rows and a Newton step update
+LINE_SEARCHES = Price(1e-4, 2.7e-9)  # scores moved × the entries of their rows and refits
+CUTS = Price(1.5e-4, 2.5e-8)  # directions × rows
 TREE_STEPS = Price(0, 1 / 5e9)  # the compiled search's own count of operations
 LEAF = Price(5e-4, 1e-7)  # rows
-POLISH = Price(2e-3, 3e-7)  # rows
 FIT_FROM_FACTORS = Price(5e-4, 1e-8)  # rows
 FIT_FROM_ROWS = Price(3e-4, 1.5e-7)  # rows
 FIT_UNDER_TANGENTS = Price(1.1e-3, 6e-7)  # rows; a ridge beside absolute or quantile loss

@@ -15,7 +15,7 @@ from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.continuous.envelopes import bends_of, start_envelopes
 from pwaopt.oracles.regression.continuous.knots import Knots
 from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note, rounding_of_weights
-from pwaopt.oracles.regression.geometric.search import GeometricSearch
+from pwaopt.oracles.regression.geometric.parallel import search_for
 from pwaopt.oracles.regression.geometric.state import is_searchable
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
 from pwaopt.oracles.regression.heuristics.reweighting import reweight
@@ -25,6 +25,7 @@ from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.regression.scope import has_only_common_options
+from pwaopt.oracles.regression.thorough import search_thoroughly
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.regression.threshold.tournaments import (
     is_line_tournament,
@@ -159,6 +160,11 @@ def _start_by_squares(context: Context, warm: PWAFunction | None, doubt_warm: bo
 
 def _local(task: RouteInput) -> None:
     _start(task.context, task.warm, doubt_warm=True)
+
+
+def _local_alone(task: RouteInput) -> None:
+    _local(task)
+    search_thoroughly(task.context)
 
 
 def _local_before_proof(task: RouteInput) -> None:
@@ -376,11 +382,11 @@ def _prove_envelopes(task: RouteInput) -> None:
             else:
                 run.prove_inside(min(bounds.values()), {"convex_or_concave": 1.0})
 
-        GeometricSearch(task.context, record, convex).prove()
+        search_for(run.options)(task.context, record, convex).prove()
 
 
 def _geometric(task: RouteInput) -> None:
-    GeometricSearch(task.context, task.run.prove).prove()
+    search_for(task.run.options)(task.context, task.run.prove).prove()
 
 
 def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
@@ -396,7 +402,7 @@ def _usable(problem: ERMProblem, start: Any) -> PWAFunction | None:
 
 # The first row that accepts a problem solves it, so each row sees only what those above it left.
 ROUTES: tuple[Route[RouteInput], ...] = (
-    Route("local", lambda task: task.run.options.method == "local", _local),
+    Route("local", lambda task: task.run.options.method == "local", _local_alone),
     Route("solver_search", _has_own_loss, _solver_search),
     Route("milp", _needs_solver, _milp),
     Route("panel", lambda task: is_scannable(task.problem, task.run), _panel),

@@ -37,17 +37,19 @@ def cut(
     terms: int,
     values: Floats,
     sides: Ints,
+    work: Ints,
 ) -> int:
     """Keep the part of `cone` where normal·w > 0, writing the new rays at `top`.
 
     If a whole line crosses the hyperplane, it becomes a ray, and everything else slides along it
     into the hyperplane. Otherwise the rays above the hyperplane stay, and each edge from one of
     them to a ray below gives a new ray where it crosses. `values` and `sides` are scratch space.
-    The space has `terms` dimensions.
+    The space has `terms` dimensions. The count of operations is added to `work[0]`.
     """
     start, count, lines, bits = cone[START], cone[COUNT], cone[LINES], cone[BITS]
     rays_above, rays_below, tight_below = sides[0], sides[1], sides[2]
     above, below, pivot = 0, 0, -1
+    work[0] += count * (40 + 6 * terms)
     for r in range(count):
         value = 0.0
         for j in range(0, pool.shape[1], 2):
@@ -85,6 +87,7 @@ def cut(
 
     # The two ends of an edge lie on at least this many common constraints.
     shared = terms - lines - 2
+    work[0] += 2 * above * below
     for a in range(above):
         kept, found, neighbours = start + rays_above[a], 0, sides[3]
         tight_kept = tight[kept]
@@ -96,7 +99,7 @@ def cut(
             common = tight_kept & tight[lost]
             # Two degenerate rays can share enough constraints and still not span an edge.
             if min(_ones(tight[kept]), _ones(tight[lost])) > shared + 1:
-                holders = 0
+                holders, work[0] = 0, work[0] + count // 2
                 for r in range(start + 2 * lines, start + count):
                     holders += tight[r] & common == common
                 if holders > 2:
@@ -105,7 +108,7 @@ def cut(
                 return UNCHANGED
             _combine(pool, kept, -values[lost - start], lost, values[kept - start], end)
             tight[end] = common | bit
-            end += 1
+            end, work[0] = end + 1, work[0] + 60 + 8 * terms
     bits = bits | bit if lines else 0
     for r in range(top, end):
         bits |= tight[r]

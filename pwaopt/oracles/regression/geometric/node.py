@@ -129,6 +129,7 @@ def descend(
                 terms,
                 scratch.values,
                 scratch.sides,
+                path.counters[WORK:],
             )
             if outcome == EMPTY:
                 return np.inf
@@ -136,7 +137,7 @@ def descend(
                 scratch.changed[n_changed], n_changed = match, n_changed + 1
                 top, rays = top + cones[match, COUNT], rays + cones[match, COUNT]
     level[POOL_END] = top
-    path.counters[WORK] += 1200 + rays * (170 + rays // 4)
+    path.counters[WORK] += 2200
     return _settle(path, groups, choices, scratch, depth, cutoff, n_changed, rays)
 
 

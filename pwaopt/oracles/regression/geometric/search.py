@@ -18,7 +18,9 @@ from pwaopt.oracles.run import WORK_LIMIT
 # The work between two looks at the budget.
 _SLICE = 0.02
 # Most problems are proven by one dive of this much work.
-_FIRST_DIVE = 0.4
+_FIRST_DIVE = 0.3
+# The work that then goes into a better fit.
+_IMPROVEMENT = 0.3
 _FIRST_ODDS = 1e-4
 # Without a time limit, a search that expects to need this much work ends at once.
 _HOPELESS = 10 * WORK_LIMIT
@@ -32,7 +34,7 @@ class GeometricSearch:
     """
 
     def __init__(
-        self, context: Context, record: Callable[[float], None], convex: bool | None = None
+        self, context: Context, record: Callable[[float], object], convex: bool | None = None
     ) -> None:
         self.context, self.record, self.convex = context, record, convex
         self.problem, self.design, self.run = context.problem, context.design, context.run
@@ -62,14 +64,29 @@ class GeometricSearch:
     def prove(self) -> None:
         """Dive once. If that is not enough, look for a better fit, then search in passes."""
         try:
-            if self._pass(math.inf, _FIRST_DIVE) or self.run.exhausted():
+            if self.dive() or self.run.exhausted():
                 return
             self._pass(-math.inf)  # enters no node, so it returns to the root
-            if self.convex is None:
-                self.local.search(patience=30)
+            self._improve(_IMPROVEMENT)
             self._rising_passes()
         finally:
             self._report()
+
+    def dive(self) -> bool:
+        """Search depth first for a moment. True if that went through the whole tree."""
+        return self._pass(math.inf, _FIRST_DIVE)
+
+    @property
+    def work(self) -> float:
+        return self.state.work
+
+    @property
+    def least_bound(self) -> float:
+        return self.state.least_bound
+
+    def _improve(self, work: float) -> None:
+        if self.convex is None and not self.local.anneal(work):
+            self.local.search(patience=30)
 
     def _rising_passes(self) -> None:
         """Search in passes, each through the nodes whose bound is below a higher threshold.
@@ -84,24 +101,24 @@ class GeometricSearch:
         3^(1/p). That triples the work, so repeating earlier passes costs little. The same formula
         predicts the work of the whole proof, and without a time limit a hopeless one is dropped.
         """
-        state, run = self.state, self.run
-        odds, ratio, began, last = _FIRST_ODDS, 4.0, state.work, 0.0
+        run = self.run
+        odds, ratio, began, last = _FIRST_ODDS, 4.0, self.work, 0.0
         is_patient, needed = run.options.time_limit is not None, self._odds_needed()
-        while state.least_bound < self._scaled(run.cutoff):
+        while self.least_bound < self._scaled(run.cutoff):
             share = odds / (1 + odds)
             threshold = share * self._scaled(run.cutoff) if odds < max(3 * needed, 50) else math.inf
             # The bound grows no faster than the work, so a slow start shows a hopeless proof.
             patience = math.inf if is_patient else max(_FIRST_DIVE, 3 * WORK_LIMIT * share)
-            if not self._pass(threshold, began + patience - state.work):
+            if not self._pass(threshold, began + patience - self.work) or threshold == math.inf:
                 break
-            work = state.work - began + 1e-2
+            work = self.work - began + 1e-2
             power = math.log(work / last) / math.log(ratio) if last else 0.0
             expected = work * (needed / odds) ** min(power, self.problem.n_terms)
             if not is_patient and work > _FIRST_DIVE and expected > _HOPELESS:
                 break
             ratio = min(3 ** (1 / max(power, 0.8)), 4.0)
             odds, last = odds * ratio, work
-        if state.least_bound < self._scaled(run.cutoff) and not run.exhausted():
+        if self.least_bound < self._scaled(run.cutoff) and not run.exhausted():
             run.stop = "work_limit"
 
     def _odds_needed(self) -> float:
@@ -166,7 +183,6 @@ class GeometricSearch:
         partition = context.boundaries.partition(*self._decided())
         if context.offer(partition) < best and partition and context.has_plain_boundaries:
             self.local.improve(self.design.gate_weights(partition), rounds=3)
-            self.state.charge(work_prices.POLISH(len(labels)))
 
     def _bound(self, labels: Ints | None, effort: int) -> float:
         """The settled rows' bound, with all that the compiled search leaves out.
@@ -226,4 +242,4 @@ class GeometricSearch:
         self.run.spend(self.state.work - self.spent)
         self.run.nodes += self.state.nodes - self.counted
         self.counted, self.spent = self.state.nodes, self.state.work
-        self.record(min(self.leaves, self.floor + self.design.unit * self.state.least_bound))
+        self.record(min(self.leaves, self.floor + self.design.unit * self.least_bound))

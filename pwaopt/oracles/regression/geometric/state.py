@@ -13,6 +13,7 @@ from pwaopt.numerics.lanes import LANES
 from pwaopt.numerics.simplex import first_tableau
 from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.geometric import branching, cones, node, open_rows, tree
+from pwaopt.oracles.regression.geometric.subtrees import Subtree
 from pwaopt.oracles.regression.subproblems.choices import (
     MAX_SEARCHED_TOURNAMENT,
     Choices,
@@ -23,7 +24,7 @@ from pwaopt.oracles.regression.subproblems.settled_deviations import settled_bou
 
 _MAX_DEPTH = 600
 _MAX_WEIGHTS = 160
-_TREE_NODES = 4_000_000
+TREE_NODES = 4_000_000
 _POOL_RAYS = 400_000
 _SURVEY_ENTRIES = 1_000_000
 
@@ -100,6 +101,18 @@ class SearchState:
             siblings = [bounds[other] for other in range(first, first + count) if other != child]
             least = max(bounds[parent], min([least, *siblings]))
         return float(least)
+
+    @property
+    def subtree(self) -> Subtree:
+        """A view of the stored nodes. It is read and set only between passes."""
+        stored = self.tree.counters[tree.STORED]
+        return Subtree(self.tree.bounds[:stored], self.tree.links[:stored])
+
+    @subtree.setter
+    def subtree(self, subtree: Subtree) -> None:
+        counters, stored = self.tree.counters, len(subtree.bounds)
+        self.tree.bounds[:stored], self.tree.links[:stored] = subtree
+        counters[tree.STORED], counters[tree.NEEDS] = stored, tree.NOTHING
 
     @property
     def factors(self) -> Floats:
@@ -213,11 +226,11 @@ def _by_place(rows: int, places: int) -> Floats:
 
 
 def _root_tree(n_modes: int) -> tree.SearchTree:
-    links = _lazy_zeros(np.int64, _TREE_NODES, len(tree.LINK_FIELDS))
+    links = _lazy_zeros(np.int64, TREE_NODES, len(tree.LINK_FIELDS))
     counters = np.zeros(len(tree.TREE_COUNTERS), dtype=np.int64)
     counters[tree.STORED], counters[tree.NEEDS] = 1, tree.SURVEY
     scratch = np.empty(n_modes), np.empty((1, branching.CANDIDATES))
-    return tree.SearchTree(_lazy_zeros(float, _TREE_NODES), links, counters, *scratch)
+    return tree.SearchTree(_lazy_zeros(float, TREE_NODES), links, counters, *scratch)
 
 
 def _lazy_zeros(dtype: type, *shape: int) -> Any:

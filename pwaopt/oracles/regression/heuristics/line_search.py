@@ -35,7 +35,13 @@ class Band(NamedTuple):
 
 @kernel
 def search_lines(
-    band: Band, scores: Floats, moved: Ints, directions: Floats, windows: Ints, reach: float
+    band: Band,
+    scores: Floats,
+    moved: Ints,
+    directions: Floats,
+    windows: Ints,
+    reach: float,
+    noise: Floats,
 ) -> None:
     """For each a and b, move score `moved[a]` along `directions[a, b]` to the best place.
 
@@ -44,6 +50,8 @@ def search_lines(
 
     A search passes at most `windows[a, b]` rows each way, and goes no further than `reach`. Where
     no place is better, the score moves to the middle of its gap.
+
+    Each loss gets the next entry of `noise` added, in a cycle whose length is a power of two.
     """
     gates, rows = band.gates, len(band.gates)
     lead, rate = np.empty(rows), np.empty(rows)
@@ -51,6 +59,7 @@ def search_lines(
     keys, items = np.empty(rows), np.empty(rows, np.int64)
     grams, sizes = np.empty(band.grams.shape), np.empty(len(band.sizes))
     losses, work = np.empty(len(sizes)), np.empty(band.grams.shape[1:])
+    drawn, cycle = 0, len(noise) - 1
     for a in range(len(moved)):
         _sides_of_rows(band, scores, moved[a], lead, sides)
         for b in range(directions.shape[1]):
@@ -60,6 +69,8 @@ def search_lines(
                     value += directions[a, b, j] * gates[i, j]
                 rate[i] = value
             best, place, middle = np.inf, 0.0, 0.0
+            drawn += 1
+            first_noise = noise[drawn & cycle]
             for sign in (1.0, -1.0):
                 left = 0
                 for i in range(rows):
@@ -70,7 +81,7 @@ def search_lines(
                 copy(band.grams, grams)
                 copy(band.sizes, sizes)
                 losses.fill(-1.0)
-                start = _loss(band, grams, sizes, losses, work)
+                start = _loss(band, grams, sizes, losses, work) + first_noise
                 best = min(best, start - 1e-10 * abs(start) - 1e-13)
                 middle += 0.5 * sign * min(keys[0] if left else reach, 1.0)
                 change, due, stride = 0.0, 0, 1 + windows[a, b] // _REFITS
@@ -83,8 +94,10 @@ def search_lines(
                     losses[old], losses[new] = -1.0, -1.0
                     until = keys[0] if left else min(reach, 2 * at + 1.0)
                     if (passed >= due or len(band.costs)) and until > at * (1 + 1e-7) + 1e-9:
-                        due = passed + stride
-                        loss = change + _loss(band, grams, sizes, losses, work)
+                        due, drawn = passed + stride, drawn + 1
+                        loss = (
+                            change + noise[drawn & cycle] + _loss(band, grams, sizes, losses, work)
+                        )
                         if loss < best:
                             best, place = loss, sign * (at + until) / 2
             place = place if place else middle

@@ -12,6 +12,7 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import matches
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.regression.context import Context
+from pwaopt.oracles.regression.heuristics.annealing import Annealing
 from pwaopt.oracles.regression.heuristics.moves import RegionFit, ScaledRows
 from pwaopt.oracles.regression.heuristics.split_merge import SplitMerge
 from pwaopt.oracles.regression.one_column.search import midway
@@ -19,6 +20,8 @@ from pwaopt.oracles.regression.subproblems.choices import winners
 
 _ROUNDS = 8
 _RELABELLINGS = 6
+# Regions are beyond doubt if any merge adds this multiple of their loss.
+_CLEAR = 1.5
 _CALLER_RESTARTS = ContextVar("caller_restarts", default=False)
 
 
@@ -42,7 +45,7 @@ class LocalSearch:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.problem, self.design, self.run = context.problem, context.design, context.run
-        self.argmax_rows = self.rows = ScaledRows.of(self.design)
+        self.argmax_rows = self.rows = ScaledRows.of(self.design, self.run.spend)
         # Then the moves' own loss is the problem's.
         self.is_least_squares = context.pieces.free and self.problem.loss_function.is_least_squares
         self.is_tournament = self.problem.partition == "tournament" and self.problem.n_modes > 1
@@ -71,6 +74,33 @@ class LocalSearch:
         if self.run.solution is None and problem.unit_boundaries:
             nothing = np.empty(0, dtype=np.int64)
             self.context.offer(self.context.boundaries.partition(nothing, nothing))
+
+    def anneal(self, work: float) -> bool:
+        """Spend about this much more on the best regions so far. False if they are not in doubt."""
+        if (fit := self.doubtful_fit()) is not None:
+            annealing = Annealing(
+                self.argmax_rows, self.problem.n_modes, self.context.rng, self.run
+            )
+            self._adapt(annealing.run_from(fit, work))
+        return fit is not None
+
+    def doubtful_fit(self) -> RegionFit | None:
+        """The best regions so far, if some mode explains little beside the loss that is left."""
+        best, rows = self.run.solution, self.argmax_rows
+        if best is None or not self._can_anneal or self.run.exhausted():
+            return None
+        fit = rows.fit(self.design.gate_weights(best.partition))
+        is_clear = len(fit.scores) > 1 and rows.cheapest_merge(fit)[0] >= _CLEAR * fit.loss
+        return None if is_clear or rows.is_exact(fit) else fit
+
+    @property
+    def _can_anneal(self) -> bool:
+        """Annealing hunts for small gains in the moves' own loss, so that must be the problem's."""
+        problem = self.problem
+        is_plain = self.is_least_squares and self.context.has_plain_boundaries
+        is_argmax = problem.interchangeable and problem.partition == "argmax"
+        is_plain &= not (problem.continuous or problem.is_segmented or problem.chooses_columns)
+        return is_plain and is_argmax and problem.n_modes > 1 and self.rows.gates.shape[1] > 1
 
     def _resume(self, warm: PWAFunction, doubt: bool) -> bool:
         """Search from a warm start. False if it is doubted, and may be stuck."""

@@ -1,5 +1,6 @@
 """Moves on a set of regions, judged by the least-squares loss of the rows that they hold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from pwaopt.core.partition import matches, players
 from pwaopt.core.regression.design import Design
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.deadline import until_deadline
+from pwaopt.oracles import work_prices
 from pwaopt.oracles.regression.heuristics.line_search import Band, search_lines, small_mode_penalty
 from pwaopt.oracles.regression.heuristics.mixture import (
     add_grams,
@@ -23,6 +25,7 @@ _LONG_SEARCH = 100_000
 _MOST_NEWTON_WEIGHTS = 2500
 # Beside a value far above this, Gram matrices lose the other rows to rounding.
 _EXTREME = 1e3
+_NO_NOISE = np.zeros(1)
 _NO_LABELS = np.empty(0, dtype=np.int64)
 # A mode is cut at these shares of its rows. The outer ones find small groups of outliers.
 _SHARES = np.array([1, 3, 8, 16, 27, 39, 50, 61, 73, 84, 92, 97, 99]) / 100
@@ -63,7 +66,7 @@ class ScaledRows:
     `gates` are the whitened terms that boundaries use, followed by a 1. `table` holds `width`
     regressors and then the targets. `counts` is what a row adds to a mode's size. `winners` is a
     tournament's table from outcome to mode, if any. `axes` are the user's own columns, as
-    directions among the gates.
+    directions among the gates. `spend` is told the work of each move.
     """
 
     gates: Floats
@@ -74,16 +77,17 @@ class ScaledRows:
     min_rows: float
     winners: Ints
     axes: Floats
+    spend: Callable[[float], None]
 
     @classmethod
-    def of(cls, design: Design) -> "ScaledRows":
+    def of(cls, design: Design, spend: Callable[[float], None] = lambda _: None) -> "ScaledRows":
         """The rows, to be cut into argmax regions."""
         counts = (np.arange(len(design.X)) < design.n_rows).astype(float)
         axes = np.asarray(
             np.linalg.pinv(design.whitening[:-1, :-1] * design.term_spread[:, None]).T
         )
         arrays = (design.gates, _clipped_table(design), design.capped_weights(_EXTREME**2), counts)
-        return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes)
+        return cls(*arrays, design.width, float(design.problem.min_rows), _NO_LABELS, axes, spend)
 
     def __len__(self) -> int:
         return len(self.gates)
@@ -103,6 +107,7 @@ class ScaledRows:
         else:
             labels, leads = np.empty(len(self), dtype=np.int64), np.empty(len(self))
             assign(self.gates, scores, labels, leads)
+        self.spend(work_prices.ASSIGNMENT(len(self) * (scores.size + 8)))
         sizes = np.bincount(labels, self.counts, modes).astype(float)
         grams = self._grams(labels, modes)
         return RegionFit(scores, labels, leads, sizes, grams, *self._regress(grams))
@@ -135,6 +140,7 @@ class ScaledRows:
         variances = np.full(len(scores), fit.loss / len(self) / pieces.shape[1] + 1e-12)
         data = (self.gates, self.table, self.weights, _NO_LABELS)
         expectation_maximisation(*data, scores, pieces, variances, penalty, steps)
+        self._spend_on_mixture(scores, steps)
         return self.fit(scores) if abs(scores).max() < _DIVERGED else fit
 
     def polish(
@@ -143,8 +149,12 @@ class ScaledRows:
         rng: np.random.Generator,
         sweeps: int,
         costs: Floats | None = None,
+        temperature: float = 0.0,
     ) -> RegionFit:
-        """Line searches among the rows nearest a boundary, with pieces refitted or at `costs`."""
+        """Line searches among the rows nearest a boundary, with pieces refitted or at `costs`.
+
+        At a temperature T, Gumbel noise makes each search draw its place with odds exp(−loss / T).
+        """
         count, terms = fit.scores.shape
         size = max(400, 12 * count * terms)
         near, reach = np.arange(len(self)), np.inf
@@ -166,10 +176,13 @@ class ScaledRows:
         windows = np.tile([6, 6, 6, 20], (len(moved), 1))
         windows[:count, 0] = len(rows) // 3 + 6
         scores = fit.scores / scale
+        noise = -rng.gumbel(0, temperature, 1024) if temperature else _NO_NOISE
         step = len(moved) if len(rows) * terms + self.width**3 < _LONG_SEARCH else 1
         for first in until_deadline(range(0, len(moved), step or 1)):
             part = slice(first, first + step)
-            search_lines(band, scores, moved[part], directions[part], windows[part], reach)
+            search_lines(band, scores, moved[part], directions[part], windows[part], reach, noise)
+        refits = 0 if costs is not None else self.table.shape[1] ** 2 * (self.width + 20)
+        self.spend(work_prices.LINE_SEARCHES(len(moved) * (len(rows) * (terms + 12) + 8 * refits)))
         return self.fit(scores * scale)
 
     def centre(self, fit: RegionFit) -> Floats:
@@ -194,6 +207,7 @@ class ScaledRows:
             expectation_maximisation(
                 rows.gates, rows.table, ones, labels, scores, pieces, ones, penalty, 8
             )
+            rows._spend_on_mixture(scores, 8)
             if not abs(scores).max() < _DIVERGED:
                 break
             if ((rows.gates @ scores.T).argmax(axis=1) == labels).all():
@@ -208,6 +222,7 @@ class ScaledRows:
             return 0.0, np.zeros(self.gates.shape[1])
         tries = np.vstack([tries, rows._residual_directions(fit.pieces[mode], len(tries) // 3)])
         heights = tries @ rows.gates[:, :-1].T
+        self.spend(work_prices.CUTS(heights.size))
         places = (_SHARES * len(rows)).astype(int)
         cuts = np.sort(heights, axis=1)[:, places]
         bins = (cut.searchsorted(row, "right") for cut, row in zip(cuts, heights, strict=True))
@@ -263,8 +278,14 @@ class ScaledRows:
         found = np.vstack([residual**2 @ centred, axes.T[np.argsort(-abs(bends))[:2]]])
         return found[np.roll(np.arange(len(found)), len(self))[:count]]
 
+    def _spend_on_mixture(self, scores: Floats, steps: int) -> None:
+        modes, terms = scores.shape
+        per_row = min(modes, 3) * (100 + terms**2 + self.table.shape[1] ** 2) + 4 * scores.size
+        self.spend(work_prices.MIXTURE(steps * (len(self) * per_row + scores.size**3 // 8)))
+
     def _grams(self, labels: Ints, count: int) -> Floats:
         grams = np.zeros((count, self.table.shape[1], self.table.shape[1]))
+        self.spend(work_prices.GRAMS(len(self) * (self.table.shape[1] + 6) ** 2))
         add_grams(self.table, self.weights, labels, grams)
         return grams
 
@@ -272,4 +293,5 @@ class ScaledRows:
         pieces = np.empty((len(grams), self.table.shape[1] - self.width, self.width))
         losses = np.empty(len(grams))
         regress(grams, pieces, losses)
+        self.spend(work_prices.REGRESSIONS(len(grams) * (self.width + 8) ** 3))
         return pieces, losses
