@@ -21,6 +21,7 @@ from pwaopt.online.predictor import OracleRequest, Preset
 from pwaopt.online.regression import RegressionTask, check_options
 from pwaopt.online.rows import RowLearner
 from pwaopt.online.schedules import Schedule, as_schedule
+from pwaopt.oracles.options import brief_searches
 from pwaopt.oracles.oracle import Oracle, OracleFunction
 from pwaopt.oracles.regression.heuristics.local import caller_restarts
 
@@ -145,7 +146,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RowLearner):
         problem = self._regression.problem(History(X, Y))
         usual = OracleRequest(problem, self.solution, self.schedule.is_alarm(self._evidence))
         if request := self.predictor.request(usual, len(self.call_rounds)):
-            with caller_restarts() if request.own_restarts else nullcontext():
+            with brief_searches(), caller_restarts() if request.own_restarts else nullcontext():
                 result = self._consult(request.problem, request.start, cold=request.cold)
             if result and result.solution is not None:
                 self.predictor.admit(X, Y, result.solution)

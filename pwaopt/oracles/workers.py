@@ -107,7 +107,8 @@ def results_of(tasks: Iterable[Callable[[], Value]], options: Options) -> Iterat
     if not options.is_parallel:
         yield from (task() for task in tasks)
         return
-    numbered, ready, due = enumerate(tasks), {}, 0
+    ready: dict[int, Value] = {}
+    numbered, due = enumerate(tasks), 0
     with Workers(options) as workers:
         while True:
             for number, task in islice(numbered, max(workers.room, 0)):

@@ -87,9 +87,7 @@ def test_a_stopped_proof_has_a_valid_bound(monkeypatch):
     monkeypatch.setattr(run.Run, "exhausted", stop_after_nodes(4000))
     result = solve(problem_of("squared"), executor=Pickling(), progress=bounds.append)
     assert (result.status, result.stop) == ("feasible", "work_limit")
-    assert (
-        result.bound > 0 and max(step.bound for step in bounds) <= best <= result.objective + 1e-9
-    )
+    assert 0 < max(step.bound for step in bounds) <= best <= result.objective + 1e-9
 
 
 def stop_after_nodes(nodes):

@@ -8,7 +8,7 @@ from typer import Argument
 
 from pwaopt.cli import options, output
 from pwaopt.cli.options.planning import PlanOptions
-from pwaopt.cli.options.solving import SolvingOptions
+from pwaopt.cli.options.solving import SolvingOptions, WorkerOptions
 from pwaopt.cli.plots import check_plot, drawing
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
@@ -19,6 +19,7 @@ def command(
     instance: Annotated[Path, Argument(help="A regression or planning instance file.")],
     *,
     solving: SolvingOptions,
+    workers: WorkerOptions,
     planning: PlanOptions,
     out: options.Out = None,
     plot: options.Plot = None,
@@ -33,8 +34,8 @@ def command(
     kind, problem = open_problem(instance)
     problem = planning.applied(problem)
     view = import_module(f"pwaopt.cli.views.{kind}")
-    with Live() as live:
-        result = solve(problem, **vars(solving), progress=live)
+    with workers.keywords() as where, Live() as live:
+        result = solve(problem, **vars(solving), **where, progress=live)
     solved = result.solution is not None
     if solved and out:
         view.save(problem, result, out)

@@ -20,7 +20,8 @@ from pwaopt.estimators.identification.free_run import free_run
 from pwaopt.estimators.identification.lags import paired
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.dynamics import dense_guards, dense_pieces
-from pwaopt.oracles.solve import solve
+from pwaopt.oracles.options import Options
+from pwaopt.oracles.solve import solve_briefly
 
 # Blurs, in deviations of the scores. The last stage is exact, and moves the pieces alone.
 BLURS = (0.3, 0.1, 0.03, 0.01, 0.0)
@@ -47,7 +48,7 @@ def refined(model: ARXModel, problem: ERMProblem, y: Any, u: Any, seed: int) -> 
     # The best one-step fit is often not the best start, so the local search gives a few more.
     starts = [model.function]
     for offset in range(1, STARTS):
-        other = solve(problem, "local", seed=seed + offset).solution
+        other = solve_briefly(problem, Options("local", seed=seed + offset)).solution
         if other and not any(np.array_equal(other.pieces, start.pieces) for start in starts):
             starts.append(other)
     found = (_search(replace(model, function=start), y, u) for start in starts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from pwaopt.estimators.selection.bic import EXACT
 from pwaopt.estimators.selection.search import Split, quick_method
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.solve import solve
+from pwaopt.oracles.solve import solve_briefly
+from pwaopt.oracles.workers import results_of
 
 
 class ModeTest(NamedTuple):
@@ -44,29 +46,13 @@ def one_more_mode(
 
     check_count(draws, "draws", least=19)
     problem.loss_function.require_likelihood("the test")
-    modes, floor = null.n_modes, EXACT * problem.typical_loss + 1e-300
+    modes = null.n_modes
     if len(problem.X) < (modes + 1) * problem.min_rows:
         needed = (modes + 1) * problem.min_rows
         raise InputError(f"too few rows for the test: {needed} needed, {len(problem.X)} present")
 
-    def best(y: Floats, count: int, start: PWAFunction) -> tuple[float, PWAFunction]:
-        results = []
-        for split in splits if count > 1 else splits[:1]:
-            variant = replace(problem, y=y, n_modes=count, split_on=split)
-            method = quick_method(variant, "auto")
-            quick = replace(options, method=method, time_limit=None, progress=None)
-            usable = start if start.partition.columns == split else None
-            results.append(solve(variant, warm_start=usable, **vars(quick)))
-            if results[-1].stop == "interrupted":
-                raise KeyboardInterrupt
-        winner = min(results, key=lambda result: result.objective)
-        return max(winner.objective, floor), winner.solution or start
-
-    def statistic(y: Floats) -> tuple[float, PWAFunction]:
-        fewer, function = best(y, modes, null)
-        more, alternative = best(y, modes + 1, function)
-        return len(y) * max(fewer / more - 1, 0.0), alternative
-
+    quick = replace(options.alone, time_limit=None, progress=None)
+    statistic = partial(_statistic, problem, null, splits, quick)
     fitted = null.predict(problem.X)
     rng = np.random.default_rng(options.seed)
     shape = (len(fitted),) + (1,) * (fitted.ndim - 1)
@@ -78,5 +64,29 @@ def one_more_mode(
     shocks = lfilter([1, -carry], [1], problem.y - fitted, axis=0)
     flipped = (shocks * rng.choice([-1.0, 1.0], shape) for _ in range(draws))
     samples = (fitted + lfilter([1], [1, -carry], each, axis=0) for each in flipped)
-    beaten = sum(statistic(y)[0] >= observed for y in samples)
+    results = results_of((partial(statistic, y) for y in samples), options)
+    beaten = sum(value >= observed for value, _ in results)
     return ModeTest(modes, observed, (1 + beaten) / (1 + draws), draws)
+
+
+def _statistic(
+    problem: ERMProblem, null: PWAFunction, splits: Sequence[Split], options: Options, y: Floats
+) -> tuple[float, PWAFunction]:
+    """The test's statistic for these targets, and their best fit with one more mode."""
+    floor = EXACT * problem.typical_loss + 1e-300
+
+    def best(count: int, start: PWAFunction) -> tuple[float, PWAFunction]:
+        results = []
+        for split in splits if count > 1 else splits[:1]:
+            variant = replace(problem, y=y, n_modes=count, split_on=split)
+            quick = replace(options, method=quick_method(variant, "auto"))
+            usable = start if start.partition.columns == split else None
+            results.append(solve_briefly(variant, quick, usable))
+            if results[-1].stop == "interrupted":
+                raise KeyboardInterrupt
+        winner = min(results, key=lambda result: result.objective)
+        return max(winner.objective, floor), winner.solution or start
+
+    fewer, function = best(null.n_modes, null)
+    more, alternative = best(null.n_modes + 1, function)
+    return len(y) * max(fewer / more - 1, 0.0), alternative

@@ -52,7 +52,7 @@ class Subtree(NamedTuple):
             if len(live) != 1:
                 break
             node = live[0]
-        parts = []
+        parts: list[Subtree] = []
         for child in live:
             bounds = self.bounds.copy()
             bounds[[other for other in live if other != child] + others * bool(parts)] = np.inf

@@ -54,7 +54,7 @@ class Annealing:
         rows, rng = self.rows, self.rng
         for _ in range(_STARTS):
             fit = best
-            for _ in range(min(rng.integers(1, 3), len(fit.scores) - 1)):
+            for _ in range(min(int(rng.integers(1, 3)), len(fit.scores) - 1)):
                 fit = rows.without(fit, int(rng.integers(len(fit.scores))))
             while len(fit.scores) < self.n_modes:
                 # Beside large scores, a cut leaves the other boundaries where they are.

@@ -21,7 +21,7 @@ from pwaopt.oracles.regression.subproblems.choices import winners
 _ROUNDS = 8
 _RELABELLINGS = 6
 # Regions are beyond doubt if any merge adds this multiple of their loss.
-_CLEAR = 1.5
+_CLEAR = 5.0
 _CALLER_RESTARTS = ContextVar("caller_restarts", default=False)
 
 
@@ -85,13 +85,17 @@ class LocalSearch:
         return fit is not None
 
     def doubtful_fit(self) -> RegionFit | None:
-        """The best regions so far, if some mode explains little beside the loss that is left."""
+        """The best regions so far, unless they stand out from the noise or leave only noise."""
         best, rows = self.run.solution, self.argmax_rows
         if best is None or not self._can_anneal or self.run.exhausted():
             return None
         fit = rows.fit(self.design.gate_weights(best.partition))
-        is_clear = len(fit.scores) > 1 and rows.cheapest_merge(fit)[0] >= _CLEAR * fit.loss
-        return None if is_clear or rows.is_exact(fit) else fit
+        if rows.is_exact(fit):
+            return None
+        if len(fit.scores) > 1 and rows.cheapest_merge(fit)[0] >= _CLEAR * fit.loss:
+            return None
+        moves = SplitMerge(rows, self.problem.n_modes, self.context.rng, self.run.exhausted)
+        return None if moves.needs_no_restart(fit) else fit
 
     @property
     def _can_anneal(self) -> bool:

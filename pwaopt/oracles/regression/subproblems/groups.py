@@ -48,7 +48,7 @@ def group_rows(design: Design, *, shuffle: bool, average: bool = False) -> Group
         return Groups(table, weights, np.arange(total + 1), counts, leaders, of_row, 0.0)
 
     if average and set(design.problem.regress_columns) <= set(design.problem.split_columns):
-        table, weights = design.table[leaders], np.bincount(of_row, design.weights)
+        table, weights = design.table[leaders], np.bincount(of_row, design.weights).astype(float)
         floor = 0.0
         for c in range(design.width, table.shape[1]):
             offsets = design.table[:, c] - table[of_row, c]
