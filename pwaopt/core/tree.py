@@ -1,7 +1,7 @@
 """Regions that are boxes, made by cuts on single columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,13 @@ class TreePartition(Partition):
     [0, 1, 2]
     """
 
+    # These follow from the splits.
+    weights: Floats = field(init=False, repr=False)
+    columns: tuple[int, ...] = field(init=False, repr=False)
+    origin: Floats = field(init=False, repr=False)
+    kind: str = field(default="tree", init=False, repr=False)
+    degree: int = field(default=1, init=False, repr=False)
+    rule: None = field(default=None, init=False, repr=False)
     splits: tuple[Split, ...] = ()
 
     def __init__(self, splits: Iterable[tuple[int, int, float, int]] = ()) -> None:

@@ -34,7 +34,7 @@ def sweep_lanes(
     sweeps, places = np.empty(LANES, dtype=np.int64), np.empty(LANES, dtype=np.int64)
     for lane in range(LANES):
         sweeps[lane] = -1
-    waiting = steps = 0
+    entries, waiting, steps = space[row:], 0, 0
     while True:
         is_busy = False
         for lane in range(LANES):
@@ -51,11 +51,14 @@ def sweep_lanes(
             sweeps[lane] = s = s if s >= 0 and places[lane] < lengths[s] else -1
             i, is_busy = rows[s, places[lane]] if s >= 0 else 0, is_busy or s >= 0
             space[weight, lane] = weights[i] if s >= 0 else 0.0
-            space[row, lane] = table[i, width - 1]
-            for j in range(1, columns):
-                space[row + j, lane] = table[i, j - 1 if j < width else j]
+            for j in range(columns):
+                entries[j, lane] = table[i, j]
         if not is_busy:
             return steps
+        ones = load(entries, width - 1, 0)
+        for j in range(width - 1, 0, -1):
+            store(entries, j, 0, load(entries, j - 1, 0))
+        store(entries, 0, 0, ones)
         store(space, weight, 0, _rotate(space, width, columns, row, load(space, weight, 0)))
         steps += 1
 

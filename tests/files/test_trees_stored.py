@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pwaopt import ERMProblem, load, save
+from pwaopt import ERMProblem, OnlinePWA, load, save
 from pwaopt.core.errors import InputError
 
 SAMPLE = Path(__file__).parent / "version_2" / "tree_function.json"
@@ -43,3 +43,12 @@ def test_an_instance_keeps_its_class_and_shrinkage(tmp_path):
     again = load(tmp_path / "problem.json")
     assert (again.partition, again.max_split_columns) == ("tree", 1)
     assert all(map(np.array_equal, again.shrinkage_penalty, problem.shrinkage_penalty))
+
+
+def test_a_checkpoint_holds_a_tree(tmp_path):
+    X = np.random.default_rng(0).uniform(-1, 1, (60, 2))
+    learner = OnlinePWA(preset="leader", partition="tree")
+    learner.learn_many(X, np.sign(X[:, 1]))
+    save(learner, tmp_path / "learner.json")
+    assert learner.model.partition.columns == (1,)
+    assert load(tmp_path / "learner.json").model.partition.splits == learner.model.partition.splits

@@ -17,6 +17,7 @@ from pwaopt.core.partition import Partition
 from pwaopt.core.planning.problem import PlanProblem
 from pwaopt.core.planning.systems import NonlinearSystem, PolynomialSystem, VaryingSystem
 from pwaopt.core.system import PWASystem
+from pwaopt.core.tree import Split, TreePartition
 from pwaopt.online.constant import ConstantLearner
 from pwaopt.online.ftpl import LazyFTPL
 from pwaopt.online.leader import LeaderPredictor
@@ -43,6 +44,8 @@ LEARNERS: dict[str, type] = {
 RECORDS: dict[str, type] = {
     "function": PWAFunction,
     "partition": Partition,
+    "tree": TreePartition,
+    "split": Split,
     "plan_problem": PlanProblem,
     "system": PWASystem,
     "varying_system": VaryingSystem,
@@ -109,7 +112,7 @@ def encode(value: Any, *, strict: bool = True) -> Any:
         data = base64.b64encode(value.astype(dtype, copy=False).tobytes()).decode()
         return {"array": data, "dtype": dtype, "shape": list(value.shape)}
     if tag := tag_of(kind, RECORDS):
-        names = [field.name for field in fields(kind)] if is_dataclass(kind) else value._fields
+        names = [f.name for f in fields(kind) if f.init] if is_dataclass(kind) else value._fields
         parts = {stored_name(tag, n): encode(getattr(value, n), strict=strict) for n in names}
         return {"record": tag, "fields": parts}
     if isinstance(value, Mapping):

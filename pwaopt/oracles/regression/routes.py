@@ -229,10 +229,7 @@ def _prove_part(context: Context, *, search: bool = False) -> None:
 
 
 def _is_tree_of_intervals(task: RouteInput) -> bool:
-    """The searches for intervals are the faster ones, unless slopes are penalised."""
-    problem = task.problem
-    is_slow = problem.is_penalised and problem.loss_function.is_least_squares
-    return problem.partition == "tree" and len(problem.split_columns) == 1 and not is_slow
+    return task.problem.partition == "tree" and len(task.problem.split_columns) == 1
 
 
 def _tree_of_intervals(task: RouteInput) -> None:
