@@ -43,6 +43,7 @@ LEARNERS = {
     "leader": lambda: OnlinePWA(
         2, Oracle("local", seed=3), preset="leader", epoch=Geometric(2, 8), partition="tournament"
     ),
+    "tree": lambda: OnlinePWA(2, preset="leader", epoch=25, partition="tree"),
     "exponential": lambda: predictor(epoch=Power(3, 0.5)),
     "gaussian": lambda: predictor(perturbation="gaussian", epoch=25, theory=Constants(END, 0.5)),
     "planner": lambda: planner(SYSTEM),
@@ -50,6 +51,8 @@ LEARNERS = {
     "polynomial": lambda: planner(CURVED),
     "nonlinear": lambda: planner(SMOOTH),
 }
+# The first format version that could hold each of these.
+SINCE = {"tree": 2}
 # These hold functions, so they are built again and restored.
 WITH_FUNCTIONS = ("polynomial", "nonlinear")
 RUNS = {

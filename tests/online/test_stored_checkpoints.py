@@ -14,7 +14,7 @@ from pwaopt.files.kinds.checkpoint import sealed
 from pwaopt.files.learner_state import snapshot
 from pwaopt.files.learner_state import values as checkpoint_values
 from pwaopt.online.schedules import Schedule
-from tests.online.stored import END, LEARNERS, RUNS, STOP, WITH_FUNCTIONS, new_run, play
+from tests.online.stored import END, LEARNERS, RUNS, SINCE, STOP, WITH_FUNCTIONS, new_run, play
 
 VERSIONS = (1, 2)
 
@@ -51,8 +51,9 @@ def assert_goes_on(learner, path, expected, go_on):
     assert learner.oracle.calls > calls
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize(
+    ("name", "version"), [(n, v) for n in LEARNERS for v in VERSIONS if v >= SINCE.get(n, 1)]
+)
 def test_a_stored_learner_goes_on(version, name, tmp_path):
     path, expected = unpack(version, name, tmp_path)
     restore(learner := LEARNERS[name](), path)
