@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import pyomo.core as pyo
 from pyomo.core.expr.visitor import identify_variables
 
+from pwaopt.numerics.deadline import until_deadline
+
 # A component of any other kind, such as a disjunction, may constrain anything.
 _KNOWN = {"Block", "Constraint", "Expression", "Objective", "Param", "RangeSet", "Set", "Var"}
 
@@ -28,7 +30,8 @@ def constraints_on_pieces(model: Any, built: Snapshot) -> list[Any] | None:
     """The added constraints, if they are the only change and hold only θ and new variables."""
     if {kind.__name__ for kind in model.collect_ctypes(active=True)} - _KNOWN:
         return None
-    if any(v.model() is not model or _limits(v) != limits for v, limits in built.variables):
+    variables = until_deadline(built.variables)
+    if any(v.model() is not model or _limits(v) != limits for v, limits in variables):
         return None
     present = {id(part): part for part in _formulas(model)}
     if any(present.pop(id(part), None) is None or part.expr is not e for part, e in built.formulas):
@@ -50,4 +53,4 @@ def _limits(variable: Any) -> tuple[Any, ...]:
 
 def _formulas(model: Any) -> Any:
     kinds = (pyo.Constraint, pyo.Expression, pyo.Objective)
-    return model.component_data_objects(kinds, active=True)
+    return until_deadline(model.component_data_objects(kinds, active=True))

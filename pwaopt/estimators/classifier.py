@@ -102,7 +102,7 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     seed: int = 0
 
     def _table(self, X: Any, *, reset: bool) -> Any:
-        return PWARegressor._table(self, X, reset=reset)  # type: ignore[arg-type]
+        return PWARegressor._table(self, X, reset=reset)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Fit the model.

@@ -127,6 +127,7 @@ class _SolverSearch(GeometricSearch):
 
     def __init__(self, context: SolverContext) -> None:
         super().__init__(context, context.run.prove)
+        assert not self.is_plain, "the compiled search would leave the solver out"
         self.pieces, self.goal = context.pieces, math.inf
 
     def prove(self) -> None:
