@@ -3,6 +3,7 @@
 import argparse
 import resource
 import statistics
+import time
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from bench.harness import call_peer, main, print_table, timed
 from pwaopt import OnlinePWA, Oracle
 from pwaopt.core.planted import Planted, planted
-from pwaopt.numerics.arrays import Floats
+from pwaopt.numerics.arrays import Bools, Floats
 
 ROUNDS = 20_000
 
@@ -21,6 +22,16 @@ def one_by_one(learner: OnlinePWA, x: Floats, y: Floats) -> Floats:
         predictions[t] = learner.predict_one(row)
         learner.learn_one(row, target)
     return predictions
+
+
+def with_intervals(learner: OnlinePWA, x: Floats, y: Floats) -> tuple[Floats, Bools]:
+    """The predictions, and whether each 90% interval held its target."""
+    predictions, covered = np.empty(len(y)), np.empty(len(y), dtype=bool)
+    for t, (row, target) in enumerate(zip(x, y, strict=True)):
+        low, high = learner.predict_interval_one(row, level=0.9)
+        predictions[t], covered[t] = learner.predict_one(row), low <= target <= high
+        learner.learn_one(row, target)
+    return predictions, covered
 
 
 def excess(data: Planted, predictions: Floats) -> int:
@@ -37,7 +48,7 @@ def default(options: argparse.Namespace) -> None:
     peers = ["linear", "tree, tuned"] if options.peers else []
     rows: list[list[Any]] = []
     for seed in range(options.first_seed, options.first_seed + 10):
-        data, learner = planted(ROUNDS, 4, 4, seed), OnlinePWA(4)
+        data, learner = planted(ROUNDS, 4, 4, seed), OnlinePWA()
         seconds, predictions = timed(one_by_one, learner, data.x, data.y)
         rows.append(
             [seed, excess(data, predictions), learner.oracle.calls, round(ROUNDS / seconds)]
@@ -58,7 +69,7 @@ def population(options: argparse.Namespace) -> None:
     """Excess loss over a hundred seeds, since planted models differ much in difficulty."""
     seeds = range(options.first_seed, options.first_seed + 100)
     streams = (planted(ROUNDS, 4, 4, seed) for seed in seeds)
-    losses = [excess(data, OnlinePWA(4).learn_many(data.x, data.y)) for data in streams]
+    losses = [excess(data, OnlinePWA().learn_many(data.x, data.y)) for data in streams]
     print_table(
         ["least", "quartile", "median", "quartile", "most"],
         [np.percentile(losses, range(0, 101, 25)).round().astype(int)],
@@ -68,7 +79,7 @@ def population(options: argparse.Namespace) -> None:
 def _slow_peer(options: argparse.Namespace, title: str, function: str, **arguments: Any) -> None:
     load_kernels()
     data = planted(ROUNDS, 4, 4, options.first_seed)
-    seconds, ours = timed(one_by_one, OnlinePWA(4), data.x, data.y)
+    seconds, ours = timed(one_by_one, OnlinePWA(), data.x, data.y)
     theirs, spent = call_peer(options.peers, function, x=data.x, y=data.y, **arguments)
     rows = [["pwaopt", excess(data, ours), seconds], [title, excess(data, theirs), spent]]
     print_table([f"seed {options.first_seed}", "excess loss", "seconds"], rows)
@@ -98,16 +109,83 @@ def proven(options: argparse.Namespace) -> None:
     print_table(["seed", "seconds", "calls", "proven", "excess loss"], map(row, seeds))
 
 
-def million(options: argparse.Namespace) -> None:
-    """Time and peak memory as one run of (·, 4, 4) grows. Run it alone, for the memory's sake."""
+def changing(kind: str, inputs: int, seed: int) -> tuple[Floats, Floats, int]:
+    """A stream of three modes that changes after 5000 rounds, and the round at which that is over.
+
+    A gradual change takes 2000 rounds: "drift" moves from one model's values to the other's, and
+    "mixture" draws ever more rows from the second. Before a "return", the second ruled 2000 rounds.
+    """
+    first, second = (planted(12_000, inputs, 3, 2 * seed + j) for j in (0, 1))
+    x, rng, rounds = first.x, np.random.default_rng(seed), np.arange(12_000)
+    old, new, ramp = first.truth(x), second.truth(x), np.clip((rounds - 5000) / 2000, 0, 1)
+    if kind == "one piece":
+        new = old + 0.3 * (first.model.modes(x) == 0)
+    share, end = {
+        "abrupt": (rounds >= 5000, 5000),
+        "one piece": (rounds >= 5000, 5000),
+        "drift": (ramp, 7000),
+        "mixture": (rng.random(len(x)) < ramp, 7000),
+        "return": ((rounds >= 5000) & (rounds < 7000), 7000),
+    }[kind]
+    return x[: end + 5000], (first.y + share * (new - old))[: end + 5000], end
+
+
+def change(options: argparse.Namespace) -> None:
+    """Error from 2000 to 5000 rounds after a change, over that of a learner restarted there."""
+
+    def row(kind: str, inputs: int) -> list[Any]:
+        ratios, counts, covered = [], [], []
+        for seed in range(options.first_seed, options.first_seed + 2):
+            (x, y, end), learner = changing(kind, inputs, seed), OnlinePWA()
+            ours, held = with_intervals(learner, x, y)
+            restarted = OnlinePWA().learn_many(x[end:], y[end:])
+            errors = (np.mean((guess[-3000:] - y[-3000:]) ** 2) for guess in (ours, restarted))
+            ratios.append(f"{next(errors) / next(errors):.2f}")
+            counts.append(" ".join(f"{c.noticed}{'R' * c.returned}" for c in learner.changes))
+            covered.append(f"{held.mean():.1%}")
+        return [kind, inputs, *map(", ".join, (ratios, counts, covered))]
+
+    kinds = ("abrupt", "one piece", "drift", "mixture", "return")
+    rows = (row(kind, inputs) for kind in kinds for inputs in (3, 6, 10))
+    print_table(["change", "inputs", "ratio", "noticed at (R: returned)", "90% cover"], rows)
+
+
+def long_run(options: argparse.Namespace) -> None:
+    """Time and peak memory over five million rounds of (·, 4, 4). Run it alone, for the memory."""
     load_kernels()
-    data, learner, rows, spent = planted(10**6, 4, 4, options.first_seed), OnlinePWA(4), [], 0.0
-    for end in (125_000, 250_000, 500_000, 1_000_000):
-        part = slice(learner.rounds, end)
-        spent += timed(one_by_one, learner, data.x[part], data.y[part])[0]
+    learner, rng, spent = OnlinePWA(), np.random.default_rng(options.first_seed), 0.0
+    truth = planted(ROUNDS, 4, 4, options.first_seed).truth
+
+    def row(_: int) -> list[Any]:
+        nonlocal spent
+        for _ in range(10):
+            x = rng.uniform(-1, 1, (100_000, 4))
+            spent += timed(one_by_one, learner, x, truth(x) + 0.1 * rng.normal(size=len(x)))[0]
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        rows.append([end, spent, learner.oracle.calls, megabytes])
-    print_table(["rounds", "seconds", "calls", "peak MB"], rows)
+        counts = learner.oracle.calls, len(learner.changes)
+        return [learner.rounds, round(learner.rounds / spent), *counts, megabytes]
+
+    print_table(["rounds", "rounds/s", "calls", "changes", "peak MB"], map(row, range(5)))
+
+
+def latency(options: argparse.Namespace) -> None:
+    """The slowest round after the first, on 100,000 rounds of (·, 4, 4) that change halfway."""
+    parts = [planted(50_000, 4, 4, options.first_seed + j) for j in (0, 1)]
+    x, y = np.vstack([part.x for part in parts]), np.hstack([part.y for part in parts])
+
+    def row(background: bool) -> list[Any]:
+        learner, seconds, loss = OnlinePWA(background=background), np.empty(len(y)), 0.0
+        for t, (inputs, target) in enumerate(zip(x, y, strict=True)):
+            began = time.perf_counter()
+            loss += (learner.predict_one(inputs) - target) ** 2
+            learner.learn_one(inputs, target)
+            seconds[t] = time.perf_counter() - began
+        learner.wait()
+        slow = int((seconds[1:] > 0.01).sum())
+        return [background, 1000 * seconds[1:].max(), slow, seconds[1:].sum(), round(loss)]
+
+    headers = ["background", "slowest round, ms", "over 10 ms", "seconds", "loss"]
+    print_table(headers, map(row, (True, False)))
 
 
 def warm(options: argparse.Namespace) -> None:
@@ -129,5 +207,5 @@ def warm(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    sections = (million, default, population, neighbours, parc, proven, warm)
+    sections = (long_run, latency, change, default, population, neighbours, parc, proven, warm)
     main({section.__name__: section for section in sections}, __doc__)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bench.harness import call_peer, main, print_table
+from bench.online import with_intervals
 from pwaopt import OnlinePWA
 from pwaopt.core.arrays import with_ones
 from pwaopt.estimators.identification import identify_arx, score
@@ -21,44 +22,64 @@ RIVER = (
     "linear",
     "linear, fast",
     "Bayesian linear",
-    "tree",
-    "tree, tuned",
     "adaptive tree",
+    "adaptive forest",
     "Mondrian forest",
     "neighbours",
 )
+ROUNDS = 4000  # the first rows of each stream, since the forests are slow
 
-# Regressors, targets, the target's last value (zeros if it is no regressor), and the modes.
-Stream = tuple[Floats, Floats, Floats, int]
-
-
-def pick_place(folder: Path) -> Stream:
-    """y from two lags of y and u."""
-    table = pd.read_csv(folder / "pick_place.csv")
-    X, Y = Lags.of(2).table(table.y, table.u)
-    return X, Y[:, 0], X[:, 0], 2
+# Regressors, targets, and the target's last value (zeros if it is no regressor).
+Stream = tuple[Floats, Floats, Floats]
 
 
-def emps(folder: Path) -> Stream:
-    """Force from acceleration and velocity, both by central differences of the position."""
-    table = pd.read_csv(folder / "emps_train.csv")
-    velocity = np.gradient(table.position.to_numpy(), 1e-3)
-    force = table.force.to_numpy()
-    return np.column_stack([np.gradient(velocity, 1e-3), velocity]), force, 0 * force, 2
+def lagged(y: Any, u: Any = None, lags: Any = 2) -> Stream:
+    X, Y = Lags.of(lags).table(y, u)
+    return X, Y[:, 0], X[:, 0]
 
 
-def emps_lags(folder: Path) -> Stream:
-    """Force from two lags of force and position."""
-    table = pd.read_csv(folder / "emps_train.csv")
-    X, Y = Lags.of(2).table(table.force, table.position)
-    return X, Y[:, 0], X[:, 0], 2
+def plain(table: pd.DataFrame) -> Stream:
+    """The last column from the others, in the file's order."""
+    values = table.to_numpy(dtype=float)
+    return values[:, :-1], values[:, -1], np.zeros(len(values))
 
 
-def cube_toss(folder: Path) -> Stream:
-    """The next vertical velocity from the height and the vertical velocity."""
-    table = pd.read_csv(folder / "cube_toss.csv")
-    X, Y = Lags.of(1).table([toss[["vz", "z"]] for _, toss in table.groupby("toss")])
-    return X, Y[:, 0], X[:, 0], 4
+def of_river(name: str) -> pd.DataFrame:
+    from river import datasets
+
+    return pd.DataFrame([x | {"target": y} for x, y in getattr(datasets, name)()])
+
+
+def streams(folder: Path) -> dict[str, dict[str, Stream]]:
+    """The streams on which the defaults were chosen, and those that were held out."""
+
+    def read(name: str) -> pd.DataFrame:
+        return pd.read_csv(folder / f"{name}.csv")
+
+    head, emps, tanks = read("pick_place"), read("emps_train"), read("cascaded_tanks")
+    velocity = np.gradient(emps.position.to_numpy(), 1e-3)
+    motion = {"acceleration": np.gradient(velocity, 1e-3), "velocity": velocity}
+    tosses = [toss[["vz", "z"]] for _, toss in read("cube_toss").groupby("toss")]
+    tuning = {
+        "approval": plain(of_river("TrumpApproval")),
+        "chick weights": plain(of_river("ChickWeights")),
+        "airline": lagged(of_river("AirlinePassengers").target, lags=[1, 2, 12]),
+        "pick and place": lagged(head.y, head.u),
+        "EMPS": plain(pd.DataFrame(motion | {"force": emps.force})),
+        "concrete": plain(read("concrete")),
+    }
+    held_out = {
+        "water flow": lagged(of_river("WaterFlow").target, lags=3),
+        "S&P 500": plain(of_river("SP500Stocks").select_dtypes("number")),
+        "cascaded tanks": lagged(tanks.y_train, tanks.u_train),
+        "cube toss": lagged(tosses, lags=1),
+        "power plant": plain(read("power_plant")),
+        "energy": plain(read("energy")),
+    }
+    return {
+        half: {name: (X[:ROUNDS], y[:ROUNDS], z[:ROUNDS]) for name, (X, y, z) in chosen.items()}
+        for half, chosen in (("tuning", tuning), ("held out", held_out))
+    }
 
 
 def recursive_least_squares(X: Floats, y: Floats, forgetting: float) -> Floats:
@@ -72,31 +93,47 @@ def recursive_least_squares(X: Floats, y: Floats, forgetting: float) -> Floats:
     return predictions
 
 
-def one_step(stream: Callable[[Path], Stream], options: argparse.Namespace) -> None:
-    """Each peer predicts the target or its increment, whichever suits it. The first round, which
-    no learner can know, is left out."""
-    if options.data is None:
-        return
-    X, y, last, modes = stream(options.data)
+def rmse(predictions: Floats, y: Floats) -> float:
+    """Without the first round, which no learner can know."""
+    return float(np.nan_to_num(np.mean((predictions - y)[1:] ** 2) ** 0.5, nan=np.inf))
 
-    def row(name: str, predict: Callable[[Floats], Floats], *offsets: Floats) -> list[str]:
-        errors = [predict(y - offset) + offset - y for offset in offsets]
-        parts = (slice(1, None), slice(len(y) // 10, None))
-        return [
-            name,
-            *(f"{np.nanmin([np.mean(e[part] ** 2) for e in errors]) ** 0.5:.4g}" for part in parts),
-        ]
+
+def peer_errors(stream: Stream, python: str | None) -> dict[str, float]:
+    """Each peer predicts the target or its increment, whichever suits it."""
+    X, y, last = stream
 
     def river(name: str, target: Floats) -> Any:
-        return call_peer(options.peers, "online.river", name=name, x=X, y=target)[0]
+        assert python
+        return call_peer(python, "online.river", name=name, x=X, y=target)[0]
 
-    both = (0 * y, last) if last.any() else (last,)
-    rows = [row("pwaopt", partial(OnlinePWA(modes).learn_many, X), 0 * y)]
+    peers: dict[str, Callable[[Floats], Floats]] = {
+        "running mean": lambda target: np.r_[0, np.cumsum(target)[:-1] / np.arange(1, len(y))],
+        "last value": lambda target: np.r_[0, target[:-1]],
+    }
     for factor in (1, 0.999, 0.99):
-        predict = partial(recursive_least_squares, X, forgetting=factor)
-        rows.append(row(f"RLS, forgetting {factor}", predict, *both))
-    rows += [row(f"river {name}", partial(river, name), *both) for name in RIVER if options.peers]
-    print_table([stream.__name__, "RMSE", "RMSE after the first tenth"], rows)
+        peers[f"RLS {factor}"] = partial(recursive_least_squares, X, forgetting=factor)
+    peers |= {f"river {name}": partial(river, name) for name in RIVER if python}
+    targets = (y, y - last) if last.any() else (y,)
+    return {name: min(rmse(peer(t), t) for t in targets) for name, peer in peers.items()}
+
+
+def one_step(half: str, options: argparse.Namespace) -> None:
+    """The RMSE of `OnlinePWA()`, of the best peer of each kind, and the intervals' coverage."""
+    if options.data is None:
+        return
+    kinds = ("RLS", "river") if options.peers else ("RLS",)
+
+    def row(name: str, stream: Stream) -> list[str]:
+        predictions, covered = with_intervals(OnlinePWA(), *stream[:2])
+        errors = peer_errors(stream, options.peers)
+        trivial = min(errors["running mean"], errors["last value"])
+        best = [min((e, peer) for peer, e in errors.items() if kind in peer) for kind in kinds]
+        cells = [f"{error:.4g} ({peer})" for error, peer in best]
+        ours = rmse(predictions, stream[1])
+        return [name, f"{ours:.4g}", *cells, f"{trivial:.4g}", f"{covered.mean():.1%}"]
+
+    rows = (row(*entry) for entry in streams(options.data)[half].items())
+    print_table([half, "OnlinePWA", *kinds, "mean or last value", "90% intervals cover"], rows)
 
 
 def free_run(options: argparse.Namespace) -> None:
@@ -129,5 +166,5 @@ def free_run(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    streams = (pick_place, emps, emps_lags, cube_toss)
-    main({**{s.__name__: partial(one_step, s) for s in streams}, "free_run": free_run}, __doc__)
+    halves = {half.replace(" ", "_"): partial(one_step, half) for half in ("tuning", "held out")}
+    main(halves | {"free_run": free_run}, __doc__)

@@ -21,6 +21,7 @@ def river_model(name: str) -> Any:
             grace_period=50, delta=0.1, tau=0.3, leaf_model=linear(0.03)
         ),
         "adaptive tree": lambda: tree.HoeffdingAdaptiveTreeRegressor(grace_period=50, seed=0),
+        "adaptive forest": lambda: forest.ARFRegressor(seed=0),
         "Mondrian forest": lambda: forest.AMFRegressor(n_estimators=3, seed=0),
         "neighbours": lambda: neighbors.KNNRegressor(5, neighbors.LazySearch(window_size=200)),
         "neighbours, full history": lambda: neighbors.KNNRegressor(

@@ -174,7 +174,7 @@ class PredictionInstance(OnlineInstance):
 
     def measures(self, learner: Any, ledger: History) -> dict[str, Any]:
         source, (X, Y) = self.environment, learner.history.columns
-        _, predictions, modes = ledger.columns
+        predictions, modes = ledger.columns[1:3]
         figures: dict[str, Any] = {}
         if source.smoothness is not None:
             figures["smoothness"] = source.smoothness

@@ -5,26 +5,27 @@ from typing import Any
 import numpy as np
 from river import base
 
-from pwaopt.core.errors import InputError
 from pwaopt.online.learner import OnlinePWA
+from pwaopt.online.practical.regimes import Change
 
 
 class RiverPWA(base.Regressor):
     """`OnlinePWA` as a river regressor.
 
-    River's rows may gain and lose features. A missing one counts as 0, as in its linear models. A
-    new one restarts the learner on the whole history, with zeros in the new column.
+    River's rows may gain and lose features, and hold words or None. The practical preset takes
+    them as they are. Under the others, an absent feature counts as 0, and a new one restarts the
+    learner on the whole history.
 
     Parameters
     ----------
-    n_modes : int, default 2
-        The largest number of affine pieces.
+    n_modes : int or "auto", default "auto"
+        The largest number of affine pieces, as for `OnlinePWA`.
     method : str, default "local"
         The oracle's method.
     preset : {"practical", "paper", "leader"}, default "practical"
         As for `OnlinePWA`.
     options : dict, optional
-        Further options of `OnlinePWA`.
+        Further options of `OnlinePWA`, such as `max_rows` and `background`.
 
     Examples
     --------
@@ -36,7 +37,7 @@ class RiverPWA(base.Regressor):
 
     def __init__(
         self,
-        n_modes: int = 2,
+        n_modes: int | str = "auto",
         method: str = "local",
         preset: str = "practical",
         options: dict[str, Any] | None = None,
@@ -45,31 +46,45 @@ class RiverPWA(base.Regressor):
         self.learner = self._new_learner()
         self._features: dict[Any, None] = {}
 
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+    @property
+    def changes(self) -> list[Change]:
+        """The changes of regime so far."""
+        return self.learner.changes
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         if x.keys() <= self._features.keys():
             if self._features:
-                self.learner.learn_one(self._row(x, self._features), y)
-            return
+                self.learner.learn_one(self._row(x), y, w)
+        elif self.learner.takes_raw_rows:
+            # The columns must not depend on the order of the keys.
+            self.learner.learn_one({key: x[key] for key in sorted(x, key=str)}, y, w)
+            self._features |= dict.fromkeys(x)
+        else:
+            self._restart(x, y, w)
+
+    def predict_one(self, x: dict[Any, Any]) -> float:
+        return float(self.learner.predict_one(self._row(x))) if self._features else 0.0
+
+    def predict_interval_one(self, x: dict[Any, Any], level: float = 0.95) -> tuple[float, float]:
+        """As `OnlinePWA.predict_interval_one`."""
+        return self.learner.predict_interval_one(x, level)
+
+    def mode_probabilities_one(self, x: dict[Any, Any]) -> dict[int, float]:
+        """The probability of each mode, by its label."""
+        return dict(enumerate(self.learner.mode_probabilities_one(self._row(x)).tolist()))
+
+    def _restart(self, x: dict[Any, Any], y: Any, w: float) -> None:
         features = self._features | dict.fromkeys(sorted(x, key=str))
         learner = self._new_learner()
         learner.feature_names = tuple(map(str, features))
         if self.learner.rounds:
             X, Y = self.learner.history.columns
             learner.learn_many(np.pad(X, ((0, 0), (0, len(features) - X.shape[1]))), Y[:, 0])
-        learner.learn_one(self._row(x, features), y)
+        learner.learn_one([x.get(feature, 0.0) for feature in features], y, w)
         self.learner, self._features = learner, features
-
-    def predict_one(self, x: dict[Any, Any]) -> float:
-        return (
-            float(self.learner.predict_one(self._row(x, self._features))) if self._features else 0.0
-        )
 
     def _new_learner(self) -> OnlinePWA:
         return OnlinePWA(self.n_modes, self.method, preset=self.preset, **(self.options or {}))
 
-    @staticmethod
-    def _row(x: dict[Any, Any], features: dict[Any, None]) -> Any:
-        try:
-            return np.array([x.get(feature, 0.0) for feature in features], dtype=float)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"features must be numbers: {error}") from None
+    def _row(self, x: dict[Any, Any]) -> Any:
+        return x if self.learner.takes_raw_rows else [x.get(key, 0.0) for key in self._features]

@@ -11,7 +11,7 @@ from pwaopt.files.learner_state.values import decode, encode
 from pwaopt.files.store import read, save
 from pwaopt.files.text import naming
 from pwaopt.online.ftpl import LazyFTPL
-from pwaopt.online.history import History
+from pwaopt.online.history import Ledger
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.run import OnlineRun
 from pwaopt.oracles.oracle import Oracle
@@ -48,7 +48,10 @@ def restore(learner: EpochLearner[Any], path: Location) -> None:
 
 def save_run(run: OnlineRun, path: Location, source: Any = None) -> None:
     """Save the learner and the run's ledger. `source` identifies where the rounds came from."""
-    content = snapshot(run.learner) | {"ledger": encode(run.ledger.columns), "seconds": run.seconds}
+    ledger = run.ledger
+    content = snapshot(run.learner) | {"ledger": encode(ledger.columns), "seconds": run.seconds}
+    if ledger.dropped:
+        content["dropped"] = encode((ledger.dropped, ledger.rest, ledger.peaks))
     save(CheckpointFile(**sealed(content | {"source": source, "seed": run.seed})), path)
 
 
@@ -74,4 +77,8 @@ def resume_run(run: OnlineRun, path: Location, source: Any = None) -> None:
             theory = replace(settings["theory"], loss_range=saved.loss_range)
             run.learner = LazyFTPL(oracle=run.learner.oracle, **settings | {"theory": theory})
         restore_state(run.learner, content)
-    run.ledger, run.seconds = History(*decode(content["ledger"])), content["seconds"]
+    ledger = Ledger(*decode(content["ledger"]))
+    if "dropped" in content:
+        ledger.dropped, ledger.rest, ledger.peaks = decode(content["dropped"])
+    ledger.limit = run.ledger.limit
+    run.ledger, run.seconds = ledger, content["seconds"]

@@ -89,6 +89,9 @@ class EpochLearner(ABC, Generic[Solution]):
     def _renew(self) -> None:
         """Choose what to play in the epoch that starts now."""
 
+    def wait(self) -> None:
+        """Wait for any work in the background."""
+
     def hindsight(self) -> Problem[Solution]:
         """The problem of the best fixed solution over all rounds so far."""
         return self.task.problem(self.history)

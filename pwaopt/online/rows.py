@@ -51,7 +51,7 @@ class RowLearner(ABC):
         """
         row = self._inputs(x)
         if self.n_outputs is None:
-            self._meet(_names(x), len(row))
+            self._meet(names_of(x), len(row))
         values = self._predict_row(row)
         return float(values[0]) if self.flat else values
 
@@ -75,7 +75,7 @@ class RowLearner(ABC):
         """
         row, target = self._inputs(x), self._target(y)
         if self.n_outputs is None:
-            self.adopt(_names(x), len(row), len(target), np.ndim(y) == 0)
+            self.adopt(names_of(x), len(row), len(target), np.ndim(y) == 0)
         self._learn_row(row, target)
 
     def predict_many(self, X: Any) -> Floats:
@@ -100,7 +100,7 @@ class RowLearner(ABC):
         """
         rows = self._input_table(X)
         if self.n_outputs is None:
-            self._meet(_names(X), rows.shape[1])
+            self._meet(names_of(X), rows.shape[1])
         return self._stacked([self._predict_row(row) for row in rows])
 
     def learn_many(self, X: Any, y: Any) -> Floats:
@@ -125,14 +125,10 @@ class RowLearner(ABC):
         >>> learner.learn_many([[1.0], [1.0]], [3.0, 3.0]).round(6)
         array([0., 3.])
         """
-        rows, targets = self._input_table(X), check_magnitude(as_table(y, "y"), "y")
-        if len(rows) != len(targets):
-            raise InputError(f"X has {len(rows)} rows but y has {len(targets)}")
-        if len(rows):
-            self._target(targets[0])
-            self.check_targets(targets)
-            if self.n_outputs is None:
-                self.adopt(_names(X), rows.shape[1], targets.shape[1], np.ndim(y) == 1)
+        rows = self._input_table(X)
+        targets = self._target_table(y, len(rows))
+        if len(rows) and self.n_outputs is None:
+            self.adopt(names_of(X), rows.shape[1], targets.shape[1], np.ndim(y) == 1)
         return self._stacked([self._learn_row(*pair) for pair in zip(rows, targets, strict=True)])
 
     @abstractmethod
@@ -159,7 +155,7 @@ class RowLearner(ABC):
         self.flat = flat
 
     def _inputs(self, x: Any) -> Floats:
-        if type(x) is not np.ndarray and (names := _names(x)) is not None:
+        if type(x) is not np.ndarray and (names := names_of(x)) is not None:
             labels = _matched(names, list(x.keys()), self.feature_names)
             x = [x[label] for label in labels]
         return _vector(x, "x", self.n_features)
@@ -169,10 +165,19 @@ class RowLearner(ABC):
         self.check_targets(target)
         return target
 
+    def _target_table(self, y: Any, rows: int) -> Floats:
+        targets = check_magnitude(as_table(y, "y"), "y")
+        if rows != len(targets):
+            raise InputError(f"X has {rows} rows but y has {len(targets)}")
+        if rows:
+            self._target(targets[0])
+            self.check_targets(targets)
+        return targets
+
     def _input_table(self, X: Any) -> Floats:
-        names = self.feature_names or _names(X)
+        names = self.feature_names or names_of(X)
         if hasattr(X, "columns"):
-            X = X[_matched(_names(X) or (), list(X.columns), self.feature_names)]
+            X = X[_matched(names_of(X) or (), list(X.columns), self.feature_names)]
         rows = check_magnitude(as_table(X, "X", names), "X")
         if self.n_features not in (None, rows.shape[1]):
             raise InputError(
@@ -185,7 +190,7 @@ class RowLearner(ABC):
         return table[:, 0] if self.flat else table
 
 
-def _names(x: Any) -> tuple[str, ...] | None:
+def names_of(x: Any) -> tuple[str, ...] | None:
     """The labels of a mapping, a data frame or one of its rows."""
     if hasattr(x, "columns") or isinstance(x, Mapping):
         return tuple(str(label) for label in x)
@@ -203,12 +208,17 @@ def _matched(names: Sequence[str], labels: list[Any], wanted: Sequence[str] | No
     return [found[name] for name in wanted]
 
 
+def is_plain(values: Any, size: int | None) -> bool:
+    """Whether this is an array of so many floats, all finite and of a usable size."""
+    is_array = type(values) is np.ndarray and values.shape == (size,) and values.dtype.char == "d"
+    return is_array and math.hypot(*values.tolist()) < LARGEST
+
+
 def _vector(values: Any, name: str, size: int | None) -> Floats:
     # The two short cuts take a microsecond; the general check takes ten.
     if isinstance(values, float) and size == 1 and abs(values) < LARGEST:
         return np.array((values,))
-    plain = type(values) is np.ndarray and values.dtype == float and values.shape == (size,)
-    if plain and math.hypot(*values.tolist()) < LARGEST:
+    if is_plain(values, size):
         return np.array(values)
     vector = check_magnitude(np.atleast_1d(as_floats(values, name)), name)
     if vector.ndim != 1 or not len(vector):

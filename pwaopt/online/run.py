@@ -13,7 +13,7 @@ from pwaopt.core.arrays import check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.numerics.arrays import Floats
 from pwaopt.online.ftpl import LazyFTPL
-from pwaopt.online.history import History, Round
+from pwaopt.online.history import Ledger, Round
 from pwaopt.online.instance import OnlineInstance
 from pwaopt.online.loop import EpochLearner
 from pwaopt.online.past import Past
@@ -44,6 +44,9 @@ class Report:
         Further figures of the instance, such as "mode_mistakes".
     learner : EpochLearner
         The learner after the last round.
+    ledger : Ledger
+        What the learner returned in each round. On a long live stream, it and `losses` have only
+        the latest rounds.
     """
 
     losses: Floats
@@ -53,13 +56,16 @@ class Report:
     seconds: float
     measures: dict[str, Any]
     learner: EpochLearner[Any]
+    ledger: Ledger
 
     def figures(self) -> dict[str, Any]:
         """What `pwaopt learn --json` prints. Regret is a number or [low, high]."""
         errors = [call.error for call in self.log]
+        left_out = self.learner.left_out
         return {
-            "rounds": len(self.losses),
-            "loss": float(self.losses.sum()),
+            "rounds": self.ledger.rounds,
+            "loss": self.ledger.loss(),
+            "loss_without_left_out": self.ledger.loss(left_out),
             "regret": None if self.regret is None else self.regret.value,
             "regret_against": None if self.regret is None else self.regret.against,
             "oracle_calls": len(self.log),
@@ -68,7 +74,11 @@ class Report:
             "oracle_error": max(errors, default=0.0) if self._has_bounds() else math.inf,
             "oracle_seconds": sum(call.seconds for call in self.log),
             "seconds": self.seconds,
-            "left_out": [row + 1 for row in self.learner.left_out],
+            "left_out": [row + 1 for row in left_out],
+            "changes": [
+                change._asdict() | {"start": change.start + 1, "noticed": change.noticed + 1}
+                for change in getattr(self.learner, "changes", ())
+            ],
             **self.measures,
         }
 
@@ -94,7 +104,7 @@ class OnlineRun:
         if self.rounds is not None:
             check_count(self.rounds, "rounds", most=MAX_ROUNDS)
         self.seed = check_count(seed, "seed", least=0)
-        self.ledger = History()
+        self.ledger = Ledger()
         self.seconds = 0.0
         self.has_default_gap = False
         self.has_preset_theory = options.get("preset") == "theory"
@@ -112,6 +122,7 @@ class OnlineRun:
                 oracle = Oracle(**{**defaults, **(oracle or {})})
             learner = instance.make_learner(name, oracle, self.rounds, seed, **options)
         self.learner = learner
+        learner.history.limit = None  # regret and the measures need every round
 
     def stream(self) -> Iterator[Round]:
         """All rounds from the first, those already played included."""
@@ -123,15 +134,19 @@ class OnlineRun:
 
     def play(self, revealed: Round) -> Round:
         began = time.perf_counter()
-        outcome = self.learner.step(revealed)
+        outcome = self.step(revealed)
         self.ledger.append(outcome)
         self.seconds += time.perf_counter() - began
         return outcome
 
+    def step(self, revealed: Round) -> Round:
+        """What the ledger records of a round."""
+        return self.learner.step(revealed)
+
     def finish(self, regret: str = "default") -> Report:
         """Play the rounds that are left."""
         check_choice(regret, "regret", REGRETS)
-        for revealed in islice(self.stream(), len(self.ledger), None):
+        for revealed in islice(self.stream(), self.ledger.rounds, None):
             self.play(revealed)
         return self.report(regret)
 
@@ -142,15 +157,19 @@ class OnlineRun:
         learner = self.learner
         if not len(self.ledger):
             raise InputError("there were no rounds to play")
+        learner.wait()
         losses = np.array(self.ledger.columns[0])
+        is_whole = not (self.ledger.dropped or learner.history.dropped)
+        regret = regret if is_whole else "none"
         return Report(
             losses=losses,
             regret=None if regret == "none" else self._regret(losses, regret == "proven"),
             log=list(learner.oracle.log),
             call_rounds=list(learner.call_rounds),
             seconds=self.seconds,
-            measures=self.instance.measures(learner, self.ledger),
+            measures=self.instance.measures(learner, self.ledger) if is_whole else {},
             learner=learner,
+            ledger=self.ledger,
         )
 
     def regret(self, losses: Floats, judge: Oracle, *, prefer_truth: bool) -> Regret:

@@ -120,7 +120,7 @@ class OnlineSystem:
         return simulate(self.system, x0, inputs, gains=self.feedback, **options)
 
     def _latest(self, system: PWASystem) -> list[Floats]:
-        X, _ = self.learner.predictor.training_rows(self.learner.history)
+        X = self.learner.predictor.training_inputs(self.learner.history)
         return np.hsplit(X[-2000:], [system.n_states])
 
     def _gains(self, system: PWASystem) -> Floats | None:

@@ -37,7 +37,7 @@ def test_a_table_gives_the_librarys_predictions_a_model_and_a_plot(table, tmp_pa
         tmp_path / "r.svg",
     ]
     figures = pwaopt("learn", table, "--target", "y", "--json", *files).json
-    learner = OnlinePWA(2)
+    learner = OnlinePWA()
     expected = learner.learn_many(FRAME[["a", "b"]], FRAME.y)
     assert pd.read_csv(tmp_path / "p.csv").prediction.to_numpy() == pytest.approx(expected)
     assert (figures["rounds"], figures["oracle_calls"]) == (300, learner.oracle.calls)
@@ -124,7 +124,7 @@ def test_a_table_resumes_only_on_the_same_rows_or_with_append(table, tmp_path):
     run(table, "--rounds", 100)
     FRAME[100:].to_csv(tmp_path / "later.csv", index=False)
     assert "round 1 differs" in run(tmp_path / "later.csv").err
-    assert "made with 2 as its n_modes" in run(table, "--modes", 3).err
+    assert "made with 'auto' as its n_modes" in run(table, "--modes", 3).err
     whole = pwaopt("learn", table, "--target", "y", "--json").json
     assert run(tmp_path / "later.csv", "--append").json["loss"] == whole["loss"]
 

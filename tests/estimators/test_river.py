@@ -24,3 +24,27 @@ def test_rivers_own_checks():
     from pwaopt.estimators.river_adapter import RiverPWA
 
     checks.check_estimator(RiverPWA())
+
+
+def test_words_gaps_weights_and_intervals():
+    from pwaopt.estimators.river_adapter import RiverPWA
+
+    model = RiverPWA()
+    for t, (a, b) in enumerate(planted(600, 2, 1, seed=0).x):
+        kind = "pq"[int(b > 0)]
+        model.learn_one({"a": a if t % 9 else None, "kind": kind}, a + 2 * (b > 0) + b / 50)
+        model.learn_one({"a": a, "kind": kind}, 99, w=0)
+    low, high = model.predict_interval_one(x := {"kind": "q", "a": 0.5})
+    assert 2.4 < low < model.predict_one(x) < high < 2.6
+    assert sum(model.mode_probabilities_one(x).values()) == pytest.approx(1)
+    assert model.changes == []
+
+
+def test_the_leader_starts_again_on_a_new_feature():
+    from pwaopt.estimators.river_adapter import RiverPWA
+
+    model = RiverPWA(1, preset="leader")
+    for t in range(40):
+        x = {"a": t % 7} | ({"b": t % 3} if t > 10 else {})
+        model.learn_one(x, sum(x.values()))
+    assert model.predict_one({"b": 2}) == pytest.approx(2)

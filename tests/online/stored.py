@@ -22,6 +22,7 @@ from pwaopt.online.tuning import Constants
 
 INSTANCES = Path(__file__).parents[2] / "instances"
 STOP, END = 40, 70
+SECOND_CHANGE = 410, 500  # where the learner "changing" stops, and ends
 
 SYSTEM = PWASystem([[[0.9]], [[0.5]]], [[[1.0]]] * 2, [[0.0]] * 2, [[1, 0, 0], [0, 0, 0]])
 CURVED = PolynomialSystem(SYSTEM.A, SYSTEM.B, SYSTEM.c, np.eye(2, 6), 2)
@@ -70,6 +71,13 @@ def play(learner, first, last):
     return ((learner.learn_many(x, y) - y) ** 2).tolist()
 
 
+def play_changes(learner, first, last):
+    t = np.arange(first, last)
+    x = np.sin(t**2.0)
+    y = np.where(t // 200 == 1, 2 - x, x) + 0.01 * np.cos(99 * x)
+    return ((learner.learn_many(x, y) - y) ** 2).tolist()
+
+
 def new_run(name, rounds):
     path, learner, options = RUNS[name]
     oracle = {"method": "local"}
@@ -77,13 +85,17 @@ def new_run(name, rounds):
 
 
 def write(folder):
-    for name in [*LEARNERS, *RUNS]:
+    for name in [*LEARNERS, *RUNS, "changing"]:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch) / "c.json"
             if name in LEARNERS:
                 play(learner := LEARNERS[name](), 0, STOP)
                 save(learner, path)
                 losses = play(learner, STOP, END)
+            elif name == "changing":
+                play_changes(learner := OnlinePWA(), 0, SECOND_CHANGE[0])
+                save(learner, path)
+                losses = play_changes(learner, *SECOND_CHANGE)
             else:
                 (run := new_run(name, STOP)).finish("none")
                 save_run(run, path, name)

@@ -6,15 +6,27 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from pwaopt import InputError, load, save
+from pwaopt import InputError, OnlinePWA, load, save
 from pwaopt.files.checkpoints import restore, resume_run
 from pwaopt.files.kinds.checkpoint import sealed
 from pwaopt.files.learner_state import snapshot
 from pwaopt.files.learner_state import values as checkpoint_values
 from pwaopt.online.schedules import Schedule
-from tests.online.stored import END, LEARNERS, RUNS, SINCE, STOP, WITH_FUNCTIONS, new_run, play
+from tests.online.stored import (
+    END,
+    LEARNERS,
+    RUNS,
+    SECOND_CHANGE,
+    SINCE,
+    STOP,
+    WITH_FUNCTIONS,
+    new_run,
+    play,
+    play_changes,
+)
 
 VERSIONS = (1, 2)
 
@@ -38,14 +50,23 @@ def holds(new, old):
 
 def assert_goes_on(learner, path, expected, go_on):
     old, new = json.loads(path.read_text())["content"], snapshot(learner)
-    if "version" not in old and "ensemble" in new["state"].get("predictor", {}).get("fields", ()):
-        # Version 1 kept the ensemble in the predictor's place.
-        new["state"]["predictor"] = new["state"]["predictor"]["fields"]["ensemble"]
+    is_migrated = "version" not in old and getattr(learner, "preset", "") == "practical"
+    if is_migrated:
+        # Version 1 kept only the ensemble, and its five models are now the first of six.
+        models = old["state"].pop("predictor")["fields"]["beliefs"]["fields"]
+        for name in ("counters", "centre", "pieces", "noise", "gate", "rows"):
+            kept = getattr(learner.predictor.ensemble.posteriors, name)[:5]
+            assert np.array_equal(kept, checkpoint_values.decode(models[name]))
+        assert np.array_equal(learner.predictor.memory.X, learner.history.columns[0])
     assert all(holds(new[part], old[part]) for part in ("settings", "state", "history", "log"))
     calls, fixed = learner.oracle.calls, learner.epoch_end - STOP
     losses = go_on()
     # Up to its next call, a learner does not depend on how the oracle has changed since.
     assert fixed > 0
+    if is_migrated:
+        # The correction from neighbours starts at 0, and has its first say in the third round.
+        assert sum(losses) < 1.5 * sum(expected)
+        fixed = min(fixed, 2)
     assert losses[:fixed] == pytest.approx(expected[:fixed], rel=1e-6, abs=1e-12)
     assert (learner.rounds, learner.failures) == (END, 0)
     assert learner.oracle.calls > calls
@@ -69,10 +90,25 @@ def test_a_stored_run_goes_on(version, name, tmp_path):
     assert_goes_on(run.learner, path, expected, lambda: run.finish("none").losses[STOP:].tolist())
 
 
+def test_a_learner_stored_during_its_second_change_goes_on(tmp_path):
+    path, expected = unpack(VERSIONS[-1], "changing", tmp_path)
+    learner = load(path)
+    assert play_changes(learner, *SECOND_CHANGE)[:3] == pytest.approx(expected[:3], rel=1e-6)
+    assert [change.regime for change in learner.changes] == [1, 0]
+
+
 def test_the_stored_files_have_every_tag_and_no_module(tmp_path):
     text = "".join(unpack(VERSIONS[-1], n, tmp_path)[0].read_text() for n in [*LEARNERS, *RUNS])
+    text += unpack(VERSIONS[-1], "changing", tmp_path)[0].read_text()
     assert set(re.findall(r'"record": "(.*?)"', text)) == checkpoint_values.RECORDS.keys()
     assert "pwaopt." not in text
+
+
+def test_a_run_of_two_modes_resumes_under_the_default_of_auto(tmp_path):
+    path, _ = unpack(1, "practical", tmp_path)
+    restore(learner := OnlinePWA(epoch=LEARNERS["practical"]().schedule), path)
+    assert learner.n_modes == 2
+    assert play(learner, STOP, END) == play(load(path), STOP, END)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from pwaopt.cli import options, output
 from pwaopt.cli.destinations import check_outputs
@@ -37,6 +37,12 @@ def command(
     predictions: Annotated[
         Path | None, described("FILE", "Write each round as CSV; - for standard output.")
     ] = None,
+    level: Annotated[
+        float | None, described("P", "Add to the predictions an interval that holds this share.")
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add to the predictions each mode's probability.")
+    ] = False,
     saving: CheckpointOptions,
     drop_missing: options.DropMissing = False,
     out: options.Out = None,
@@ -47,8 +53,9 @@ def command(
     """Predict or plan online, a round at a time."""
     from pwaopt.cli.learning.driver import Driver
     from pwaopt.cli.learning.report import draw, summary
+    from pwaopt.cli.learning.run import CommandRun
     from pwaopt.cli.learning.sources import open_instance, open_table
-    from pwaopt.online.run import REGRETS, OnlineRun
+    from pwaopt.online.run import REGRETS
 
     piped = str(predictions) == "-"
     if piped and json:
@@ -58,17 +65,23 @@ def command(
     check_amount(saving.checkpoint_every, "--checkpoint-every")
     if not (lags := past.parsed()) and past.order.given:
         raise InputError("--trajectory and --time need --lags")
-    if columns.categorical and lags:
-        raise InputError("--lags takes no --categorical")
+    if (columns.categorical or columns.weights) and lags:
+        raise InputError("--lags takes no --categorical or --weights")
     if source.suffix.lower() != ".json":
         opened = open_table(source, columns, past, learning, reading, drop_missing=drop_missing)
-    elif columns.target or columns.features or lags or saving.append:
-        raise InputError("--target, --features, --lags and --append are for tables")
+    elif columns.target or columns.features or columns.weights or lags or saving.append:
+        raise InputError("--target, --features, --weights, --lags and --append are for tables")
     else:
         opened = open_instance(source)
 
-    run = OnlineRun(opened.instance, oracle=oracle.keywords(), **learning.keywords())
-    driver = Driver(run, saving.checkpoint, saving.checkpoint_every, opened.identity)
+    keywords = learning.keywords()
+    if opened.recorded and learning.is_practical:
+        keywords.setdefault("n_modes", "auto")
+    run = CommandRun(opened.instance, oracle=oracle.keywords(), **keywords)
+    run.describe(level, probabilities=probabilities, weighted=bool(columns.weights))
+    if opened.is_live:
+        run.bound_memory()
+    driver = Driver(run, saving.checkpoint, saving.checkpoint_every, run.identity(opened.identity))
     remaining = driver.remaining(recorded=opened.recorded is not None, append=saving.append)
     interrupted = driver.play(remaining, predictions, live_rows=opened.is_live)
     if interrupted and not len(run.ledger):
@@ -76,6 +89,8 @@ def command(
     if out and len(run.ledger):
         output.write_document(opened.model_of(run.learner), out)
     report = run.report("none" if interrupted else regret)
+    if run.ledger.dropped and regret != "none":
+        output.note("There is no regret, since the first rounds are gone; see --max-rows.")
     if json:
         output.print_json(report.figures())
     else:

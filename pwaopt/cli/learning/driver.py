@@ -1,10 +1,12 @@
 """Playing a run for `pwaopt learn`, with its checkpoints and streamed predictions."""
 
 import csv
+import math
 import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -13,13 +15,14 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from pwaopt.cli.learning.run import CommandRun
 from pwaopt.cli.output import note
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import replacing
 from pwaopt.files.checkpoints import resume_run, save_run
+from pwaopt.numerics.arrays import Floats
 from pwaopt.online.history import Round
-from pwaopt.online.run import OnlineRun
 
 
 class Driver:
@@ -28,21 +31,23 @@ class Driver:
     Ctrl-C and SIGTERM wait for the round to end, so that it can be saved.
     """
 
-    def __init__(self, run: OnlineRun, checkpoint: Path | None, pause: float, source: Any) -> None:
+    def __init__(self, run: CommandRun, checkpoint: Path | None, pause: float, source: Any) -> None:
         self.run, self.checkpoint, self.pause, self.source = run, checkpoint, pause, source
         if checkpoint and checkpoint.exists():
             resume_run(run, checkpoint, source)
-            note(f"Resuming after round {len(run.ledger)}.")
+            note(f"Resuming after round {run.ledger.rounds}.")
         self._busy = self._stopping = False
-        self._saved = len(run.ledger)
+        self._saved = run.ledger.rounds
         self._due = time.monotonic() + pause
 
     def remaining(self, *, recorded: bool, append: bool) -> Iterator[Round]:
         """The rounds after those of the checkpoint, which a table must repeat."""
-        rounds, done = self.run.stream(), 0 if append else len(self.run.ledger)
-        columns, met = self.run.learner.history.columns, 0
+        rounds, done = self.run.stream(), 0 if append else self.run.ledger.rounds
+        history, met = self.run.learner.history, 0
+        columns = history.columns
         for met, revealed in enumerate(islice(rounds, done), 1):
-            if recorded and not all(map(np.array_equal, revealed, (c[met - 1] for c in columns))):
+            place = met - 1 - history.dropped
+            if recorded and place >= 0 and not _is_same(revealed, [c[place] for c in columns]):
                 raise InputError(
                     f"round {met} differs from the checkpoint's; for new rows give --append"
                 )
@@ -58,12 +63,13 @@ class Driver:
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
             sink = self._open(predictions, stack)
-            total = float(run.ledger.columns[0].sum()) if len(run.ledger) else 0.0
+            recent: deque[float] = deque(maxlen=100)
             try:
                 for revealed in rounds:
                     self._busy = True
                     outcome = run.play(revealed)
-                    self._busy, count, total = False, len(run.ledger), total + outcome[0]
+                    self._busy, count = False, run.ledger.rounds
+                    recent.append(outcome[0])
                     if sink:
                         sink.write(_line(count, outcome))
                     if sink and live_rows:
@@ -71,11 +77,11 @@ class Driver:
                     if self._stopping:
                         return True
                     if count % 64 == 0 or live_rows or count - 1 <= run.learner.epoch_start:
-                        calls = run.learner.oracle.calls
-                        live.show(
-                            f"round {count}  mean loss {total / count:.6g}  oracle calls {calls}"
-                        )
-                        if time.monotonic() >= self._due:
+                        loss, calls = sum(recent) / len(recent), run.learner.oracle.calls
+                        live.show(f"round {count}  recent loss {loss:.6g}  oracle calls {calls}")
+                        # A checkpoint would wait for a refit in the background.
+                        is_free = not getattr(run.learner, "is_refitting", False)
+                        if is_free and time.monotonic() >= self._due:
                             self._save()
             except KeyboardInterrupt:
                 return True
@@ -91,27 +97,30 @@ class Driver:
         """
         if path is None:
             return None
-        piped = str(path) == "-"
+        piped, ledger, old = str(path) == "-", self.run.ledger, None
         if not piped and path.exists():
+            old = path
             path = stack.enter_context(replacing(path))
         sink = (
             sys.stdout
             if piped
             else stack.enter_context(path.open("w", encoding="utf-8", newline=""))
         )
-        csv.writer(sink, lineterminator="\n").writerow(
-            ["round", *self.run.instance.outcome_names()]
-        )
+        csv.writer(sink, lineterminator="\n").writerow(["round", *self.run.outcome_names()])
+        if old and ledger.dropped:
+            # The ledger of a long live run no longer has the first rounds.
+            with old.open(encoding="utf-8") as lines:
+                sink.writelines(line for line in lines if _round_of(line) <= ledger.dropped)
         if not piped:
-            earlier = enumerate(zip(*self.run.ledger.columns, strict=True), 1)
+            earlier = enumerate(zip(*ledger.columns, strict=True), ledger.dropped + 1)
             sink.writelines(_line(*entry) for entry in earlier)
         return sink
 
     def _save(self) -> None:
         began = time.monotonic()
-        if self.checkpoint and len(self.run.ledger) > self._saved:
+        if self.checkpoint and self.run.ledger.rounds > self._saved:
             save_run(self.run, self.checkpoint, self.source)
-            self._saved = len(self.run.ledger)
+            self._saved = self.run.ledger.rounds
         # A long history is slow to write: saving never takes more than a tenth of the time.
         self._due = time.monotonic() + max(self.pause, 9 * (time.monotonic() - began))
 
@@ -119,6 +128,20 @@ class Driver:
         if self._stopping or not self._busy:
             raise KeyboardInterrupt
         self._stopping = True
+
+
+def _is_same(revealed: Round, kept: list[Floats]) -> bool:
+    """The history has no words, and has values in the gaps, so those are not compared."""
+    return all(
+        new.shape == old.shape and ((new == old) | np.isnan(new)).all()
+        for new, old in zip(revealed, kept, strict=False)
+        if isinstance(new, np.ndarray)
+    )
+
+
+def _round_of(line: str) -> float:
+    first = line.partition(",")[0]
+    return int(first) if first.isdecimal() else math.inf
 
 
 def _line(count: int, outcome: Round) -> str:

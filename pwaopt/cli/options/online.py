@@ -18,13 +18,16 @@ class StreamOptions:
     )
     features: Annotated[str | None, described("NAMES", "By default all other columns.")] = None
     categorical: Annotated[str | None, described("NAMES", "Numbers that are only codes.")] = None
+    weights: Annotated[str | None, described("W", "A column of row weights.")] = None
 
 
 @dataclass
 class LearnerOptions:
     """A field reaches `OnlineRun` under its own name, unless `keywords` translates it."""
 
-    modes: Annotated[int | None, described("K", "For a table, 2 by default.")] = None
+    modes: Annotated[str | None, described("K", "A number, or auto: the default for a table.")] = (
+        None
+    )
     split_on: Annotated[str | None, described("NAMES", "Features that the regions use.")] = None
     regress_on: Annotated[
         str | None, described("NAMES", "Features that the pieces use, or none.")
@@ -49,14 +52,24 @@ class LearnerOptions:
     )
     epoch: Annotated[int | None, described("N", "Rounds between oracle calls.")] = None
     rounds: Annotated[int | None, described("T", "By default the instance's, or all rows.")] = None
+    max_rows: Annotated[int | None, described("N", "The rows kept; 50,000 by default.")] = None
+    background: Annotated[bool, Option("--background", help="Predict on during refits.")] = False
     seed: Seed = 0
+
+    @property
+    def is_practical(self) -> bool:
+        """Whether a table gets the practical preset of `OnlinePWA`."""
+        return self.learner in (None, "pwa") and self.preset in (None, "practical")
 
     def keywords(self) -> dict[str, Any]:
         keywords = vars(self) | {
             "split_on": names(self.split_on),
             "regress_on": names(self.regress_on),
         }
-        keywords["n_modes"] = keywords.pop("modes")
+        modes = self.modes
+        del keywords["modes"]
+        keywords["n_modes"] = int(modes) if modes and modes.isdecimal() else modes
+        keywords["background"] = self.background or None
         return _given(keywords)
 
 

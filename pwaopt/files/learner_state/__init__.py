@@ -10,6 +10,7 @@ from pwaopt.oracles.oracle import Oracle
 
 
 def snapshot(learner: EpochLearner[Any]) -> dict[str, Any]:
+    learner.wait()
     names = _state_names(learner).items()
     state = {stored: getattr(learner, name) for stored, name in names if hasattr(learner, name)}
     return {
@@ -60,6 +61,9 @@ def restore_state(learner: Any, content: dict[str, Any]) -> None:
     if (tag := content["learner"]) != _learner_tag(learner):
         maker = LEARNERS[tag].__name__ if tag in LEARNERS else tag
         raise InputError(f"it was made by the learner {maker}")
+    if learner.settings.get("n_modes") == "auto":
+        # The first release's default was 2, and its checkpoints resume under the same call.
+        learner.n_modes = learner.settings["n_modes"] = content["settings"]["n_modes"]
     for part, chosen in _choices(learner).items():
         for name in sorted(chosen.keys() | content[part].keys()):
             if not agree(saved := content[part].get(name), chosen.get(name)):
@@ -72,5 +76,6 @@ def restore_state(learner: Any, content: dict[str, Any]) -> None:
     if state["n_outputs"] is not None:
         learner.adopt(*(state[name] for name in learner.SHAPE))
     vars(learner).update(state)
-    learner.history = History(*decode(content["history"]))
+    limit, learner.history = learner.history.limit, History(*decode(content["history"]))
+    learner.history.limit, learner.history.dropped = limit, learner.rounds - len(learner.history)
     learner.oracle.log[:] = decode(content["log"])

@@ -25,11 +25,17 @@ from pwaopt.online.learner import OnlinePWA
 from pwaopt.online.paper import HingePredictor
 from pwaopt.online.perturbations import Exponential, GaussianProcess
 from pwaopt.online.planning import PlanTask
+from pwaopt.online.practical.detection import Detector
 from pwaopt.online.practical.ensemble import Ensemble
+from pwaopt.online.practical.features import Features
+from pwaopt.online.practical.imputation import Imputer
 from pwaopt.online.practical.initialisation import Columns
+from pwaopt.online.practical.memory import Rows
+from pwaopt.online.practical.neighbours import Neighbours
 from pwaopt.online.practical.outliers import OutlierScreen
 from pwaopt.online.practical.posteriors import Posteriors
 from pwaopt.online.practical.predictor import PracticalPredictor
+from pwaopt.online.practical.regimes import Change, Regime, Regimes, Trial
 from pwaopt.online.regression import RegressionTask
 from pwaopt.online.schedules import Fixed, Geometric, Power, Slowing, Triggered
 from pwaopt.online.tuning import Constants
@@ -56,6 +62,15 @@ RECORDS: dict[str, type] = {
     "posteriors": Posteriors,
     "columns": Columns,
     "outliers": OutlierScreen,
+    "neighbours": Neighbours,
+    "rows": Rows,
+    "imputer": Imputer,
+    "features": Features,
+    "regimes": Regimes,
+    "regime": Regime,
+    "change": Change,
+    "change_detector": Detector,
+    "change_trial": Trial,
     "leader_predictor": LeaderPredictor,
     "hinge_predictor": HingePredictor,
     "exponential_perturbation": Exponential,
@@ -72,17 +87,7 @@ RECORDS: dict[str, type] = {
 }
 # When a record's field or a learner's attribute is renamed, files keep the first name:
 # RENAMED[tag][name in files] is its name in the code. A field that is added needs a default.
-RENAMED: dict[str, dict[str, str]] = {
-    "ensemble": {
-        "beliefs": "posteriors",
-        "standing": "penalties",
-        "credit": "budget",
-        "asleep": "constant_columns",
-        "woken": "moved_at",
-        "refreshed": "refreshed_at",
-    },
-    "posteriors": {"frame": "whitening", "marks": "factors"},
-}
+RENAMED: dict[str, dict[str, str]] = {}
 
 
 def tag_of(kind: type, table: Mapping[str, type]) -> str | None:

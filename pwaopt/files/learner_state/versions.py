@@ -2,6 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
+from pwaopt.files.learner_state.values import decode, encode
+from pwaopt.online.practical.gate import ROW_WEIGHT
+from pwaopt.online.practical.memory import Rows
+from pwaopt.online.practical.predictor import PracticalPredictor
+
 # Version 1 named each class by where it then stood. These strings are data: never update them.
 _VERSION_1_LEARNERS = {"OnlinePWA": "online_pwa", "LazyFTPL": "lazy_ftpl"}
 _VERSION_1_RECORDS = {
@@ -44,9 +51,33 @@ def _version_2_state(state: dict[str, Any], history: list[Any]) -> dict[str, Any
     """Version 1 counted rounds by the history, and its practical predictor was the ensemble."""
     rounds = history[0]["shape"][0] if history else 0
     if state.get("predictor", {}).get("record") == "ensemble":
-        parts = {"ensemble": state["predictor"], "rounds": rounds}
-        state = state | {"predictor": {"record": "practical_predictor", "fields": parts}}
+        predictor = _practical_predictor(state["predictor"]["fields"], history)
+        state = state | {"predictor": encode(predictor)}
     return state | {"rounds": rounds}
+
+
+def _practical_predictor(old: dict[str, Any], history: list[Any]) -> PracticalPredictor:
+    """Version 1's five models and their weights, in a predictor that has all rows at weight 1."""
+    arrays = {name: decode(array) for name, array in old["beliefs"]["fields"].items()}
+    old = {name: decode(value) for name, value in old.items() if name != "beliefs"}
+    (models, modes, outputs), features = arrays["noise"][..., 1:].shape, arrays["centre"].shape[1]
+    predictor = PracticalPredictor.empty(modes, features, outputs, old["columns"])
+    ensemble = predictor.ensemble
+    arrays["whitening"] = arrays["frame"]
+    arrays["factors"] = np.insert(arrays["marks"], ROW_WEIGHT + 1, 1.0, axis=2)
+    for name, array in ensemble.posteriors._asdict().items():
+        array[:models] = arrays[name]
+    ensemble.penalties[:models], ensemble.penalties[-2:] = np.split(old["standing"], [models])
+    ensemble.budget[:models], ensemble.span[:] = old["credit"], old["span"]
+    ensemble.constant_columns = old["asleep"]
+    ensemble.moved_at, ensemble.refreshed_at = old["woken"], old["refreshed"]
+    if history:
+        predictor.memory = rows = Rows.of(*decode(history))
+        predictor.rounds = predictor.age = predictor.n_weights = len(rows)
+        predictor.mean_weight, predictor.regimes.detector.since = 1.0, len(rows)
+        predictor.imputer.fit(rows.X)
+        ensemble.measure(rows)
+    return predictor
 
 
 def _tagged(value: Any) -> Any:

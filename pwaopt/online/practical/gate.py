@@ -6,7 +6,8 @@ MEAN. A row of data multiplies the posterior by a Gaussian factor exp(shift · s
 called a site, for each difference s between the score of its mode and that of a rival.
 
 A row's `factors` record all that it has added to a model, so that it can be taken back: blocks of K
-numbers for its weight in each piece and its sites' PRECISIONS and SHIFTS, and then its MODE.
+numbers for its weight in each piece and its sites' PRECISIONS and SHIFTS, then its own
+ROW_WEIGHT, and its MODE.
 """
 
 import math
@@ -18,7 +19,7 @@ from pwaopt.numerics.compilation import strict_helper
 # related quantities share an array, at these positions.
 NOISE, MEAN = -2, -1  # rows of `gate`; gate[NOISE, 0] is the variance of a score difference's noise
 PRECISIONS, SHIFTS = 1, 2  # blocks of `factors`
-MODE = -1  # an entry of `factors`
+ROW_WEIGHT, MODE = -2, -1  # entries of `factors`
 SCORE_NOISE = -1  # the entry of moments[MEAN] that repeats gate[NOISE, 0]
 
 SETTLED = 4.0  # a score difference of this many deviations is no longer in doubt

@@ -9,7 +9,8 @@ from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.online.practical.gate import MEAN, MODE, NOISE
+from pwaopt.online.practical.gate import MEAN, MODE, NOISE, ROW_WEIGHT
+from pwaopt.online.practical.memory import Rows
 from pwaopt.online.practical.pieces import WEIGHT
 from pwaopt.online.practical.posteriors import LABELS, N_MODES, N_ROWS, Posteriors, revisit
 
@@ -37,7 +38,7 @@ def empty_posteriors(models: int, modes: int, d: int, m: int, columns: Columns) 
         noise=np.zeros((models, modes, m + 1)),
         gate=np.zeros((models, modes * g + 2, modes * g)),
         rows=np.zeros((models, SLOTS + 1, p + g + m)),
-        factors=np.zeros((models, SLOTS + 1, 3 * modes + 1)),
+        factors=np.zeros((models, SLOTS + 1, 3 * modes + 2)),
     )
 
 
@@ -45,8 +46,7 @@ def initialise(
     post: Posteriors,
     j: int,
     columns: Columns,
-    X: Floats,
-    Y: Floats,
+    rows: Rows,
     regions: Partition | None,
     work: Floats,
 ) -> None:
@@ -55,7 +55,7 @@ def initialise(
     The pieces' prior is centred on the affine fit, and an affine model's on the mean or, for a
     target that a regressor carries over, on that regressor.
     """
-    n, d = X.shape
+    X, Y, weights, (n, d) = rows.X, rows.Y, rows.weights, rows.X.shape
     scores = np.zeros((n, 1)) if regions is None else regions.scores(X)
     labels, modes = scores.argmax(axis=1), scores.shape[1]
     carried = _carried(X, Y, columns.regress_on)
@@ -67,7 +67,8 @@ def initialise(
     trend = np.zeros((Y.shape[1], p))
     trend[:, -1] = _mean(Y)
     if modes > 1:
-        trend += np.linalg.solve(Z.T @ Z + 1e-9 * np.eye(p), Z.T @ (Y - trend[:, -1])).T
+        weighted = Z.T * weights
+        trend += np.linalg.solve(weighted @ Z + 1e-9 * np.eye(p), weighted @ (Y - trend[:, -1])).T
     targets = Y - Z @ trend.T
     scale = _spread(targets, Y[0] + carried @ centre)
     targets /= scale
@@ -80,13 +81,14 @@ def initialise(
     carried_map = np.column_stack([carried, carried @ centre])
     whitening[p + g :, [*range(d), -1]] -= carried_map / scale[:, None]
     whitening[p + g :, d:-1] = np.diag(1 / scale)
-    _fit_pieces(post.pieces[j, :modes], post.noise[j, :modes], Z, targets, labels)
+    roots = np.sqrt(weights)[:, None]
+    _fit_pieces(post.pieces[j, :modes], post.noise[j, :modes], roots * Z, roots * targets, labels)
     post.counters[j, :LABELS] = modes, 0, 0
     post.gate[j] = np.eye(*post.gate[j].shape)
     # Some noise on the scores keeps the posterior from collapsing where no gate fits the data.
     post.gate[j, NOISE, 0] = (BLUR / n) ** 2 + 1e-10
     if modes > 1:
-        _start_gate(post, j, scores, Z, with_ones(X @ to_terms.T), targets, work)
+        _start_gate(post, j, scores, Z, with_ones(X @ to_terms.T), targets, weights, work)
 
 
 def _start_gate(
@@ -96,6 +98,7 @@ def _start_gate(
     Z: Floats,
     terms: Floats,
     targets: Floats,
+    row_weights: Floats,
     work: Floats,
 ) -> None:
     """Centre model j's gate on `scores`, and fit its posterior to the rows near a boundary."""
@@ -107,7 +110,8 @@ def _start_gate(
     near = _nearest_rows(scores, labels, SLOTS * 3 // 4)
     post.rows[j, : len(near)] = np.hstack([Z[near], terms[near], targets[near]])
     post.factors[j] = 0
-    post.factors[j, np.arange(len(near)), labels[near]] = 1
+    post.factors[j, np.arange(len(near)), labels[near]] = row_weights[near]
+    post.factors[j, : len(near), ROW_WEIGHT] = row_weights[near]
     post.factors[j, : len(near), MODE] = labels[near]
     post.counters[j, N_ROWS] = len(near)
     for forced in (True, False):

@@ -13,6 +13,7 @@ import numpy as np
 from pwaopt.core.arrays import with_ones
 from pwaopt.core.function import PWAFunction
 from pwaopt.numerics.arrays import Bools, Floats, Ints
+from pwaopt.online.practical.memory import Rows
 
 _log = logging.getLogger("pwaopt")
 
@@ -60,8 +61,24 @@ class OutlierScreen:
         self.unreviewed += 1
         return self.unreviewed > len(self.left_out) // 16
 
-    def review(self, X: Floats, Y: Floats, model: PWAFunction | None) -> None:
+    def keep(self, positions: Ints) -> None:
+        """Follow the rows, when only those at these rising positions are kept."""
+        pending = self.left_out[len(self.left_out) - self.unreviewed :]
+        self.unreviewed = int(np.isin(pending, positions).sum())
+        self.left_out = np.flatnonzero(np.isin(positions, self.left_out)).tolist()
+        self.replacements = [
+            (int(np.searchsorted(positions, entry[0])), *entry[1:])
+            for entry in self.replacements
+            if entry[0] in positions
+        ]
+
+    def shift(self, count: int) -> None:
+        """Follow the rows, when so many are put before them."""
+        self.left_out = [row + count for row in self.left_out]
+
+    def review(self, rows: Rows, model: PWAFunction | None) -> None:
         """Judge every row again, and report those that are newly left out."""
+        X, Y = rows.X, rows.Y
         table, (n, d) = np.hstack([X, Y]), X.shape
         outlying = _outlying_values(table, d)
         out = np.asarray(outlying.any(axis=1))
@@ -69,7 +86,8 @@ class OutlierScreen:
             outlying[:], out[:] = False, False
         tolerance = np.full(Y.shape[1], np.inf)
         if model is not None and n - out.sum() >= ROWS_PER_PARAMETER * (d + 1):
-            tolerance = _mark_lone_residuals(table, _residuals(model, X, Y), out)
+            roots = np.sqrt(np.minimum(rows.weights, 1.0))[:, None]
+            tolerance = _mark_lone_residuals(table, roots * _residuals(model, X, Y), out)
         kept = np.ascontiguousarray(table[~out].T if out.any() else table.T)
         low, high = kept.min(axis=1), kept.max(axis=1)
         reach = INPUT_GAP * _width(low, high)
@@ -78,7 +96,7 @@ class OutlierScreen:
         known = set(self.left_out[: len(self.left_out) - self.unreviewed])
         self.left_out, self.unreviewed = np.flatnonzero(out).tolist(), 0
         if new := [row for row in self.left_out if row not in known]:
-            self._report(new[0])
+            self._report(int(rows.rounds[new[0]]))
 
     def _within(self, values: Floats) -> Bools:
         low, high = self.limits[:, : len(values)]

@@ -34,16 +34,18 @@ def piece_errors(piece: Floats, row: Floats, errors: Floats, gain: Floats) -> fl
 
 
 @strict_helper
-def log_likelihood(noise: Floats, errors: Floats, leverage: float, share: float) -> float:
+def log_likelihood(
+    noise: Floats, errors: Floats, leverage: float, share: float, weight: float
+) -> float:
     """The Student log density of a row, up to a constant, under a piece fitted without it.
 
     The piece holds the row with weight w = `share`. Without it, the error would be e / (1 − wh),
-    and its variance σ² (1 + h / (1 − wh)).
+    and its variance σ² (1 + h / (1 − wh)). A row of `weight` below 1 is that much noisier.
     """
     kept = max(1 - share * leverage, 1e-6)
     distance, volume = 0.0, 0.0
     for o in range(len(errors)):
-        variance = noise[o] / noise[WEIGHT] * (1 + leverage / kept)
+        variance = noise[o] / noise[WEIGHT] * (1 / min(weight, 1.0) + leverage / kept)
         distance += (errors[o] / kept) ** 2 / variance
         volume += math.log(variance)
     return -0.5 * (volume + (TAILS + len(errors)) * math.log(1 + distance / TAILS))

@@ -15,6 +15,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import strict, strict_helper
 from pwaopt.online.practical.gate import (
     MODE,
+    ROW_WEIGHT,
     change_mode,
     mode_probabilities,
     refit_sites,
@@ -43,7 +44,7 @@ class Posteriors(NamedTuple):
     noise: Floats  # (M, K, m + 1): sums of squared errors, then their count
     gate: Floats  # (M, K g + 2, K g): covariance, the variance of the scores' noise, mean
     rows: Floats  # (M, S, p + g + m): remembered rows, whitened
-    factors: Floats  # (M, S, 3 K + 1): what each of those rows has added; see gate.py
+    factors: Floats  # (M, S, 3 K + 2): what each of those rows has added; see gate.py
 
 
 @strict_helper
@@ -77,7 +78,7 @@ def visit(
     moments, probabilities = work[MOMENTS:], work[PROBABILITIES, :count]
     likelihoods, errors, gain = work[LIKELIHOODS], work[ERRORS, :m], work[GAIN]
     score_moments(gate, modes, terms, moments)
-    uncertain = False
+    uncertain, weight = False, factors[ROW_WEIGHT]
     if forced:
         for k in range(modes):
             likelihoods[k] = 1.0 if k == own else 1e-12
@@ -86,7 +87,7 @@ def visit(
         best = -np.inf
         for k in range(modes):
             leverage = piece_errors(pieces[k], row, errors, gain)
-            likelihoods[k] = log_likelihood(noise[k], errors, leverage, factors[k])
+            likelihoods[k] = log_likelihood(noise[k], errors, leverage, factors[k], weight)
             best = max(best, likelihoods[k])
         total, mode = 0.0, 0
         for k in range(modes):
@@ -96,11 +97,11 @@ def visit(
             if probabilities[k] > probabilities[mode]:
                 mode = k
         for k in range(modes):
-            change = probabilities[k] / total - factors[k]
-            if abs(change) > NEGLIGIBLE:
+            change = weight * probabilities[k] / total - factors[k]
+            if abs(change) > weight * NEGLIGIBLE:
                 update_piece(pieces[k], noise[k], row, change, errors, gain)
                 factors[k] += change
-        uncertain = factors[mode] < 1 - 10 * NEGLIGIBLE
+        uncertain = factors[mode] < weight * (1 - 10 * NEGLIGIBLE)
         if mode != own:
             change_mode(gate, modes, terms, factors, mode, gain)
             score_moments(gate, modes, terms, moments)
@@ -126,16 +127,19 @@ def revisit(posteriors: Posteriors, j: int, visits: int, forced: bool, work: Flo
 
 
 @strict_helper
-def predict(posteriors: Posteriors, x: Floats, span: Floats, answers: Floats, work: Floats) -> None:
+def predict(
+    posteriors: Posteriors, x: Floats, span: Floats, answers: Floats, spreads: Floats, work: Floats
+) -> None:
     """answers[j] is model j's posterior mean of y, its likeliest mode, and its confidence.
 
+    spreads[j] has the variance of each output, and then the probability of each label.
     The mean is Σₖ P(mode k) θₖz. The confidence is 1 / (1 + h²), where h is the leverage.
     The mode is -1 if the model's arithmetic has broken down.
     Far from the data a piece is mostly noise, so there the answer is drawn back towards `span`,
     the range of the targets and model 0's prior mean, the further the higher the row's leverage.
     """
     count, p, m = posteriors.pieces.shape[1], posteriors.pieces.shape[3], answers.shape[1] - 2
-    row, blank = work[ROW, : posteriors.rows.shape[2]], work[NO_FACTORS, : 3 * count + 1]
+    row, blank = work[ROW, : posteriors.rows.shape[2]], work[NO_FACTORS, : 3 * count + 2]
     moments, probabilities = work[MOMENTS:], work[PROBABILITIES, :count]
     priors = work[PRIOR_MEANS]
     for j in range(len(answers)):
@@ -154,18 +158,24 @@ def predict(posteriors: Posteriors, x: Floats, span: Floats, answers: Floats, wo
         answers[j, MODE_LABEL] = posteriors.counters[j, LABELS + mode]
         leverage = 0.0
         for k in range(modes):
+            spreads[j, m + posteriors.counters[j, LABELS + k]] = probabilities[k] / total
             if probabilities[k] > 1e-6 * total:
                 own = piece_errors(pieces[k], row, work[ERRORS, :m], work[GAIN])
                 leverage += own * (probabilities[k] / total) ** 2
         answers[j, CONFIDENCE] = 1 / (1 + min(leverage, 1e50) ** 2)
         noise = posteriors.noise[j, mode]
         for o in range(m):
-            blend = 0.0
+            blend, square, within = 0.0, 0.0, 0.0
             for k in range(modes):
+                value, share = 0.0, probabilities[k] / total
                 for a in range(p):
-                    blend += probabilities[k] / total * pieces[k, o, a] * row[a]
+                    value += pieces[k, o, a] * row[a]
+                blend += share * value
+                square += share * value * value
+                within += share * posteriors.noise[j, k, o] / posteriors.noise[j, k, WEIGHT]
             target = len(row) - m + o
             unit = 1 / whitening[target, len(x) + o]
+            spreads[j, o] = (within * (1 + leverage) + max(square - blend * blend, 0.0)) * unit**2
             blend = (blend - row[target]) * unit
             slack = 3 * unit * max(leverage - 1, 0.0) * math.sqrt(noise[o] / noise[WEIGHT])
             if j == 0:
@@ -177,7 +187,9 @@ def predict(posteriors: Posteriors, x: Floats, span: Floats, answers: Floats, wo
 
 
 @strict_helper
-def learn_row(posteriors: Posteriors, x: Floats, y: Floats, budget: Floats, work: Floats) -> None:
+def learn_row(
+    posteriors: Posteriors, x: Floats, y: Floats, weight: float, budget: Floats, work: Floats
+) -> None:
     """Teach every model a new row. If it is in doubt, spend some budget on earlier rows."""
     slots = posteriors.rows.shape[1]
     for j in range(len(budget)):
@@ -192,6 +204,7 @@ def learn_row(posteriors: Posteriors, x: Floats, y: Floats, budget: Floats, work
             row[target] += whitening[target, len(x) + o] * y[o]
         for i in range(len(factors)):
             factors[i] = 0.0
+        factors[ROW_WEIGHT] = weight
         pieces, noise, gate = posteriors.pieces[j], posteriors.noise[j], posteriors.gate[j]
         budget[j] += VISITS_PER_ROUND
         if visit(pieces, noise, gate, counters[N_MODES], row, factors, False, work):
