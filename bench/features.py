@@ -56,7 +56,7 @@ def on_horizon(job: Callable[..., Any], **options: Any) -> Feature:
 
 
 def fitted(x: Any, y: Any, **options: Any) -> Any:
-    return PWARegressor(**options).fit(x, y).result_
+    return PWARegressor(**{"n_modes": 2} | options).fit(x, y).result_
 
 
 def one_by_one(learner: Callable[[], Any], x: Any, y: Any) -> None:
@@ -94,7 +94,7 @@ FEATURES = {
     "convex": on_table(partial(fitted, continuous="convex")),
     "monotone": on_table(partial(fitted, n_modes=3, continuous=True, monotone={0: 1}), 1),
     "quadratic": on_table(partial(fitted, degree=2), 1),
-    "summary": on_table(lambda x, y: PWARegressor().fit(x, y).summary(robust=True), 1),
+    "summary": on_table(lambda x, y: PWARegressor(2).fit(x, y).summary(robust=True), 1),
     "test-modes": on_table(lambda x, y: PWARegressor(1).fit(x, y).test_modes(), 1),
     "online": on_table(partial(one_by_one, OnlinePWA), small=1000),
     "online-batch": on_table(lambda x, y: OnlinePWA().learn_many(x, y), small=1000),

@@ -76,7 +76,7 @@ def coverage(options: argparse.Namespace, runs: int = 500) -> None:
             covered, located = [], []
             for seed in range(options.first_seed, options.first_seed + runs):
                 X, y, pieces = sample(design, seed)
-                summary = fit(X, y, split_on=[0], **settings).summary(robust="robust" in design)
+                summary = fit(X, y, 2, split_on=[0], **settings).summary(robust="robust" in design)
                 low, high = summary.coefficients[["low", "high"]].to_numpy().T
                 covered.append((low <= pieces.ravel()) & (pieces.ravel() <= high))
                 _, first, last = summary.thresholds.iloc[0]

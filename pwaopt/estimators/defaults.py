@@ -5,7 +5,7 @@ A default becomes part of the problem, where it can be read. An option that is g
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,21 @@ from pwaopt.numerics.arrays import Floats
 
 ROWS_PER_COEFFICIENT = 3
 MOST_ROWS_PER_COEFFICIENT = 5
+# A continuous piece in one column has only its slope to itself.
+ROWS_BETWEEN_KNOTS = 3
 # A few counts or classes are often all alike, and a piece of their own would then be infinite.
 ROWS_UNDER_A_LINK = 10
 # A column is nearly a copy of earlier ones if they leave less than this share of its spread.
 NEAR_COPY = 1e-3
 EXACT_COPY = 1e-10
+RANK_LOSS = "Rank loss"
 
 _COLUMN_LISTS = ("split_on", "regress_on", "shared")
 _COLUMN_MAPS = ("slope_bounds", "monotone")
+_PLAIN = {
+    *("rows", "sample_weight", "loss", "n_modes", "min_size", "partition", "degree"),
+    *("split_on", "regress_on", "max_split_columns"),
+}
 _SHRINKAGE = ("shrinkage", "shrink_to")
 
 
@@ -74,14 +81,43 @@ def stated_problem(
         if copies := [j for j in redundant_columns(rows, as_table(y, "y")) if j not in named]:
             stated["regress_on"] = [j for j in range(len(names)) if j not in copies]
             listed = ", ".join(names[j] for j in copies)
-            notes.append(f"Rank loss: the pieces leave out {listed} (constant or collinear).")
+            notes.append(f"{RANK_LOSS}: the pieces leave out {listed} (constant or collinear).")
     if "min_size" not in stated:
         width = len(stated.get("regress_on", () if is_constant else names))
         pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
-        stated["min_size"] = 1 if pinned else least_rows(len(rows), width + 1, n_modes)
+        stated["min_size"] = least_rows(len(rows), width + 1, n_modes)
+        if pinned:
+            stated["min_size"] = max(1, min(ROWS_BETWEEN_KNOTS, len(rows) // (n_modes + 1)))
         if loss_of(stated).has_link:
             stated["min_size"] = least_rows(len(rows), width + 1, n_modes, ROWS_UNDER_A_LINK)
     return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
+
+
+def is_plain_least_squares(problem: ERMProblem) -> bool:
+    """Whether the loss is squared, and no constraint or penalty is stated but a least size."""
+    return problem.loss_function.is_least_squares and settings_of(problem).keys() <= _PLAIN
+
+
+def for_few_rows(problem: ERMProblem, *, keep_regressors: bool) -> ERMProblem | None:
+    """The problem to shrink, if one piece could pass through all distinct rows; else None.
+
+    Any columns then determine the others, so none is left out. Copies of a row become its weight,
+    since they would suggest that there is no noise.
+    """
+    rows, width = problem.X.shape
+    if rows > 10 * width:
+        return None
+    table = np.hstack([problem.X, problem.targets])
+    _, first, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    varied = np.flatnonzero(np.ptp(problem.X, axis=0)).tolist()
+    regressors = list(problem.regress_columns) if keep_regressors else varied
+    if len(first) > len(regressors) + 1:
+        return None
+    if len(first) == rows:
+        return replace(problem, regress_on=regressors)
+    weights, least = np.bincount(groups.ravel(), problem.weights), min(problem.min_rows, len(first))
+    data = {"X": problem.X[first], "y": problem.y[first], "sample_weight": weights}
+    return replace(problem, **data, regress_on=regressors, min_size=least)
 
 
 def least_rows(rows: int, coefficients: int, n_modes: int, each: int = ROWS_PER_COEFFICIENT) -> int:
@@ -92,7 +128,7 @@ def least_rows(rows: int, coefficients: int, n_modes: int, each: int = ROWS_PER_
 
 def least_rows_in_search(problem: ERMProblem, terms: int) -> int:
     """The more terms its boundaries have, the better a mode can pick rows that happen to fit."""
-    each = min(1 + terms, MOST_ROWS_PER_COEFFICIENT)
+    each = min(max(1 + terms, ROWS_PER_COEFFICIENT), MOST_ROWS_PER_COEFFICIENT)
     each = ROWS_UNDER_A_LINK if problem.loss_function.has_link else each
     return least_rows(len(problem.X), len(problem.regress_columns) + 1, 2, each)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -15,10 +14,19 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.checks import MAX_MODES, MAX_TOURNAMENT_MODES
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.result import Result
-from pwaopt.estimators.defaults import settings_of, stated_problem
-from pwaopt.estimators.encoding import Column, Name, columns_of, encode
+from pwaopt.estimators.defaults import (
+    RANK_LOSS,
+    for_few_rows,
+    is_plain_least_squares,
+    settings_of,
+    stated_problem,
+)
+from pwaopt.estimators.encoding import Column, Name, columns_of, encode, term_names
 from pwaopt.estimators.model import FittedModel, fitted_model
-from pwaopt.estimators.selection.search import Selection, Split
+from pwaopt.estimators.selection.classes import ClassChoice, is_class_open
+from pwaopt.estimators.selection.search import Selection, Split, default_criterion
+from pwaopt.estimators.solving import time_left, without_weak_slopes
+from pwaopt.numerics.clock import CLOCK
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -104,11 +112,11 @@ class Fit:
 def fit(
     X: Any,
     y: Any,
-    n_modes: int | str = 2,
+    n_modes: int | str = "auto",
     *,
     categorical: Sequence[Name] | None = None,
     search_split: bool = False,
-    criterion: str = "bic",
+    criterion: str | None = None,
     max_modes: int = 12,
     folds: int = 5,
     **options: Any,
@@ -121,15 +129,16 @@ def fit(
         The inputs. A frame may hold numbers, dates, text, categories and missing values.
     y : array-like of shape (rows,) or (rows, targets)
         The targets.
-    n_modes : int or "auto", default=2
-        The most modes. With "auto", `criterion` chooses the number. Unless `split_on` is given,
-        it then also chooses the columns of the regions when rows are scarce.
+    n_modes : int or "auto", default="auto"
+        The most modes. With "auto", the number is chosen, and so are the class of regions, their
+        columns and the shrinkage, unless they are given.
     categorical : list of columns, optional
         Columns of numbers that are only codes.
     search_split : bool, default=False
         Split on the one column of `split_on` that does best.
-    criterion : {"bic", "cv", "blocked-cv"}, default="bic"
-        How "auto" chooses. "blocked-cv" is for time series.
+    criterion : {"bic", "cv", "blocked-cv"}, optional
+        How "auto" chooses: by default "bic", or "cv" for a loss without a likelihood.
+        "blocked-cv" is for time series.
     max_modes : int, default=12
         The most modes that "auto" tries.
     folds : int, default=5
@@ -156,7 +165,7 @@ def fit(
     >>> fitted.result.status, fitted.model.thresholds
     ('optimal', [1.5])
     """
-    began = time.perf_counter()
+    began = CLOCK.now()
     solving = Options(**{f.name: options.pop(f.name) for f in fields(Options) if f.name in options})
     start = options.pop("warm_start", None)
     columns = columns_of(X, () if categorical is None else categorical, filled=True)
@@ -164,26 +173,41 @@ def fit(
     choosing = isinstance(n_modes, str) and n_modes == "auto"
     count = None if choosing else check_count(n_modes, "n_modes (unless 'auto')")
     problem, notes = stated_problem(rows, y, columns, count or 2, options)
+    stated = {name for name, value in options.items() if value is not None}
+    criterion = criterion or default_criterion(problem.loss_function)
+    may_shrink = "shrinkage" not in stated and is_plain_least_squares(problem)
+    kinds = ["tree", "argmax"] if may_shrink else ["argmax"]
+    kinds = [kind for kind in kinds if options.get("partition") in (None, kind)]
     splits = _splits(problem, columns) if search_split else [problem.split_columns]
+    counts = range(count, count + 1) if count else _counts(problem, max_modes)
 
     table: list[dict[str, Any]] = []
-    result = None
-    if choosing or search_split:
-        resized = choosing and options.get("min_size") is None and not problem.continuous
+    if choosing and criterion == "bic" and not search_split and kinds and is_class_open(problem):
+        if may_shrink and (wide := for_few_rows(problem, keep_regressors="regress_on" in stated)):
+            problem, notes = wide, [note for note in notes if not note.startswith(RANK_LOSS)]
+        choice = ClassChoice(replace(problem, n_modes=counts[-1]), solving, kinds, stated)
+        (problem, result), table = choice.solve(), choice.table
+    elif choosing or search_split:
+        resized = choosing and "min_size" not in stated and not problem.continuous
         selection = Selection(problem, solving, criterion, folds, resized)
-        counts = range(count, count + 1) if count else _counts(problem, max_modes)
-        narrowable = not search_split and options.get("split_on") is None and problem.split_columns
+        narrowable = not search_split and "split_on" not in stated and problem.split_columns
         selection.search(splits, counts, _splits(problem, columns) if narrowable else ())
-        problem, start, table = selection.best.problem, selection.best.result, selection.table
+        problem, result, table = selection.best.problem, selection.best.result, selection.table
         if selection.interrupted:
-            result = replace(start, stop="interrupted")
-        elif start.status == "optimal" and solving.method == "auto":
-            result = start
-    if result is None:
-        left = solving.time_limit and max(solving.time_limit - (time.perf_counter() - began), 0.0)
-        result = solve(problem, warm_start=start, **vars(replace(solving, time_limit=left)))
+            result = replace(result, stop="interrupted")
+        elif result.status != "optimal" or solving.method != "auto":
+            result = solve(problem, warm_start=result, **vars(time_left(solving, began)))
+    else:
+        result = solve(problem, warm_start=start, **vars(time_left(solving, began)))
+    if choosing and result.solution is not None:
+        notes.append(_chosen_note(problem, result.solution))
+    if may_shrink:
+        was_shrunk = problem.is_shrunk
+        problem, result, weak = without_weak_slopes(problem, result, solving, began)
+        if not was_shrunk and (listed := ", ".join(term_names(columns)[j] for j in weak)):
+            notes.append(f"Some mode hardly determines its slope in {listed}, so that is shrunk.")
     splits = splits if search_split else [problem.split_columns]
-    result = replace(result, seconds=time.perf_counter() - began)
+    result = replace(result, seconds=CLOCK.now() - began)
     if result.solution is None:
         if result.stop == "interrupted":
             raise KeyboardInterrupt
@@ -214,6 +238,17 @@ def model_of(
     return fitted_model(result.solution, problem.X, columns, targets, problem.targets, **records)
 
 
+def _chosen_note(problem: ERMProblem, function: PWAFunction) -> str:
+    names, partition = problem.feature_names or (), function.partition
+    text = f"Chose {function.n_modes} mode{'s' * (function.n_modes > 1)}"
+    if function.n_modes > 1:
+        shape = "boxes" if partition.kind == "tree" else "regions"
+        shape = "intervals" if len(partition.columns) == 1 == partition.degree else shape
+        text += f", as {shape} in {', '.join(names[j] for j in partition.columns)}"
+    aim = "a common fit" if function.n_modes > 1 else "0"
+    return text + f", with slopes shrunk towards {aim}" * problem.is_shrunk + "."
+
+
 def _target_names(y: Any, problem: ERMProblem) -> tuple[str, ...]:
     if hasattr(y, "columns"):
         return tuple(map(str, y.columns))
@@ -236,5 +271,5 @@ def _splits(problem: ERMProblem, columns: Sequence[Column]) -> list[Split]:
 
 def _counts(problem: ERMProblem, max_modes: int) -> range:
     check_count(max_modes, "max_modes", most=MAX_MODES)
-    allowed = MAX_MODES if problem.partition == "argmax" else MAX_TOURNAMENT_MODES
+    allowed = MAX_TOURNAMENT_MODES if problem.partition == "tournament" else MAX_MODES
     return range(1, min(max_modes, allowed) + 1)

@@ -50,7 +50,7 @@ class FittedModel(ModelRecord):
     Examples
     --------
     >>> from pwaopt.estimators.fitting import fit
-    >>> model = fit([[0], [1], [2], [3]], [1, 1, 5, 5], regress_on=[]).model
+    >>> model = fit([[0], [1], [2], [3]], [1, 1, 5, 5], 2, regress_on=[]).model
     >>> model.thresholds
     [1.5]
     >>> model.predict([[0.5], [9]]).round(6).tolist()

@@ -22,22 +22,25 @@ from pwaopt.numerics.arrays import Bools, Floats, Ints
 # The generated constructor only stores its arguments, as scikit-learn asks.
 @dataclass(eq=False, repr=False)
 class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Piecewise-affine regression with a proof of optimality.
+    """Piecewise-affine regression with a bound on how far it is from optimal.
 
     It finds at most `n_modes` regions, with an affine piece on each, that have the least loss.
+    Given no number, it chooses a small model that predicts well, and `notes_` says which.
     Columns are given by name or by position. `ERMProblem` and `solve` say more about the options
     that they share with it.
 
     Parameters
     ----------
-    n_modes : int or "auto", default=2
-        The most modes. With "auto", `criterion` chooses the number.
+    n_modes : int or "auto", default="auto"
+        The most modes. With "auto", the number is chosen, and so are the class of regions, their
+        columns and the shrinkage, unless they are given.
     loss : str or loss object, default="squared"
         "squared", "absolute", "quantile", "zero_one", or a loss of your own.
     quantile : float, optional
         The quantile that `loss="quantile"` fits, strictly between 0 and 1. By default, 0.5.
-    partition : {"argmax", "tournament"}, default="argmax"
-        A row's mode is the one with the highest score, or the winner of pairwise matches.
+    partition : {"argmax", "tournament", "tree"}, optional
+        A row's mode is the one with the highest score, the winner of pairwise matches, or its box
+        in a tree of cuts. By default "argmax", but `n_modes="auto"` may choose "tree".
     degree : int, default=1
         The degree of the polynomials that bound the regions.
     rule : callable, optional
@@ -64,6 +67,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         A penalty on the squared slopes.
     shrinkage : float or dict, optional
         Pulls the pieces' slopes towards a common fit, as strongly as this many rows would.
+        By default it is chosen with the modes, and else only tames slopes that a mode's rows hardly
+        determine. 0 means none.
     shrink_to : dict, optional
         That common fit's slope for each column.
     slope_bounds : dict, optional
@@ -76,8 +81,9 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Columns of numbers that are only codes. Text and pandas categories need no mention.
     search_split : bool, default=False
         Split on the one column of `split_on` that does best.
-    criterion : {"bic", "cv", "blocked-cv"}, default="bic"
-        How `n_modes="auto"` chooses. "blocked-cv" is for time series.
+    criterion : {"bic", "cv", "blocked-cv"}, optional
+        How `n_modes="auto"` chooses: by default "bic", or "cv" for a loss without a likelihood.
+        "blocked-cv" is for time series.
     max_modes : int, default=12
         The most modes that "auto" tries.
     folds : int, default=5
@@ -114,7 +120,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     selection_ : DataFrame or None
         The candidates that were tried, if the modes or the split column were chosen.
     notes_ : list of str
-        Remarks, such as which columns the pieces leave out.
+        Remarks, such as what was chosen and which columns the pieces leave out.
 
     Examples
     --------
@@ -129,11 +135,11 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     [4.0, 20.0]
     """
 
-    n_modes: int | str = 2
+    n_modes: int | str = "auto"
     _: KW_ONLY
     loss: Loss = "squared"
     quantile: float | None = None
-    partition: str = "argmax"
+    partition: str | None = None
     degree: int = 1
     rule: MatchRule | None = None
     split_on: Sequence[Name] | None = None
@@ -152,7 +158,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     shared: Sequence[Name] | None = None
     categorical: Sequence[Name] | None = None
     search_split: bool = False
-    criterion: str = "bic"
+    criterion: str | None = None
     max_modes: int = 12
     folds: int = 5
     method: str = "auto"

@@ -12,16 +12,17 @@ from tests.cli.shell import pwaopt
 
 DATA = {"X", "y", "sample_weight", "exposure", "feature_names", "perturbation"}
 STATED = {field.name: field.default for field in fields(ERMProblem) if field.name not in DATA}
+CHOSEN = {"n_modes": "auto", "min_size": None, "partition": None, "shrinkage": None}
 
 
 def test_the_estimator_takes_and_describes_every_option_of_a_problem():
     taken = PWARegressor().get_params()
-    assert {name: taken[name] for name in STATED} == STATED | {"min_size": None}
+    assert {name: taken[name] for name in STATED} == STATED | CHOSEN
     assert taken.keys() <= set(re.findall(r"^(\w+) : ", inspect.getdoc(PWARegressor), re.MULTILINE))
 
 
 def test_the_command_line_takes_every_option_of_a_problem():
-    elsewhere = {"n_modes", "min_size", "split_on", "regress_on", "rule"}
+    elsewhere = {"n_modes", "min_size", "split_on", "regress_on", "rule", "shrink_to"}
     translated = {"monotone", "slope_bounds"}
     assert STATED.keys() - elsewhere - translated <= vars(ProblemOptions()).keys()
     assert ProblemOptions().keywords(["x"], None).items() <= STATED.items()

@@ -40,6 +40,7 @@ def fit(request, tmp_path):
         return Answer(model.result["status"], model.result["objective"], model, ran.out)
 
     def run(x, y, **options):
+        options = {"n_modes": 2} | options
         frame = pd.DataFrame(x if isinstance(x, dict) else {"x": x})
         return (by_estimator if request.param == "estimator" else by_command)(frame, y, options)
 

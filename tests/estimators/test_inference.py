@@ -24,7 +24,7 @@ def least_squares(design, y):
 @pytest.mark.parametrize("shared", [None, ["z"]])
 def test_standard_errors_are_those_of_statsmodels_given_the_regions(robust, shared):
     X, y, weights = broken_line(0)
-    fitted = fit(X, y, split_on=["q"], shared=shared, sample_weight=weights)
+    fitted = fit(X, y, 2, split_on=["q"], shared=shared, sample_weight=weights)
     low, high = (fitted.model.modes(X)[:, None] == k for k in (0, 1))
     design = sm.add_constant(X).to_numpy()
     design, order = np.hstack([low * design, high * design]), [0, 1, 2, 3, 4, 5]
@@ -41,7 +41,7 @@ def test_standard_errors_are_those_of_statsmodels_given_the_regions(robust, shar
 
 def test_a_coefficient_that_a_mode_leaves_open_has_no_error():
     X, y, _ = broken_line(0, jump=5)
-    summary = fit(X.assign(late=X["q"] > 8), y, split_on=["q"]).summary()
+    summary = fit(X.assign(late=X["q"] > 8), y, 2, split_on=["q"]).summary()
     errors = summary.coefficients["std_error"]
     assert errors.index[errors.isna()].tolist() == [(0, "y", "late")]
     assert "do not determine" in repr(summary)
@@ -51,7 +51,7 @@ def test_a_coefficient_that_a_mode_leaves_open_has_no_error():
 def test_a_threshold_interval_is_the_hull_of_the_cuts_that_are_not_rejected(seed):
     X, y, _ = broken_line(seed, jump=0.6)
     X["q"] = X["q"].round(1)
-    summary = fit(X, y, split_on=["q"], min_size=10).summary()
+    summary = fit(X, y, 2, split_on=["q"], min_size=10).summary()
     design, values = sm.add_constant(X).to_numpy(), np.unique(X["q"])
     losses = {
         place: least_squares(design[low], y[low]) + least_squares(design[~low], y[~low])
@@ -70,7 +70,7 @@ def test_a_knot_interval_ends_where_the_profile_meets_its_critical_value():
     rng = np.random.default_rng(0)
     x = 1e6 + rng.uniform(0, 10, 80)
     y = abs(x - 1e6 - 4) + rng.normal(size=80) / 2
-    fitted = fit(x, y, continuous=True)
+    fitted = fit(x, y, 2, continuous=True)
     knot, low, high = fitted.summary().thresholds.iloc[0]
     assert low < knot < high
     for end in (low, high):
@@ -84,7 +84,7 @@ def test_intervals_cover_the_truth(options):
     slopes, thresholds = [], []
     for seed in range(60):
         X, y, _ = broken_line(seed)
-        summary = fit(X, y, split_on=["q"], **options).summary()
+        summary = fit(X, y, 2, split_on=["q"], **options).summary()
         table = summary.coefficients.xs("z", level="term")
         slopes += list((table["low"] <= 0.5) & (table["high"] >= 0.5))
         thresholds.append(summary.thresholds["low"][0] <= 4 <= summary.thresholds["high"][0])

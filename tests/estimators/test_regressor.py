@@ -47,7 +47,7 @@ def test_the_nile_optima(modes, breaks, loss):
 def test_the_search_over_lags_finds_the_lynx_optimum():
     y = np.log10(LYNX["trapped"].to_numpy())
     X = pd.DataFrame({"lag1": y[1:-1], "lag2": y[:-2]})
-    model = PWARegressor(search_split=True, min_size=17).fit(X, y[2:])
+    model = PWARegressor(2, search_split=True, min_size=17).fit(X, y[2:])
     assert model.selection_["split_on"].tolist() == [["lag1"], ["lag2"]]
     assert model.model_.problem["split_on"] == ["lag2"]
     assert model.result_.status == "optimal"
@@ -84,7 +84,12 @@ def test_a_near_copy_is_left_out_unless_it_matters_or_is_asked_for():
     model = PWARegressor(method="local").fit(X, y)
     assert abs(model.coef_).max() < 1.1
     assert "leave out b" in model.notes_[0]
-    assert abs(PWARegressor(method="local", regress_on=["a", "b"]).fit(X, y).coef_).max() > 100
+    assert (
+        abs(
+            PWARegressor(2, method="local", shrinkage=0, regress_on=["a", "b"]).fit(X, y).coef_
+        ).max()
+        > 100
+    )
     assert PWARegressor(1).fit(X, x + extra).score(X, x + extra) > 0.999
 
 

@@ -12,7 +12,9 @@ NILE = pd.read_csv("instances/nile.csv")
 def test_bic_counts_means_breaks_and_the_variance():
     fitted = fit(NILE["year"], NILE["flow"], "auto", regress_on=[], min_size=15)
     losses = np.array([NILE["flow"].var() * 99, 1597457.19, 1552923.62, 1538096.51])
-    expected = 100 * (np.log(2 * np.pi * losses / 100) + 1) + 2 * np.arange(1, 5) * np.log(100)
+    parameters = 2 * np.arange(1, 5)
+    charges = parameters * np.log(100) * 100 / (99 - parameters)
+    expected = 100 * (np.log(2 * np.pi * losses / 100) + 1) + charges
     assert [row["score"] for row in fitted.selection[:4]] == pytest.approx(expected)
     assert (fitted.problem.n_modes, fitted.result.status) == (2, "optimal")
 
@@ -59,16 +61,14 @@ def test_ctrl_c_during_the_search_keeps_the_best_so_far(monkeypatch):
     real = selection.solve
     monkeypatch.setattr(selection, "solve", solve)
     data = planted(300, 2, 3, seed=0)
-    fitted = fit(data.x, data.y, "auto")
+    fitted = fit(data.x, data.y, "auto", partition="argmax")
     assert (fitted.model.n_modes, fitted.result.stop) == (2, "interrupted")
 
 
 def test_no_time_still_gives_a_model():
     data = planted(300, 2, 3, seed=0)
     fitted = fit(data.x, data.y, "auto", time_limit=0)
-    assert fitted.result.objective == pytest.approx(
-        ((fitted.model.predict(data.x) - data.y) ** 2).sum()
-    )
+    assert fitted.result.objective == pytest.approx(fitted.problem.evaluate(fitted.model.function))
 
 
 def test_with_few_rows_the_regions_keep_to_the_columns_that_matter():

@@ -39,8 +39,10 @@ def command(
     from pwaopt.cli.fitting.datasets import dataset_of
     from pwaopt.cli.fitting.report import FitReport
     from pwaopt.cli.fitting.tuning import tuned
+    from pwaopt.core.losses import loss_of
     from pwaopt.estimators.fitting import fit
     from pwaopt.estimators.identification.refinement import check_tuning
+    from pwaopt.estimators.selection.search import default_criterion
     from pwaopt.files.store import save
 
     check_outputs([data], out, instance, plot=plot)
@@ -49,8 +51,11 @@ def command(
     dataset = dataset_of(table, columns, past, drop_missing=drop_missing, loss=problem.loss)
     stated = selection.keywords() | dataset.options
     stated |= problem.keywords(list(dataset.X.columns), stated["split_on"])
+    stated["criterion"] = stated["criterion"] or default_criterion(loss_of(stated))
     if dataset.lags and stated["criterion"] == "cv":
         stated["criterion"] = "blocked-cv"
+    if dataset.lags:
+        stated.setdefault("partition", "argmax")  # the class that planning and tuning take
     check_tuning("free_run" if free_run else "one_step", stated)
     with Live() as live:
         fitted = fit(dataset.X, dataset.y, **stated, **vars(solving), progress=live)

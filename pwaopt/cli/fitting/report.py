@@ -35,10 +35,11 @@ class FitReport:
     def add_model(self, criterion: str) -> None:
         fit, model = self.fit, self.fit.model
         if fit.selection:
-            header = ["", "modes", "split on", "objective", "status", criterion.upper()]
+            header = ["", "regions", "modes", "split on", "objective", "status", criterion.upper()]
             rows = [
                 [
                     "*" * one["chosen"],
+                    one["partition"] if one["modes"] > 1 else "",
                     str(one["modes"]),
                     _short(one["split_on"]),
                     f"{one['objective']:.7g}",

@@ -9,18 +9,18 @@ from pwaopt.estimators.identification import refinement
 from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.files.store import save
 
-TUNED = "The formulas are tuned for a free run. The status is that of the one-step fit."
-
 
 def tuned(fitted: Fit, dataset: Dataset, out: Path | None) -> tuple[ARXModel, Fit]:
-    """The lag model tuned for a free run. If that does not finish, `out` gets the one-step fit."""
+    """The lag model, tuned if that helps. If tuning fails, `out` gets the one-step fit."""
     model, series, seed = dataset.model_of(fitted), dataset.series, fitted.options.seed
     assert series is not None
     try:
-        model = refinement.refined(model, fitted.problem, series.outputs, series.inputs, seed)
+        model, verdict = refinement.refined(
+            model, fitted.problem, series.outputs, series.inputs, seed
+        )
     except BaseException:
         if out:
             save(model, out)
             note(f"Tuning did not finish, so {out} holds the one-step fit.")
         raise
-    return model, fitted.with_function(model.function, TUNED)
+    return model, fitted.with_function(model.function, verdict)

@@ -21,7 +21,9 @@ class ProblemOptions:
         str, Option(help="squared, absolute, quantile, logistic, poisson or zero_one.")
     ] = "squared"
     quantile: Annotated[float | None, Option(help="For quantile loss. Default: 0.5.")] = None
-    partition: Annotated[str, Option(help="argmax, tournament or tree.")] = "argmax"
+    partition: Annotated[
+        str | None, Option(help="argmax, tournament or tree. Default: argmax, or chosen.")
+    ] = None
     degree: Annotated[int, Option(help="The degree of the boundaries.")] = 1
     max_split_columns: Annotated[
         int | None, Option(help="The regions use only this many columns, which the search chooses.")

@@ -12,11 +12,14 @@ from pwaopt.cli.options import described, flag
 class SelectionOptions:
     """A field reaches `fit` under its own name, unless `keywords` translates it."""
 
-    modes: Annotated[str, described("K|auto", "At most this many modes.")] = "2"
+    modes: Annotated[str, described("K|auto", "At most this many modes. auto chooses.")] = "auto"
     min_size: Annotated[
         float | None, described("N", "Rows in a mode, or a share. Default: 3 for each coefficient.")
     ] = None
-    criterion: Annotated[str, described("bic|cv|blocked-cv", "How auto chooses.")] = "bic"
+    criterion: Annotated[
+        str | None,
+        described("bic|cv|blocked-cv", "How auto chooses. Default: bic, if the loss has one."),
+    ] = None
     max_modes: Annotated[int, Option(help="The most modes that auto tries.")] = 12
     folds: Annotated[int, Option(help="Folds of cross-validation.")] = 5
     search_split: Annotated[bool, flag("search-split", "Split on the best one of --split-on.")] = (

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -52,12 +52,15 @@ class Identified(Generic[Model]):
         `one_step` and `free_run`, each with `rmse` and `fit`.
     transitions : networkx.DiGraph
         The modes, as `transitions` gives them.
+    notes : list of str
+        Remarks, such as which slopes were shrunk, and whether tuning was kept.
     """
 
     model: Model
     result: Result[PWAFunction]
     scores: Scores
     transitions: Any
+    notes: list[str]
 
 
 def identify(
@@ -79,7 +82,8 @@ def identify(
     n_modes : int or "auto", default=2
         The most modes.
     tune : {"one_step", "free_run"}, default="one_step"
-        With "free_run", a local search then lowers the error of a simulation. It has no proof.
+        With "free_run", a local search then lowers the error of a simulation. It has no proof,
+        and is kept only if it also helps on rows that it did not use.
     **options
         Those of `PWARegressor`, with its defaults. The columns are the states, then the inputs.
 
@@ -99,10 +103,12 @@ def identify(
         raise InputError("a PWASystem has affine argmax regions; identify_arx takes the others")
     first, driven = paired(states, inputs, ("states", "inputs"))[0]
     names = column_names(states, first.shape[1], "x"), column_names(inputs, driven.shape[1], "u")
-    model, result = _fit(states, inputs, STATE_LAGS, names, n_modes, tune, options, lagged=False)
+    model, result, notes = _fit(
+        states, inputs, STATE_LAGS, names, n_modes, tune, options, lagged=False
+    )
     system = model.state_space()
     return Identified(
-        system, result, score(system, states, inputs), transitions(system, states, inputs)
+        system, result, score(system, states, inputs), transitions(system, states, inputs), notes
     )
 
 
@@ -131,7 +137,8 @@ def identify_arx(
     input_lags : int or list of int, optional
         The inputs' lags, where a list may include 0. By default, `lags`.
     tune : {"one_step", "free_run"}, default="one_step"
-        With "free_run", a local search then lowers the error of a simulation. It has no proof.
+        With "free_run", a local search then lowers the error of a simulation. It has no proof,
+        and is kept only if it also helps on rows that it did not use.
     **options
         Those of `PWARegressor`, with its defaults. The columns have names such as "y_lag2",
         and splitting on one of them gives a threshold autoregression.
@@ -151,8 +158,8 @@ def identify_arx(
     first, driven = paired(y, u)[0]
     chosen = Lags.of(lags, input_lags if driven.shape[1] else [])
     names = column_names(y, first.shape[1], "y"), column_names(u, driven.shape[1], "u")
-    model, result = _fit(y, u, chosen, names, n_modes, tune, options, lagged=True)
-    return Identified(model, result, score(model, y, u), transitions(model, y, u))
+    model, result, notes = _fit(y, u, chosen, names, n_modes, tune, options, lagged=True)
+    return Identified(model, result, score(model, y, u), transitions(model, y, u), notes)
 
 
 def score(model: PWASystem | ARXModel, y: Any, u: Any = None) -> Scores:
@@ -254,8 +261,9 @@ def _fit(
     options: dict[str, Any],
     *,
     lagged: bool,
-) -> tuple[ARXModel, Result[PWAFunction]]:
+) -> tuple[ARXModel, Result[PWAFunction], list[str]]:
     """The regressors' names carry their lag only if `lagged`."""
+    options["partition"] = options.get("partition") or "argmax"
     check_tuning(tune, options)
     X, Y = lags.table(y, u)
     terms = pd.DataFrame(X, columns=lags.names(*names) if lagged else [*names[0], *names[1]])
@@ -268,11 +276,9 @@ def _fit(
     fitted = fit(terms, Y[:, 0] if Y.shape[1] == 1 else Y, n_modes, **options)
     model = ARXModel(fitted.model.function, lags, *names, fitted.model.spans)
     if tune == "free_run":
-        model = refined(model, fitted.problem, y, u, fitted.options.seed)
-        modes = model.function.modes(X)
-        own = [X[modes == k] if k in modes else X for k in range(model.function.n_modes)]
-        model = replace(model, spans=np.array([[Z.min(axis=0), Z.max(axis=0)] for Z in own]))
-    return model, fitted.result
+        model, verdict = refined(model, fitted.problem, y, u, fitted.options.seed)
+        return model, fitted.result, [*fitted.notes, verdict]
+    return model, fitted.result, fitted.notes
 
 
 def _score(predictions: Floats, targets: Floats) -> Score:

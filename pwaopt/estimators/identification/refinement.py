@@ -18,7 +18,8 @@ from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.identification.arx import ARXModel
 from pwaopt.estimators.identification.free_run import free_run
 from pwaopt.estimators.identification.lags import paired
-from pwaopt.numerics.arrays import Floats
+from pwaopt.estimators.ranges import spans_of
+from pwaopt.numerics.arrays import Bools, Floats
 from pwaopt.online.dynamics import dense_guards, dense_pieces
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve_briefly
@@ -26,6 +27,7 @@ from pwaopt.oracles.solve import solve_briefly
 # Blurs, in deviations of the scores. The last stage is exact, and moves the pieces alone.
 BLURS = (0.3, 0.1, 0.03, 0.01, 0.0)
 STARTS = 4
+HELD_OUT = 0.2  # the share at the end of each trajectory that validates the tuning
 STEPS = 25  # of Gauss-Newton in each stage
 PULL = 0.03  # towards the one-step fit, against the free run's error at the start of a stage
 ESCAPE = 20.0  # a run this many deviations from the mean output has diverged
@@ -38,24 +40,56 @@ def check_tuning(tune: str, options: Mapping[str, Any]) -> None:
     for field in fields(ERMProblem) if tune == "free_run" else ():
         default: Any = field.default
         kept = field.name in ("n_modes", "split_on", "regress_on", "min_size")
-        if not kept and not np.array_equal(options.get(field.name, default), default):
+        value = options.get(field.name)
+        if not kept and value is not None and not np.array_equal(value, default):
             raise InputError(f"tuning for a free run cannot keep to {field.name}")
 
 
-def refined(model: ARXModel, problem: ERMProblem, y: Any, u: Any, seed: int) -> ARXModel:
-    """The least free-run error that a local search finds, with a preference for models that stay
-    bounded under other inputs. `model` is the solution of `problem`, its one-step fit."""
+def refined(
+    model: ARXModel, problem: ERMProblem, y: Any, u: Any, seed: int
+) -> tuple[ARXModel, str]:
+    """The better of `model` and its tuned form, and a note that says which.
+
+    `model` is the solution of `problem`, its one-step fit. A local search lowers the free-run error
+    on the first part of each trajectory, and prefers models that stay bounded under other inputs.
+    The rest of each trajectory then decides.
+    """
+    lengths = [max(len(rows) - model.lags.depth, 0) for rows, _ in paired(y, u)]
+    used = np.concatenate([np.arange(size) < (1 - HELD_OUT) * size for size in lengths])
+    if used.all():
+        return model, "The trajectories are too short to validate tuning, so it was left out."
     # The best one-step fit is often not the best start, so the local search gives a few more.
     starts = [model.function]
     for offset in range(1, STARTS):
         other = solve_briefly(problem, Options("local", seed=seed + offset)).solution
         if other and not any(np.array_equal(other.pieces, start.pieces) for start in starts):
             starts.append(other)
-    found = (_search(replace(model, function=start), y, u) for start in starts)
-    return min(found, key=lambda ranked: ranked[0])[1]
+    found = (_search(replace(model, function=start, spans=None), y, u, used) for start in starts)
+    tuned = min(found, key=lambda ranked: ranked[0])[1]
+    before, after = (_held_out_error(one, y, u, ~used) for one in (model, tuned))
+    errors = f"On held-out steps, tuning takes the free-run RMSE from {before:.4g} to {after:.4g}"
+    if not after < before:
+        return model, f"{errors}, so the one-step fit is kept."
+    X = model.rows(y, u)[0]
+    spans = spans_of(X, tuned.function.partition.modes(X), tuned.function.n_modes)
+    note = f"{errors}. The formulas are tuned; the status is that of the one-step fit."
+    return replace(tuned, spans=spans), note
 
 
-def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXModel]:
+def _held_out_error(model: ARXModel, y: Any, u: Any, held_out: Bools) -> float:
+    depth = model.lags.depth
+    runs = [
+        model.simulate(rows, driven, steps=len(rows))[depth:]
+        for rows, driven in paired(y, u)
+        if len(rows) > depth
+    ]
+    targets = model.rows(y, u)[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = (np.concatenate(runs).reshape(targets.shape) - targets)[held_out]
+        return float(np.nan_to_num(np.sqrt(np.square(errors).mean()), nan=np.inf, posinf=np.inf))
+
+
+def _search(model: ARXModel, y: Any, u: Any, used: Bools) -> tuple[tuple[bool, float], ARXModel]:
     from scipy.optimize import least_squares
 
     function, (X, Y) = model.function, model.rows(y, u)
@@ -86,7 +120,7 @@ def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXMod
         return free_run(*moved(change), rows, centre, lags, ages, calm, blur, limits)
 
     def errors(change: Floats, blur: float) -> Floats:
-        return (path(change, X, blur) - Y).ravel() / scale
+        return (path(change, X, blur) - Y)[used].ravel() / scale
 
     def residuals(change: Floats, blur: float, pull: float) -> Floats:
         return np.concatenate([errors(change, blur), pull * change])
@@ -104,7 +138,9 @@ def _search(model: ARXModel, y: Any, u: Any) -> tuple[tuple[bool, float], ARXMod
 
     change = best = np.zeros(size)
     for blur in BLURS:
-        pull = PULL * min(float(np.linalg.norm(errors(change, blur))), 0.2 * math.sqrt(Y.size))
+        pull = PULL * min(
+            float(np.linalg.norm(errors(change, blur))), 0.2 * math.sqrt(Y[used].size)
+        )
         change = least_squares(
             residuals, change, args=(blur, pull), max_nfev=STEPS, x_scale="jac"
         ).x

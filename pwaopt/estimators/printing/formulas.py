@@ -162,6 +162,13 @@ def problem_line(settings: Mapping[str, Any]) -> str:
         f"regions on {', '.join(split) or 'nothing'}",
         f"pieces on {', '.join(regress)}" if regress else "constant pieces",
     ]
+    if isinstance(strengths := rest.get("shrinkage"), Mapping) and len(strengths) > 2:
+        low, high = min(strengths.values()), max(strengths.values())
+        rest["shrinkage"] = f"{low:.2g} to {high:.2g} by column"
+    elif isinstance(strengths, Mapping):
+        rest["shrinkage"] = ", ".join(f"{value:.2g} on {name}" for name, value in strengths.items())
+    if (aims := rest.pop("shrink_to", None)) is not None:
+        rest["shrinkage"] = f"{rest.get('shrinkage', 0)}, towards {'set slopes' if aims else 0}"
     parts += [name if value is True else f"{name} {value}" for name, value in rest.items()]
     return "Problem: " + "; ".join(parts)
 

@@ -15,24 +15,32 @@ def parameter_count(problem: ERMProblem, modes: int) -> float:
     """Free coefficients, boundary parameters, and the noise level."""
     outputs, width = problem.data_shape[1], len(problem.regress_columns) + 1
     own, terms = width - len(problem.shared_slopes), problem.n_terms
+    if problem.chooses_columns:
+        terms = math.comb((problem.max_split_columns or 0) + problem.degree, problem.degree) - 1
     if modes == 1:
         return outputs * width + 1
     if problem.continuous:
         return outputs * width + (modes - 1) * (terms + outputs) + 1
-    free = modes - 1 if problem.partition == "argmax" or terms == 1 else math.comb(modes, 2)
-    boundaries = free * (1 + OBLIQUE_CHARGE * (terms - 1))
+    free = math.comb(modes, 2) if problem.partition == "tournament" and terms > 1 else modes - 1
+    boundaries = free * (1 + OBLIQUE_CHARGE * (terms - 1) * (problem.partition != "tree"))
     return outputs * (width + (modes - 1) * own) + boundaries + 1
 
 
+def charge(problem: ERMProblem, solution: PWAFunction) -> float:
+    """log(rows) for each parameter, and more as they use up the values (McQuarrie 1999)."""
+    rows, parameters = int((problem.weights > 0).sum()), parameter_count(problem, solution.n_modes)
+    values = rows * problem.data_shape[1]
+    return parameters * math.log(rows) * values / max(values - parameters - 1, 0.5)
+
+
 def bic(problem: ERMProblem, solution: PWAFunction, objective: float) -> float:
-    """−2 × the log-likelihood, plus log(rows) for each parameter."""
+    """−2 × the log-likelihood, plus the `charge` for the parameters."""
     loss, used = problem.loss_function, problem.weights > 0
-    rows = int(used.sum())
-    count = rows * problem.data_shape[1]
+    count = int(used.sum()) * problem.data_shape[1]
     floor = EXACT ** (loss.power / 2) * problem.typical_loss
     residuals = problem.targets - solution.values(problem.X, solution.partition.modes(problem.X))
     if objective <= floor:
         residuals[:] = 0.0
     mean = max(objective, floor, 1e-300) / count
     deviance = loss.deviance(mean, residuals[used], problem.weights[used])
-    return count * deviance + parameter_count(problem, solution.n_modes) * math.log(rows)
+    return count * deviance + charge(problem, solution)

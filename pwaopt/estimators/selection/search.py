@@ -1,8 +1,8 @@
 """Choosing the number of modes and the column to split on, by BIC or cross-validation."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 from pwaopt.core.arrays import check_choice, check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
+from pwaopt.core.losses.base import LossFunction
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.result import Result
 from pwaopt.estimators.defaults import least_rows_in_search
-from pwaopt.estimators.selection.bic import EXACT, bic
-from pwaopt.numerics.arrays import Bools, Floats
+from pwaopt.estimators.selection.bic import EXACT, bic, charge
+from pwaopt.estimators.selection.serial import Scored, allowing_for_dependence
+from pwaopt.numerics.arrays import Bools, Floats, Ints
+from pwaopt.numerics.clock import CLOCK
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -51,6 +54,7 @@ class Candidate:
     def record(self) -> dict[str, Any]:
         names = self.problem.feature_names or ()
         return {
+            "partition": self.problem.partition,
             "modes": self.problem.n_modes,
             "split_on": [names[j] for j in self.problem.split_columns],
             "objective": self.result.objective,
@@ -59,9 +63,13 @@ class Candidate:
         }
 
 
+def default_criterion(loss: LossFunction) -> str:
+    return "bic" if loss.has_likelihood else "cv"
+
+
 def quick_method(problem: ERMProblem, method: str) -> str:
     """The method for one of many solves: exact only where that is as fast as searching."""
-    constrained = problem.continuous or problem.shared or problem.ridge or problem.margin
+    constrained = problem.continuous or problem.shared or problem.is_penalised or problem.margin
     boxed = np.isfinite([problem.lower, problem.upper]).any()
     easy = (
         problem.n_terms == 1
@@ -75,7 +83,8 @@ def quick_method(problem: ERMProblem, method: str) -> str:
 class Selection:
     """Tries counts of modes in rising order, each from the last one's regions.
 
-    If `resized`, a mode's least size follows the number of split columns.
+    If `resized`, a mode's least size follows the number of split columns. Each solve of several
+    modes takes rows × columns × modes from `effort`, and the search ends when that is spent.
     """
 
     problem: ERMProblem
@@ -85,12 +94,14 @@ class Selection:
     resized: bool = False
     tried: dict[tuple[Split, int], Candidate] = field(default_factory=dict)
     interrupted: bool = False
+    effort: float = math.inf
 
     def __post_init__(self) -> None:
         check_choice(self.criterion, "criterion", CRITERIA)
         if self.criterion == "bic":
             self.problem.loss_function.require_likelihood("BIC", ": choose the criterion cv")
-        self._began = time.perf_counter()
+        self._began = CLOCK.now()
+        self._begun: set[tuple[Split, int, int | None]] = set()
         self._fold_fits: dict[tuple[Split, int], list[Result[PWAFunction]]] = {}
         self._held_out = [] if self.criterion == "bic" else list(self._folds())
 
@@ -99,30 +110,87 @@ class Selection:
         """Of the candidates that rival the lowest score, the one with fewest modes."""
         lowest = min(self.tried.values(), key=lambda one: one.score)
         rivals = (one for one in self.tried.values() if one.rivals(lowest))
-        return min(rivals, key=lambda one: (one.problem.n_modes, one.score))
+        best = min(rivals, key=lambda one: (one.problem.n_modes, one.score))
+        return best if self._held_out or math.isinf(best.score) else self._under_dependence(best)
+
+    def _under_dependence(self, best: Candidate) -> Candidate:
+        solved = [(one, one.result.solution) for one in self.tried.values() if one.result.solution]
+        prices = [charge(one.problem, function) for one, function in solved]
+        scored = [
+            Scored(one.problem.n_modes, one.result.objective, one.score - price, price)
+            for (one, _), price in zip(solved, prices, strict=True)
+        ]
+
+        def residuals(place: int) -> tuple[Floats, Ints]:
+            problem, function = solved[place][0].problem, solved[place][1]
+            labels = function.partition.modes(problem.X)
+            return problem.targets - function.values(problem.X, labels), labels
+
+        if not self.problem.loss_function.is_residual:
+            return best
+        first = next(place for place, (one, _) in enumerate(solved) if one is best)
+        return solved[allowing_for_dependence(scored, first, residuals)][0]
 
     @property
     def table(self) -> list[dict[str, Any]]:
+        best = self.best
+        return [one.record() | {"chosen": one is best} for one in self.shortlist]
+
+    @property
+    def shortlist(self) -> list[Candidate]:
         """Every count on the chosen columns, and the best count on others."""
+        if not self.tried:
+            return []
         best = self.best
         leaders = {}
         for (split, _), one in sorted(self.tried.items(), key=lambda item: -item[1].score):
             leaders[split] = one
         return [
-            one.record() | {"chosen": one is best}
+            one
             for (split, _), one in self.tried.items()
             if split == best.problem.split_columns or one is leaders[split]
         ]
 
     def search(self, splits: Sequence[Split], counts: range, inputs: Sequence[Split] = ()) -> None:
         """Try each of `splits`, and then perhaps regions on a few of the `inputs`."""
-        try:
+        with self._until_stopped():
             for split in splits:
                 self._search_counts(split, counts, persistent=len(splits) == 1)
             parameters = (self.best.problem.n_modes - 1) * (self.problem.n_terms + 1)
             if len(inputs) > 1 and len(self.problem.X) < AMPLE_ROWS * parameters:
                 self._add_inputs(list(inputs), counts)
                 self._search_counts(self.best.problem.split_columns, counts, persistent=True)
+
+    def rising(self, split: Split, counts: range) -> Iterator[Candidate]:
+        """Each count in turn, for a caller that decides when to stop."""
+        for count in counts:
+            candidate = None
+            if count * self.problem.min_rows <= len(self.problem.X):
+                with self._until_stopped():
+                    candidate = self._try(split, count, start=count - 1)
+            if candidate is None:
+                return
+            yield candidate
+
+    def narrow(self) -> None:
+        """Drop the columns that move the best boundaries least, while that scores better."""
+        best, step = self.best, len(self.best.problem.split_columns) // 2
+        with self._until_stopped():
+            while step and (function := best.result.solution) and function.n_modes > 1:
+                columns, count = np.array(function.partition.columns), best.problem.n_modes
+                if step >= len(columns):
+                    step //= 2
+                    continue
+                weights = function.partition.weights[:, :-1]
+                sway = np.ptp(weights, axis=0) * self.problem.X[:, columns].std(axis=0)
+                split = tuple(np.sort(columns[np.argsort(sway)[step:]]).tolist())
+                trial = self._try(split, count, start=None, warm=best)
+                best, step = (trial, step) if trial.score < best.score else (best, step // 2)
+
+    @contextmanager
+    def _until_stopped(self) -> Iterator[None]:
+        try:
+            yield
         except _OutOfTime:
             pass
         except KeyboardInterrupt:
@@ -182,12 +250,21 @@ class Selection:
             return False
         return self.tried[split, count].result.objective > GRADUAL * before.result.objective
 
-    def _try(self, split: Split, count: int, *, start: int | None) -> Candidate:
-        """Fit `count` modes, from the regions found for `start` modes."""
+    def _try(
+        self, split: Split, count: int, *, start: int | None, warm: Candidate | None = None
+    ) -> Candidate:
+        """Fit `count` modes, from the regions found for `start` modes, or else those of `warm`."""
+        if (
+            start == count - 1
+            and (split, count, start) in self._begun
+            and (split, count) in self.tried
+        ):
+            return self.tried[split, count]
+        self._begun.add((split, count, start))
         problem = replace(self.problem, n_modes=count, split_on=split)
         if self.resized:
             problem = replace(problem, min_size=least_rows_in_search(problem, problem.n_terms))
-        before = None if start is None else self.tried.get((split, start))
+        before = warm if start is None else self.tried.get((split, start))
         result = self._solve(problem, before and before.result)
         score, losses = math.inf, None
         if result.solution is not None and not self._held_out:
@@ -207,7 +284,7 @@ class Selection:
         starts = self._fold_fits.get((split, count - 1), [None] * self.folds)
         fits, losses = [], np.empty(len(problem.X))
         for held, start in zip(self._held_out, starts, strict=True):
-            fits.append(self._solve(_rows_of(problem, ~held), start))
+            fits.append(self._solve(rows_of(problem, ~held), start))
             if fits[-1].stop == "interrupted":
                 raise KeyboardInterrupt
             if (solution := fits[-1].solution) is None:
@@ -221,9 +298,13 @@ class Selection:
         """Half of a time limit is kept for the chosen problem."""
         options, left = self.options, None
         if options.time_limit is not None:
-            left = max(options.time_limit / 2 - (time.perf_counter() - self._began), 0.0)
+            left = max(options.time_limit / 2 - (CLOCK.now() - self._began), 0.0)
             if not left and self.tried:
                 raise _OutOfTime
+        if self.tried and (self.effort <= 0 or self.interrupted):
+            raise _OutOfTime
+        if problem.n_modes > 1:
+            self.effort -= len(problem.X) * (problem.n_terms + 1) * problem.n_modes
         method = quick_method(problem, options.method)
         quick = replace(options, method=method, time_limit=left)
         return solve(problem, warm_start=start, **vars(quick))
@@ -242,7 +323,7 @@ class _OutOfTime(Exception):
     pass
 
 
-def _rows_of(problem: ERMProblem, kept: Bools) -> ERMProblem:
+def rows_of(problem: ERMProblem, kept: Bools) -> ERMProblem:
     """The problem on some of its rows. A mode's least size shrinks with them."""
     weights = None if problem.sample_weight is None else problem.weights[kept]
     least = max(1, int(problem.min_rows * kept.mean()))
