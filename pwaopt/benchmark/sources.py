@@ -63,7 +63,7 @@ def open_source(path: Path, changes: Mapping[str, Any] | None = None) -> Source:
             label += f" ({describe(changes)})"
         built = document.build()
         known = None if changes else getattr(document, "best_known", None)
-        if getattr(document, "table", None) is not None:
+        if getattr(document, "table", None) or getattr(document, "public", None):
             document = store.document_of(built)
         elif isinstance(getattr(document, "system", None), str):
             system = getattr(store.document_of(built), "system")  # noqa: B009

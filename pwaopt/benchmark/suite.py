@@ -1,6 +1,7 @@
 """Suite files, and the jobs that they ask for."""
 
 import json
+import logging
 import math
 import tomllib
 from collections import Counter
@@ -15,6 +16,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, StrictBool
 from pwaopt.benchmark.jobs import BASELINES, Choice, Job
 from pwaopt.benchmark.sources import Source, build, describe, instance_paths, open_source
 from pwaopt.core.errors import InputError
+from pwaopt.files.public import INSTALL, has_public_tables
 from pwaopt.files.schema import Count, Index, Number, Schema
 from pwaopt.files.store import validated
 from pwaopt.files.text import naming, read_text
@@ -98,6 +100,7 @@ class Experiment(Schema):
     hindsight: Oracles | None = None
     effect: Literal["smoothness", "dimension", "modes"] | None = None
     timeout: Timeout | None = None
+    needs_public_tables: StrictBool = False
 
 
 class Suite(Schema):
@@ -129,6 +132,9 @@ def expand(suite: Suite, folder: Path) -> list[Job]:
     names = [e.name or f"experiment {count}" for count, e in enumerate(suite.experiment, 1)]
     _check_distinct(names, "experiments")
     for name, experiment in zip(names, suite.experiment, strict=True):
+        if experiment.needs_public_tables and not has_public_tables():
+            logging.getLogger("pwaopt").warning("%r is left out. To run it: %s", name, INSTALL)
+            continue
         before = len(jobs)
         for job in _jobs(experiment, name, experiment.timeout or suite.timeout, folder):
             jobs.append(job)

@@ -12,6 +12,7 @@ from pwaopt.core.losses import LOSSES
 from pwaopt.core.planted import TEST_ROWS, planted
 from pwaopt.core.regression.checks import MAX_CELLS
 from pwaopt.core.regression.problem import ERMProblem
+from pwaopt.files.public import PublicTable
 from pwaopt.files.schema import Count, Index, Instance, Matrix, Number, Schema, Vector
 
 Amount = Annotated[Number, Field(ge=0)]
@@ -79,15 +80,18 @@ class RegressionFile(Instance):
     feature_names: list[str] | None = None
     planted: Recipe | None = None
     table: TableSource | None = None
+    public: PublicTable | None = None
     X: Matrix | None = None
     y: Vector | Matrix | None = None
     sample_weight: Vector | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        sources = sum(source is not None for source in (self.planted, self.table, self.X))
+        sources = sum(one is not None for one in (self.planted, self.table, self.public, self.X))
         if sources != 1 or (self.X is None) != (self.y is None):
-            raise ValueError("give the rows in one way: 'X' and 'y', 'table', or 'planted'")
+            raise ValueError(
+                "give the rows in one way: 'X' and 'y', 'table', 'public' or 'planted'"
+            )
         return self
 
     @classmethod
@@ -111,6 +115,8 @@ class RegressionFile(Instance):
             X, y, *_ = planted(recipe.rows, recipe.inputs, recipe.modes, recipe.seed, recipe.noise)
         elif self.table is not None:
             X, y, options["feature_names"] = self._rows_of(self.table)
+        elif self.public is not None:
+            (X, y), options["feature_names"] = self.public.rows(), self.public.features
         if options["feature_names"] is None and len(X):
             options["feature_names"] = _default_names(len(X[0]))
         return ERMProblem(X, y, **options)
@@ -134,7 +140,7 @@ class RegressionFile(Instance):
 _OPTIONS = (
     RegressionFile.model_fields.keys()
     - Instance.model_fields.keys()
-    - {"planted", "table", "X", "y"}
+    - {"planted", "table", "public", "X", "y"}
 )
 
 
