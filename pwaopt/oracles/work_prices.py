@@ -46,6 +46,7 @@ SEGMENT_BOXES = Price(4e-4, 6e-9)  # boxes × (coefficients + 4)³
 PANEL_PAIRS = Price(1e-3, 4e-10)  # pairs of thresholds × operations on each
 ROTATION = Price(2.5e-8, 4.5e-10)  # entries of a factor
 ROTATION_IN_LANES = Price(1e-7, 1.15e-9)  # entries of a factor
+ROW_FETCH = Price(0, 4e-14)  # entries of the table
 SECOND_CUTS = Price(3e-5, 3e-9)  # rows
 SORTED_BOX = Price(1e-4, 1e-8)  # rows × split columns
 SWEEP = Price(1.5e-5, 1.5e-5)  # boxes

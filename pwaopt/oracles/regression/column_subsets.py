@@ -48,6 +48,7 @@ def prove_subsets(context: Context, prove: Callable[[Context], None]) -> None:
         # In random order, the first few show how long all will take.
         subsets = context.rng.permutation(list(subsets)).tolist()
     try:
+        patience.expect(count * work_prices.SUBSET_SETUP(context.design.table.size))
         for subset in subsets:
             patience.advance(1 / count)
             part = on_columns(context, subset)

@@ -69,6 +69,8 @@ class _Recursion:
         self.squares, self.columns, self.patience = squares, columns, patience
         self.values = np.ascontiguousarray(squares.X.T[list(columns)])
         self.rising = self.values.argsort(axis=1)
+        shape = (2 * LANES, len(squares.X) + 1)
+        self.scratch = squares.space, np.empty(shape, dtype=np.int64), np.empty(shape)
         cuts = np.diff(np.take_along_axis(self.values, self.rising, axis=1)) > 0
         # Each column's share of the work, as a tree's first cut.
         self.shares = (efforts := cuts.sum(axis=1).clip(max=_MANY_CUTS)) / max(efforts.sum(), 1)
@@ -125,7 +127,7 @@ class _Recursion:
             ]
             places[starts == np.inf] = n + 1
         pending, best = np.flatnonzero(places <= n), np.full(len(triples.FIELDS), ceiling)
-        data = squares.table, squares.weights, squares.prior, squares.space, box, min_rows, places
+        data = squares.table, squares.weights, squares.prior, *self.scratch, box, min_rows, places
         budget = int(_SLICE / squares.step_price)
         while len(pending):
             before = self.shares[pending // (2 * d)].sum()

@@ -43,12 +43,17 @@ class BoxSquares:
 
     @property
     def row_price(self) -> float:
-        return work_prices.ROTATION(self.prior.size)
+        return work_prices.ROTATION(self.prior.size) + 2 * self._fetch_price
 
     @property
     def step_price(self) -> float:
         """The price of one row in every lane."""
-        return work_prices.ROTATION_IN_LANES(self.prior.size)
+        return work_prices.ROTATION_IN_LANES(self.prior.size) + LANES * self._fetch_price
+
+    @property
+    def _fetch_price(self) -> float:
+        """Sweeps visit rows out of order, which is slow once the table outgrows the cache."""
+        return work_prices.ROW_FETCH(min(self.table.size, 2_000_000))
 
     @cached_property
     def space(self) -> Floats:

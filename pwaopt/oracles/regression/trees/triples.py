@@ -37,6 +37,8 @@ def search_triples(
     weights: Floats,
     prior: Floats,
     space: Floats,
+    rows: Ints,
+    sides: Floats,
     box: SortedBox,
     min_rows: int,
     places: Ints,
@@ -49,11 +51,11 @@ def search_triples(
 
     A pattern ends past all rows. With `first_only` it ends at its first tree below best[LOSS],
     which is then left as it is. Returns, after about `budget` steps, how many patterns are still
-    pending, the steps of the lanes, and the rows that were looked at.
+    pending, the steps of the lanes, and the rows that were looked at. `rows` and `sides` are
+    scratch space for 2 · LANES sweeps.
     """
     n, d, count = box.orders.shape[1], len(box.values), len(pending)
-    rows, lengths = np.empty((2 * LANES, n + 1), np.int64), np.empty(2 * LANES, np.int64)
-    sides, least = np.empty((2 * LANES, n + 1)), np.empty(2 * min_rows + 1)
+    lengths, least = np.empty(2 * LANES, np.int64), np.empty(2 * min_rows + 1)
     steps = looks = 0
     while count and steps <= budget:
         # Each pattern has two sweeps: upwards to its last second cut, and downwards to its first.
