@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -14,6 +14,13 @@ from pwaopt.numerics.arrays import Floats
 
 ROWS = 200
 THRESHOLD = 4.0
+YEARS = 5
+DESIGNS = [
+    *("jump", "jump, unequal noise", "jump, dependent noise", "jump, heavy tails"),
+    *("jump, heavy tails, absolute loss", "jump, panel"),
+    *("kink", "kink, unequal noise", "kink, dependent noise", "kink, unequal and dependent noise"),
+    *("kink, strongly dependent noise", "plateau", "plateau, dependent noise"),
+]
 
 
 def modes(options: argparse.Namespace) -> None:
@@ -41,50 +48,107 @@ def heavy_tails(options: argparse.Namespace, runs: int = 200) -> None:
     print_table(["data", "right count, %"], ([design, found(design, k)] for design, k in cases))
 
 
-def sample(design: str, seed: int) -> tuple[Floats, Floats, Floats]:
+def autoregression(shocks: Floats, carry: float) -> Floats:
+    """A stationary AR(1) process of variance 1 along the last axis."""
+    shocks = shocks * np.where(np.arange(shocks.shape[-1]), np.sqrt(1 - carry**2), 1.0)
+    return np.asarray(lfilter([1], [1, -carry], shocks))
+
+
+def sample(design: str, seed: int, rows: int = ROWS) -> tuple[Floats, Floats, Floats]:
     """Inputs, targets, and the two true pieces as (intercept, slopes)."""
     rng = np.random.default_rng(seed)
-    q, z, noise = rng.uniform(0, 10, ROWS), rng.normal(size=ROWS), rng.normal(size=ROWS)
+    q, z, noise = rng.uniform(0, 10, rows), rng.normal(size=rows), rng.normal(size=rows)
     X, pieces = np.column_stack([q, z]), np.array([[1.0, 0.2, 0.5], [3.0, 0.1, -0.5]])
     if "kink" in design:
         X, pieces = X[:, :1], np.array([[THRESHOLD, -1.0], [-THRESHOLD, 1.0]])
+    if "plateau" in design:
+        X, pieces = X[:, :1], np.array([[0.0, 1.0], [THRESHOLD, 0.0]])
     if "no break" in design:
         pieces[1] = pieces[0]
-    if "unequal" in design:
-        noise *= (0.4 + 0.6 * abs(z)) * (0.5 + q / 10)
     if "heavy" in design:
-        noise = rng.standard_t(3, ROWS)
+        noise = rng.standard_t(3, rows)
     if "dependent" in design:
         order = np.argsort(q)
-        X, q, noise = X[order], q[order], lfilter([0.87], [1, -0.5], noise)
+        X, q, z = X[order], q[order], z[order]
+        noise = autoregression(noise, 0.8 if "strongly" in design else 0.5)
+    if "unequal" in design:
+        noise *= (0.4 + 0.6 * abs(z)) * (0.5 + q / 10)
     own = pieces[(q > THRESHOLD).astype(int)]
     return X, own[:, 0] + (own[:, 1:] * X).sum(axis=1) + noise, pieces
 
 
-def coverage(options: argparse.Namespace, runs: int = 500) -> None:
-    designs: dict[str, dict[str, Any]] = {
-        "jump": {},
-        "jump, unequal noise, robust": {},
-        "jump, dependent noise, robust": {},
-        "jump, heavy tails, absolute loss": {"loss": "absolute", "method": "local"},
-        "kink, continuous": {"continuous": True},
-        "kink, continuous, unequal noise, robust": {"continuous": True},
-    }
+class Study(NamedTuple):
+    """A sample, the options that fit it, and new rows with their means and targets."""
 
+    X: Floats
+    y: Floats
+    pieces: Floats
+    options: dict[str, Any]
+    new: Floats
+    means: Floats
+    targets: Floats
+
+
+def study(design: str, seed: int, rows: int) -> Study:
+    """The new rows are a second sample of the same design: in a panel, more years of its firms."""
+    X, y, pieces = sample(design, seed, rows)
+    new, targets, _ = sample(design, seed + 1_000_000, rows)
+    own = pieces[(new[:, 0] > THRESHOLD).astype(int)]
+    means = own[:, 0] + (own[:, 1:] * new).sum(axis=1)
+    options: dict[str, Any] = {"split_on": [0], "continuous": X.shape[1] == 1}
+    options |= {"flat": [-1]} if "plateau" in design else {}
+    options |= {"loss": "absolute", "method": "local"} if "absolute" in design else {}
+    if "panel" in design:
+        rng, firms = np.random.default_rng([seed, 1]), np.arange(rows) // YEARS
+        # A firm's effect goes with its inputs, and its noise lasts from year to year.
+        effects = (np.bincount(firms, X[:, 0]) / YEARS + rng.normal(size=rows // YEARS))[firms]
+        effects -= effects.mean()
+        noise = autoregression(rng.normal(size=(2, rows // YEARS, YEARS)), 0.5).reshape(2, -1)
+        own = pieces[(X[:, 0] > THRESHOLD).astype(int)]
+        y, means = own[:, 0] + (own[:, 1:] * X).sum(axis=1) + effects + noise[0], means + effects
+        X, new, targets = np.c_[X, firms], np.c_[new, firms], means + noise[1]
+        options["absorb"] = 2
+    return Study(X, y, pieces, options, new, means, targets)
+
+
+def covered(design: str, seed: int, rows: int) -> list[float]:
+    """Whether each interval holds the truth: threshold, means, new rows, sums, coefficients."""
+
+    def share(truth: Any, low: Any, high: Any) -> float:
+        return float(np.mean((low <= truth) & (truth <= high)))
+
+    data = study(design, seed, rows)
+    fitted = fit(data.X, data.y, 2, **data.options)
+    model, summary = fitted.model, fitted.summary()
+    shares = [share(THRESHOLD, *summary.thresholds.iloc[0, 1:])]
+    for kind, truth in (("mean", data.means), ("prediction", data.targets)):
+        shares.append(share(truth, *model.predict_interval(data.new, kind=kind)))
+    for kind, truth in (("mean", data.means), ("prediction", data.targets)):
+        shares.append(share(truth.sum(), *model.predict_sum(data.new, kind=kind)[1:]))
+    table = summary.coefficients.assign(truth=data.pieces.ravel()).query("std_error > 0")
+    return shares + list((table["low"] <= table["truth"]) & (table["truth"] <= table["high"]))
+
+
+def _coverage_table(designs: list[str], first_seed: int, runs: int, rows: int) -> None:
     def lines() -> Iterator[list[Any]]:
-        for design, settings in designs.items():
-            covered, located = [], []
-            for seed in range(options.first_seed, options.first_seed + runs):
-                X, y, pieces = sample(design, seed)
-                summary = fit(X, y, 2, split_on=[0], **settings).summary(robust="robust" in design)
-                low, high = summary.coefficients[["low", "high"]].to_numpy().T
-                covered.append((low <= pieces.ravel()) & (pieces.ravel() <= high))
-                _, first, last = summary.thresholds.iloc[0]
-                located.append(first <= THRESHOLD <= last)
-            shares = 100 * np.mean(covered, axis=0)
-            yield [design, shares.min(), shares.max(), 100 * np.mean(located)]
+        for design in designs:
+            seeds = range(first_seed, first_seed + runs)
+            shares = 100 * np.mean([covered(design, seed, rows) for seed in seeds], axis=0)
+            yield [design, shares[5:].min(), shares[5:].max(), *shares[:5]]
 
-    print_table(["95% intervals", "worst coefficient, %", "best, %", "threshold, %"], lines())
+    kinds = ["threshold", "mean", "new row", "sum of means", "sum of new rows"]
+    print_table(["95% intervals cover, %", "worst coefficient", "best", *kinds], lines())
+
+
+def coverage(options: argparse.Namespace, runs: int = 500) -> None:
+    """The default intervals on 200 rows."""
+    _coverage_table(DESIGNS, options.first_seed, runs, ROWS)
+
+
+def few_rows(options: argparse.Namespace, runs: int = 500) -> None:
+    """The same on 24 rows, as for two years of monthly bills."""
+    designs = ["jump", "kink", "plateau", "kink, dependent noise", "kink, unequal noise"]
+    _coverage_table(designs, options.first_seed, runs, 24)
 
 
 def size(options: argparse.Namespace, runs: int = 500) -> None:
@@ -104,4 +168,5 @@ def size(options: argparse.Namespace, runs: int = 500) -> None:
 
 
 if __name__ == "__main__":
-    main({"modes": modes, "heavy-tails": heavy_tails, "coverage": coverage, "size": size}, __doc__)
+    parts = {"modes": modes, "heavy-tails": heavy_tails, "coverage": coverage}
+    main(parts | {"few-rows": few_rows, "size": size}, __doc__)

@@ -49,6 +49,8 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         1 / (2 ridge).
     partition, degree, coef_bound, slope_bounds, monotone, shared, categorical, search_split
         As in `PWARegressor`.
+    flat, piece_slopes, knots, log
+        As in `PWARegressor`.
     criterion, max_modes, folds, method, solver, time_limit, gap, abs_gap, seed
         As in `PWARegressor`.
 
@@ -89,6 +91,10 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     slope_bounds: Mapping[Name, tuple[float | None, float | None]] | None = None
     monotone: Mapping[Name, int] | None = None
     shared: Sequence[Name] | None = None
+    flat: Sequence[int] | None = None
+    piece_slopes: Mapping[int, tuple[float | None, float | None]] | None = None
+    knots: Sequence[Any] | None = None
+    log: Sequence[Name] | None = None
     categorical: Sequence[Name] | None = None
     search_split: bool = False
     criterion: str = "bic"

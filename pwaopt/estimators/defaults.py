@@ -70,26 +70,32 @@ def stated_problem(
         # A row without weight must not help a mode to its least size.
         rows, y, stated["sample_weight"] = (part[weights != 0] for part in (rows, y, weights))
     is_constant = loss_of(stated).predicts_signs
+    inputs = [j for j, name in enumerate(names) if name != stated.get("absorb")]
     matched = y.shape[:1] == rows.shape[:1]
     if "regress_on" not in stated and not is_constant and matched:
         named = {j for name in ("shared", *_COLUMN_MAPS) for j in stated.get(name, ())}
         named |= {
             j for name in _SHRINKAGE if not np.isscalar(stated.get(name, 0)) for j in stated[name]
         }
-        if stated.get("continuous"):
-            named |= set(stated.get("split_on", range(len(names))))
-        if copies := [j for j in redundant_columns(rows, as_table(y, "y")) if j not in named]:
-            stated["regress_on"] = [j for j in range(len(names)) if j not in copies]
+        if stated.get("continuous") or stated.keys() & {"flat", "piece_slopes"}:
+            named |= set(stated.get("split_on", inputs))
+        redundant = [inputs[j] for j in redundant_columns(rows[:, inputs], as_table(y, "y"))]
+        if copies := [j for j in redundant if j not in named]:
+            stated["regress_on"] = [j for j in inputs if j not in copies]
             listed = ", ".join(names[j] for j in copies)
             notes.append(f"{RANK_LOSS}: the pieces leave out {listed} (constant or collinear).")
     if "min_size" not in stated:
-        width = len(stated.get("regress_on", () if is_constant else names))
-        pinned = stated.get("continuous") and len(stated.get("split_on", names)) == 1
+        width = len(stated.get("regress_on", () if is_constant else inputs))
+        pinned = stated.get("continuous") and len(stated.get("split_on", inputs)) == 1
         stated["min_size"] = least_rows(len(rows), width + 1, n_modes)
         if pinned:
             stated["min_size"] = max(1, min(ROWS_BETWEEN_KNOTS, len(rows) // (n_modes + 1)))
         if loss_of(stated).has_link:
             stated["min_size"] = least_rows(len(rows), width + 1, n_modes, ROWS_UNDER_A_LINK)
+        if len(stated.get("knots", ())) and len(split := stated.get("split_on", inputs)) == 1:
+            # A default must not rule out a knot that the user knows.
+            sizes = np.bincount(np.sort(stated["knots"]).searchsorted(rows[:, split[0]]))
+            stated["min_size"] = int(sizes.min(initial=stated["min_size"])) or 1
     return ERMProblem(rows, y, n_modes, feature_names=names, **stated), notes
 
 
@@ -181,9 +187,12 @@ def settings_of(problem: ERMProblem) -> dict[str, Any]:
         "split_on": [names[j] for j in problem.split_columns],
         "regress_on": [names[j] for j in problem.regress_columns],
     }
+    absorbed = names[problem.absorbed[0]] if problem.absorbed else None
+    segments = problem.segments.options() | {"absorb": absorbed}
+    settings |= {name: value for name, value in segments.items() if value is not None}
     for field in fields(problem):
         value = getattr(problem, field.name)
-        if field.name in {*settings, "X", "y", "feature_names"} or value is None:
+        if field.name in {*settings, *segments, "X", "y", "feature_names"} or value is None:
             continue
         if isinstance(value, Mapping):
             settings[field.name] = {named(j): np.array(v).tolist() for j, v in value.items()}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pwaopt.core.arrays import as_table, check_not_mask
 from pwaopt.core.errors import InputError
+from pwaopt.core.regression.segments import listed
 from pwaopt.numerics.arrays import Bools, Floats
 
 MAX_LEVELS = 100
@@ -23,26 +24,29 @@ class Column:
     """An input. A category's first level is its reference, and has no indicator.
 
     `fill` stands in for a missing value or an unknown level; without it, they are errors. With
-    `marks_missing`, a number has a second term, which is 1 where it is missing.
+    `marks_missing`, a number has a second term, which is 1 where it is missing. With `log`, its
+    term is its logarithm. A group's term is its place among the levels, for fixed effects.
     """
 
     name: str
-    kind: Literal["number", "date", "category"] = "number"
+    kind: Literal["number", "date", "category", "group"] = "number"
     levels: tuple[str, ...] = ()
     unit: str = ""
     fill: float | str | None = None
     marks_missing: bool = False
+    log: bool = False
 
     @property
     def terms(self) -> list[str]:
         """The names of the numeric columns that this one becomes."""
-        return self.indicators if self.kind == "category" else [self.name, *self.indicators]
+        own = f"log({self.name})" if self.log else self.name
+        return self.indicators if self.kind == "category" else [own, *self.indicators]
 
     @property
     def indicators(self) -> list[str]:
         """The terms that are 0 or 1. At most one of them is 1."""
         levels = [MISSING] if self.marks_missing else self.levels[1:]
-        return [f"{self.name}={level}" for level in levels]
+        return [] if self.kind == "group" else [f"{self.name}={level}" for level in levels]
 
     @property
     def is_ignored(self) -> bool:
@@ -51,12 +55,17 @@ class Column:
 
 
 def columns_of(
-    X: Any, categorical: Sequence[Name] = (), *, filled: bool = False
+    X: Any,
+    categorical: Sequence[Name] = (),
+    *,
+    filled: bool = False,
+    log: Sequence[Name] | None = None,
+    group: Name | None = None,
 ) -> tuple[Column, ...]:
     """The columns of a data frame; those of an array are x0, x1, ...
 
     If `filled`, they take missing values and unknown levels, and text that names the rows is
-    ignored.
+    ignored. Those in `log` are put on a log axis, and `group` has the labels of fixed effects.
     """
     frame = _as_frame(X)
     names = [str(label) for label in frame.columns]
@@ -65,10 +74,25 @@ def columns_of(
     labelled = {_position(names, name, "categorical") for name in categorical}
     units = frame.attrs.get("units", {})
     read = _filled_column if filled else _column
-    return tuple(
-        replace(read(name, frame.iloc[:, j], labelled=j in labelled), unit=units.get(name, ""))
-        for j, name in enumerate(names)
-    )
+    logged = {_position(names, name, "log") for name in listed(log)}
+    if len(grouped := {_position(names, name, "absorb") for name in listed(group)}) > 1:
+        raise InputError("absorb takes one column")
+    columns = []
+    for j, name in enumerate(names):
+        values = frame.iloc[:, j]
+        column = (
+            _group(name, values) if j in grouped else read(name, values, labelled=j in labelled)
+        )
+        if j in logged and column.kind != "number":
+            raise InputError(f"log names {name!r}, which does not hold numbers")
+        columns.append(replace(column, unit=units.get(name, ""), log=j in logged))
+    return tuple(columns)
+
+
+def logarithm(values: Floats, name: str) -> Floats:
+    if (values <= 0).any():
+        raise InputError(f"{name} must be positive on a log axis, but holds {values.min():g}")
+    return np.log(values)
 
 
 def encode(columns: Sequence[Column], X: Any) -> Floats:
@@ -80,11 +104,11 @@ def encode_flagged(columns: Sequence[Column], X: Any) -> tuple[Floats, Bools]:
     """The encoded rows, and which hold a level, or lack a value, that no training row did."""
     if isinstance(X, pd.Series) and all(column.name in X.index for column in columns):
         X = X.to_frame().T.infer_objects()
-    if not hasattr(X, "columns") and all(column.kind != "category" for column in columns):
+    if not hasattr(X, "columns") and all(column.kind in ("number", "date") for column in columns):
         if np.ndim(X := _as_array(X)) == 1 and len(X) == len(columns) > 1:
             X = X[None]
         has_gaps = X.dtype.kind in "fO" and X.ndim in (1, 2) and pd.isna(X).any()
-        if not has_gaps and not any(column.marks_missing for column in columns):
+        if not has_gaps and not any(column.marks_missing or column.log for column in columns):
             rows = as_table(X, "X")
             _check_width(rows.shape[1], columns)
             return rows, np.zeros(len(rows), dtype=bool)
@@ -211,6 +235,10 @@ def _names_rows(values: pd.Series) -> bool:
     return bool(values.dropna().astype(str).str.match(r"\W*\d").mean() < 0.5)
 
 
+def _group(name: str, values: pd.Series) -> Column:
+    return Column(name, "group", tuple(dict.fromkeys(map(_label, pd.factorize(values)[1]))))
+
+
 def _label(value: object) -> str:
     """A code is one level whether it was read as 2 or as 2.0."""
     return str(value).removesuffix(".0")
@@ -224,8 +252,14 @@ def _terms(column: Column, values: pd.Series) -> tuple[Floats, Bools]:
         raise InputError(f"X has NaN at row {row}, column {column.name!r} (counting from 0)")
     if column.kind == "category":
         return _indicators(column, values)
+    if column.kind == "group":
+        codes, seen = pd.factorize(values)
+        places = pd.Index(column.levels).get_indexer(pd.Index(map(_label, seen)))[codes]
+        return places[:, None].astype(float), places < 0
     numbers = np.full(len(values), float(column.fill or 0.0))
     numbers[~gaps] = _numbers(column, values[~gaps] if gaps.any() else values)
+    if column.log:
+        numbers = logarithm(numbers, f"column {column.name!r}")
     if column.marks_missing:
         return np.column_stack([numbers, gaps]), np.zeros_like(gaps)
     return numbers[:, None], gaps

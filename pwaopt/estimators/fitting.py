@@ -27,6 +27,7 @@ from pwaopt.estimators.selection.classes import ClassChoice, is_class_open
 from pwaopt.estimators.selection.search import Selection, Split, default_criterion
 from pwaopt.estimators.solving import time_left, without_weak_slopes
 from pwaopt.numerics.clock import CLOCK
+from pwaopt.estimators.segmented import SegmentedOptions
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -72,13 +73,14 @@ class Fit:
         model = fitted_model(function, X, old.columns, old.targets, y, **records)
         return replace(self, model=model, notes=[*self.notes, note])
 
-    def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
+    def summary(self, *, robust: bool | None = None, level: float = 0.95) -> Summary:
         """Compute standard errors and intervals for the coefficients and thresholds.
 
         Parameters
         ----------
-        robust : bool, default=False
-            Allow for noise of unequal variance.
+        robust : bool, optional
+            By default, intervals allow for whatever unequal or dependent noise the residuals
+            show. True always allows for unequal noise, and False gives the classical errors.
         level : float, default=0.95
             The coverage of the intervals.
 
@@ -115,6 +117,8 @@ def fit(
     n_modes: int | str = "auto",
     *,
     categorical: Sequence[Name] | None = None,
+    log: Sequence[Name] | None = None,
+    log_target: bool = False,
     search_split: bool = False,
     criterion: str | None = None,
     max_modes: int = 12,
@@ -134,6 +138,10 @@ def fit(
         columns and the shrinkage, unless they are given.
     categorical : list of columns, optional
         Columns of numbers that are only codes.
+    log : list of columns, optional
+        Columns that the model uses on a log axis.
+    log_target : bool, default=False
+        Whether the pieces fit the logarithm of y.
     search_split : bool, default=False
         Split on the one column of `split_on` that does best.
     criterion : {"bic", "cv", "blocked-cv"}, optional
@@ -168,17 +176,21 @@ def fit(
     began = CLOCK.now()
     solving = Options(**{f.name: options.pop(f.name) for f in fields(Options) if f.name in options})
     start = options.pop("warm_start", None)
-    columns = columns_of(X, () if categorical is None else categorical, filled=True)
+    labelled = () if categorical is None else categorical
+    columns = columns_of(X, labelled, filled=True, log=log, group=options.get("absorb"))
+    given = SegmentedOptions(columns, options, log_target=log_target, search_split=search_split)
+    options, search_split = given.options, search_split or bool(given.splits)
     rows = encode(columns, X)
     choosing = isinstance(n_modes, str) and n_modes == "auto"
     count = None if choosing else check_count(n_modes, "n_modes (unless 'auto')")
-    problem, notes = stated_problem(rows, y, columns, count or 2, options)
+    first = count or max(2, given.least_modes)
+    problem, notes = stated_problem(rows, given.targets(y), columns, first, options)
     stated = {name for name, value in options.items() if value is not None}
     criterion = criterion or default_criterion(problem.loss_function)
     may_shrink = "shrinkage" not in stated and is_plain_least_squares(problem)
     kinds = ["tree", "argmax"] if may_shrink else ["argmax"]
     kinds = [kind for kind in kinds if options.get("partition") in (None, kind)]
-    splits = _splits(problem, columns) if search_split else [problem.split_columns]
+    splits = (given.splits or _splits(problem, columns)) if search_split else [problem.split_columns]
     counts = range(count, count + 1) if count else _counts(problem, max_modes)
 
     table: list[dict[str, Any]] = []
@@ -188,7 +200,7 @@ def fit(
         choice = ClassChoice(replace(problem, n_modes=counts[-1]), solving, kinds, stated)
         (problem, result), table = choice.solve(), choice.table
     elif choosing or search_split:
-        resized = choosing and "min_size" not in stated and not problem.continuous
+        resized = choosing and not (stated & {"min_size", "knots"} or problem.continuous)
         selection = Selection(problem, solving, criterion, folds, resized)
         narrowable = not search_split and "split_on" not in stated and problem.split_columns
         selection.search(splits, counts, _splits(problem, columns) if narrowable else ())
@@ -214,6 +226,7 @@ def fit(
         reason = "no model meets the constraints" if result.status == "infeasible" else None
         raise SolverError(reason or f"no model was found ({result.message or result.stop})")
     model = model_of(problem, result, columns, _target_names(y, problem))
+    model = replace(model, problem={**model.problem, **given.settings})
     if problem.loss_function.has_link:
         from pwaopt.estimators.saturation import saturation_notes
 
@@ -235,7 +248,8 @@ def model_of(
     proof = {name: getattr(result, name) for name in ("status", "objective", "bound", "gap")}
     records = {"problem": settings_of(problem), "result": proof}
     targets = targets or _target_names(None, problem)
-    return fitted_model(result.solution, problem.X, columns, targets, problem.targets, **records)
+    model = fitted_model(result.solution, problem.X, columns, targets, problem.targets, **records)
+    return replace(model, training=problem)
 
 
 def _chosen_note(problem: ERMProblem, function: PWAFunction) -> str:
@@ -272,4 +286,5 @@ def _splits(problem: ERMProblem, columns: Sequence[Column]) -> list[Split]:
 def _counts(problem: ERMProblem, max_modes: int) -> range:
     check_count(max_modes, "max_modes", most=MAX_MODES)
     allowed = MAX_TOURNAMENT_MODES if problem.partition == "tournament" else MAX_MODES
-    return range(1, min(max_modes, allowed) + 1)
+    least = problem.segments.least_modes
+    return range(least, max(min(max_modes, allowed), least) + 1)

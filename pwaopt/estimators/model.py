@@ -1,6 +1,8 @@
 """A fitted function with what a user needs around it: names, regions, a Pyomo block."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,17 @@ from pwaopt.core.arrays import as_floats
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.polyhedra import Polyhedron
+from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators import ranges, regions
-from pwaopt.estimators.encoding import Column, encode, encode_flagged, term_positions
+from pwaopt.estimators.encoding import Column, encode, encode_flagged, logarithm, term_positions
+from pwaopt.estimators.inference.intervals import Intervals, Total, Uncertainty
 from pwaopt.estimators.printing import margins
 from pwaopt.estimators.printing.formulas import mode_lines
 from pwaopt.estimators.record import ModelRecord
 from pwaopt.numerics.arrays import Bools, Floats, Ints
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class FittedModel(ModelRecord):
     """A piecewise-affine model in the names and units of its table. It prints as formulas.
 
@@ -46,6 +51,8 @@ class FittedModel(ModelRecord):
         What was solved, and how well. `result` also has what decides how many digits are
         printed: the rows' `margin` from the boundaries, and `residual_k_j`, the median residual
         of target j in mode k.
+    effects : dict
+        The fixed effect of each group, if a column was absorbed.
 
     Examples
     --------
@@ -56,6 +63,27 @@ class FittedModel(ModelRecord):
     >>> model.predict([[0.5], [9]]).round(6).tolist()
     [1.0, 5.0]
     """
+
+    # Intervals need one of these: the problem that was fitted, or what a file kept of it.
+    training: ERMProblem | None = None
+    stored_uncertainty: tuple[Uncertainty, ...] = ()
+
+    @cached_property
+    def uncertainty(self) -> tuple[Uncertainty, ...]:
+        """What intervals need, for each target. It is empty if the model can have none."""
+        from pwaopt.estimators.inference.analysis import uncertainty_of
+
+        if self.training is None:
+            return self.stored_uncertainty
+        return uncertainty_of(self.training, self.function)
+
+    @property
+    def effects(self) -> dict[str, float]:
+        if (effects := self.function.effects) is None:
+            return {}
+        levels = next((column.levels for column in self.columns if column.kind == "group"), None)
+        labels = [levels[int(code)] if levels else f"{code:.15g}" for code in effects.codes]
+        return dict(zip(labels, effects.values.tolist(), strict=True))
 
     def predict(self, X: Any) -> Floats:
         """Predict the targets: a probability under logistic loss, and a rate under Poisson loss.
@@ -70,6 +98,73 @@ class FittedModel(ModelRecord):
         ndarray of shape (rows,) or (rows, targets)
         """
         return self.means(self.function.predict(encode(self.columns, X)))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction"
+    ) -> tuple[Floats, Floats]:
+        """Compute an interval for each row, which allows for uncertain knots and thresholds.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame's columns are matched by name.
+        level : float, default=0.95
+            The coverage.
+        kind : {"prediction", "mean"}, default="prediction"
+            Whether the interval is for a new row's target, or for the fitted function there.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,) or (rows, targets)
+        """
+        low, high = self.bands(encode(self.columns, X), level, kind)
+        return (low[:, 0], high[:, 0]) if self.function.flat else (low, high)
+
+    def predict_sum(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Total:
+        """Predict the total of these rows, such as a year's use, with its interval.
+
+        Where the noise is dependent, the rows are taken to be consecutive.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            The inputs. A frame's columns are matched by name.
+        level : float, default=0.95
+            The coverage.
+        kind : {"prediction", "mean"}, default="prediction"
+            Whether the interval is for the total of new targets, or for its expected value.
+
+        Returns
+        -------
+        Total
+            A named tuple of `estimate`, `low` and `high`.
+        """
+        return self.total(encode(self.columns, X), level, kind)
+
+    def bands(self, rows: Floats, level: float, kind: str) -> Floats:
+        """(2, rows, targets): both ends of the intervals for encoded rows."""
+        ends = [one.of_rows(rows) for one in self._intervals(level, kind)]
+        return self.means(np.moveaxis(np.array(ends), 0, -1))
+
+    def total(self, rows: Floats, level: float, kind: str) -> Total:
+        """`predict_sum` for encoded rows."""
+        if self.link:
+            raise InputError("the interval of a sum needs squared or absolute loss")
+        sums = [one.of_sum(rows, is_log=self.log_target) for one in self._intervals(level, kind)]
+        return Total(*(sums[0] if self.function.flat else np.transpose(sums)))
+
+    def _intervals(self, level: float, kind: str) -> list[Intervals]:
+        from pwaopt.estimators.inference.analysis import refusal
+
+        if self.link and kind == "prediction":
+            raise InputError(f"under {self.link.name} loss, only the mean has an interval")
+        if not self.uncertainty:
+            reason = "it was saved without them, as by an earlier release, so fit it again"
+            if self.training is not None:
+                reason = refusal(self.training, self.function) or "no row is left to show the noise"
+            raise InputError(f"this model has no intervals: {reason}")
+        outputs = enumerate(self.uncertainty)
+        return [Intervals(known, self.function, j, level, kind) for j, known in outputs]
 
     def modes(self, X: Any) -> Ints:
         """Find the mode of each row.
@@ -129,18 +224,23 @@ class FittedModel(ModelRecord):
         -------
         pyomo.environ.Block
             It has the variables `inputs`, `outputs` and `mode`. Under logistic or Poisson loss
-            the outputs are log-odds or logarithms, which keeps the block linear.
+            the outputs are log-odds or logarithms, which keeps the block linear. So are the inputs
+            and outputs on log axes.
         """
         import pyomo.environ as pyo
 
         from pwaopt.models.embedding import add_embedding
 
+        if self.function.effects is not None:
+            raise InputError("a model with absorbed effects has no block")
         low, high = self.box
         for name, pair in (bounds or {}).items():
             limits = as_floats(pair, f"the bounds of {name!r}")
             if limits.shape != (2,) or limits[0] > limits[1]:
                 raise InputError(f"the bounds of {name!r} must be (low, high), not {pair!r}")
             places = term_positions(self.columns, [name], "bounds")
+            if any(c.log and c.terms[0] == self.terms[places[0]] for c in self.columns):
+                limits = logarithm(limits, f"the bounds of {name!r}")
             low[places], high[places] = limits
         block = pyo.Block(concrete=True)
         add_embedding(block, self.polyhedra(), self.coefficients, low, high)

@@ -39,7 +39,19 @@ class ModelRecord:
 
     def means(self, values: Floats) -> Floats:
         """Values of the function, on the scale of the targets."""
+        if self.log_target:
+            return np.exp(values)
         return self.link.mean(values) if self.link else values
+
+    @property
+    def log_target(self) -> bool:
+        """Whether the pieces fit the logarithms of the targets."""
+        return bool(self.problem.get("log_target"))
+
+    def on_scale(self, target: str) -> str:
+        """What the pieces give, such as log(y)."""
+        link = "log" if self.log_target else self.link and self.link.link_name
+        return f"{link}({target})" if link else target
 
     @property
     def n_modes(self) -> int:
@@ -63,7 +75,10 @@ class ModelRecord:
     @property
     def thresholds(self) -> list[float]:
         """Where the mode changes, if the regions are intervals of one column."""
-        return [cut.value for cut in self.cuts]
+        logs = {self.terms.index(column.terms[0]) for column in self.columns if column.log}
+        is_log = logs & set(self.function.partition.columns)
+        # Rounding undoes that of the logarithm, so that a known knot comes back as it was given.
+        return [float(f"{np.exp(cut.value):.14g}") if is_log else cut.value for cut in self.cuts]
 
     @property
     def cuts(self) -> list[regions.Cut]:

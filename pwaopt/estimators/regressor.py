@@ -15,7 +15,8 @@ from pwaopt.core.partition import MatchRule
 from pwaopt.estimators.encoding import Name
 from pwaopt.estimators.fitting import fit
 from pwaopt.estimators.inference.bootstrap import ModeTest
-from pwaopt.estimators.inference.summary import Summary
+from pwaopt.estimators.inference.intervals import Total
+from pwaopt.estimators.inference.summary import Summary, covariance_table
 from pwaopt.numerics.arrays import Bools, Floats, Ints
 
 
@@ -77,6 +78,20 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         1 for a column in which the fit never falls, and -1 for one in which it never rises.
     shared : list of columns, optional
         Columns whose slope is the same in all modes.
+    flat : list of int, optional
+        The pieces with slope 0, counted along the one split column: 0 is the first, -1 the last.
+    piece_slopes : dict, optional
+        (low, high) for one piece's slope in that column.
+    knots : list, optional
+        Known knots or thresholds. They count towards `n_modes`, and any others are free.
+    through : list of tuples, optional
+        Points on the fit, each with a value for every column of X and then for y.
+    absorb : column, optional
+        Labels of groups that each get a fixed effect. Errors are clustered on them.
+    log : list of columns, optional
+        Columns that the model uses on a log axis. Knots and thresholds stay in their own units.
+    log_target : bool, default=False
+        Whether the pieces fit the logarithm of y. Predictions stay in its units.
     categorical : list of columns, optional
         Columns of numbers that are only codes. Text and pandas categories need no mention.
     search_split : bool, default=False
@@ -117,6 +132,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The intercepts.
     thresholds_ : ndarray
         Where the mode changes, if the regions are intervals of one column.
+    covariance_ : DataFrame
+        The covariance of the coefficients in `summary()`. It is NaN between different targets.
     selection_ : DataFrame or None
         The candidates that were tried, if the modes or the split column were chosen.
     notes_ : list of str
@@ -156,6 +173,13 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     slope_bounds: Mapping[Name, tuple[float | None, float | None]] | None = None
     monotone: Mapping[Name, int] | None = None
     shared: Sequence[Name] | None = None
+    flat: Sequence[int] | None = None
+    piece_slopes: Mapping[int, tuple[float | None, float | None]] | None = None
+    knots: Sequence[Any] | None = None
+    through: Sequence[Any] | None = None
+    absorb: Name | None = None
+    log: Sequence[Name] | None = None
+    log_target: bool = False
     categorical: Sequence[Name] | None = None
     search_split: bool = False
     criterion: str | None = None
@@ -216,6 +240,56 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         return self.model_.predict(self._table(X, reset=False))
 
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction"
+    ) -> tuple[Floats, Floats]:
+        """Compute an interval for each row, which allows for uncertain knots and thresholds.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            Inputs with the columns that `fit` was given.
+        level : float, default=0.95
+            The coverage.
+        kind : {"prediction", "mean"}, default="prediction"
+            Whether the interval is for a new row's target, or for the fitted function there.
+
+        Returns
+        -------
+        low, high : ndarray of shape (rows,) or (rows, targets)
+        """
+        check_is_fitted(self, "model_")
+        return self.model_.predict_interval(self._table(X, reset=False), level, kind)
+
+    def predict_sum(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Total:
+        """Predict the total of these rows, such as a year's use, with its interval.
+
+        Where the noise is dependent, the rows are taken to be consecutive.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (rows, columns)
+            Inputs with the columns that `fit` was given.
+        level : float, default=0.95
+            The coverage.
+        kind : {"prediction", "mean"}, default="prediction"
+            Whether the interval is for the total of new targets, or for its expected value.
+
+        Returns
+        -------
+        Total
+            A named tuple of `estimate`, `low` and `high`.
+        """
+        check_is_fitted(self, "model_")
+        return self.model_.predict_sum(self._table(X, reset=False), level, kind)
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        check_is_fitted(self, "model_")
+        if not (loss := self.problem_.loss_function).has_likelihood:
+            raise AttributeError(f"there is no covariance_ under {loss.name} loss")
+        return covariance_table(self.problem_, self.model_)
+
     def modes(self, X: Any) -> Ints:
         """Find the mode of each row.
 
@@ -249,13 +323,14 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         return self.model_.outside(self._table(X, reset=False))
 
-    def summary(self, *, robust: bool = False, level: float = 0.95) -> Summary:
+    def summary(self, *, robust: bool | None = None, level: float = 0.95) -> Summary:
         """Compute standard errors and intervals for the coefficients and thresholds.
 
         Parameters
         ----------
-        robust : bool, default=False
-            Allow for noise of unequal variance.
+        robust : bool, optional
+            By default, intervals allow for whatever unequal or dependent noise the residuals
+            show. True always allows for unequal noise, and False gives the classical errors.
         level : float, default=0.95
             The coverage of the intervals.
 
@@ -292,7 +367,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, X: Any, *, reset: bool) -> Any:
         """Frames keep their dates and categories. Bad values are left for errors that name them."""
         if not hasattr(X, "columns"):
-            plain = self.categorical is None and getattr(X, "dtype", np.dtype(float)).kind != "M"
+            has_labels = self.categorical is not None or getattr(self, "absorb", None) is not None
+            plain = not has_labels and getattr(X, "dtype", np.dtype(float)).kind != "M"
             X = check_array(
                 X,
                 dtype="numeric" if plain else None,

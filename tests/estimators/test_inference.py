@@ -51,7 +51,7 @@ def test_a_coefficient_that_a_mode_leaves_open_has_no_error():
 def test_a_threshold_interval_is_the_hull_of_the_cuts_that_are_not_rejected(seed):
     X, y, _ = broken_line(seed, jump=0.6)
     X["q"] = X["q"].round(1)
-    summary = fit(X, y, 2, split_on=["q"], min_size=10).summary()
+    summary = fit(X, y, 2, split_on=["q"], min_size=10).summary(robust=False)
     design, values = sm.add_constant(X).to_numpy(), np.unique(X["q"])
     losses = {
         place: least_squares(design[low], y[low]) + least_squares(design[~low], y[~low])

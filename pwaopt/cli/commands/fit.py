@@ -11,6 +11,7 @@ from pwaopt.cli.options.inference import InferenceOptions
 from pwaopt.cli.options.lags import LagOptions
 from pwaopt.cli.options.problem import ProblemOptions
 from pwaopt.cli.options.reading import ReadingOptions
+from pwaopt.cli.options.segments import SegmentOptions
 from pwaopt.cli.options.selection import SelectionOptions
 from pwaopt.cli.options.solving import SolvingOptions
 from pwaopt.cli.plots import drawing
@@ -26,6 +27,7 @@ def command(
     past: LagOptions,
     free_run: Annotated[bool, flag("free-run", "Tune a lag model for simulation.")] = False,
     problem: ProblemOptions,
+    segments: SegmentOptions,
     inference: InferenceOptions,
     solving: SolvingOptions,
     out: options.Out = None,
@@ -52,6 +54,12 @@ def command(
     stated = selection.keywords() | dataset.options
     stated |= problem.keywords(list(dataset.X.columns), stated["split_on"])
     stated["criterion"] = stated["criterion"] or default_criterion(loss_of(stated))
+    targets = list(dataset.y.columns) if dataset.y.ndim > 1 else [dataset.y.name]
+    stated |= segments.keywords(list(dataset.X.columns), targets)
+    if dataset.lags and (segments.log or columns.absorb):
+        raise InputError("--lags takes no --log or --absorb")
+    if free_run and any(vars(segments).values()):
+        raise InputError("--free-run keeps no constraint on segments")
     if dataset.lags and stated["criterion"] == "cv":
         stated["criterion"] = "blocked-cv"
     if dataset.lags:
@@ -79,7 +87,7 @@ def command(
         from pwaopt.cli.plots.fits import draw_fit
 
         with drawing(plot) as figure:
-            draw_fit(figure, fitted.model, fitted.problem)
+            draw_fit(figure, fitted.model, fitted.problem, inference.level)
     output.finish(fitted.result)
 
 

@@ -12,8 +12,10 @@ from typer import Argument
 
 from pwaopt.cli import options, output
 from pwaopt.cli.destinations import check_outputs
+from pwaopt.cli.options.inference import IntervalOptions
 from pwaopt.cli.options.lags import OrderOptions
 from pwaopt.cli.options.reading import ReadingOptions
+from pwaopt.core.errors import InputError
 from pwaopt.files.atomic import write_text
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ def command(
     model: Annotated[Path, Argument(help="A model file, from fit --out.")],
     data: options.Data,
     *,
+    intervals: IntervalOptions,
     order: OrderOptions,
     out: options.Out = None,
     json: options.Json = False,
@@ -40,12 +43,15 @@ def command(
     from pwaopt.core.function import PWAFunction
     from pwaopt.estimators import ranges
     from pwaopt.estimators.identification.arx import ARXModel
+    from pwaopt.estimators.model import FittedModel
     from pwaopt.files.store import load
     from pwaopt.files.tables.series import read_series
 
     check_outputs([model, data], csv=out)
     loaded = load(model, "model", "arx", "function")
     function = loaded if isinstance(loaded, PWAFunction) else loaded.function
+    if (intervals.interval or intervals.total) and not isinstance(loaded, FittedModel):
+        raise InputError("intervals need a model that was fitted to a table, without --lags")
     if isinstance(loaded, ARXModel):
         targets, inputs = loaded.output_names, loaded.input_names
         table = reading.read(data, [*targets, *inputs])
@@ -70,12 +76,29 @@ def command(
         outside[places] = flags = unknown | ranges.outside(function, spans, rows)
         if flags.any():
             output.note(f"Rows outside the data of their mode: {flags.sum()} of {len(flags)}.")
+    columns_out, others = {"prediction": values}, {"mode": modes, "outside": outside}
+    content = {
+        "predictions": values[:, 0] if function.flat else values,
+        "modes": modes,
+        "outside": outside,
+    }
+    if intervals.total:
+        total = loaded.total(rows, intervals.level, intervals.interval or "prediction")
+        content, others = {"sum": total.estimate, "low": total.low, "high": total.high}, {}
+        columns_out = {
+            k: np.ma.array(np.reshape(v, (1, -1)), mask=False) for k, v in content.items()
+        }
+    elif intervals.interval:
+        bands = loaded.bands(rows, intervals.level, intervals.interval)
+        for name, band in zip(("low", "high"), bands, strict=True):
+            columns_out[name] = ends = values.copy()
+            ends[places] = band
+            content[name] = ends[:, 0] if function.flat else ends
     if out or not json:
-        text = _as_csv(targets, values, {"mode": modes, "outside": outside})
+        text = _as_csv(targets, columns_out, others)
         write_text(out, text) if out else sys.stdout.write(text)
     if json:
-        predictions = values[:, 0] if function.flat else values
-        output.print_json({"predictions": predictions, "modes": modes, "outside": outside})
+        output.print_json(content)
 
 
 def _names(model: FittedModel | PWAFunction) -> tuple[tuple[str, ...], tuple[Column, ...]]:
@@ -99,7 +122,7 @@ def _encoded(
     from pwaopt.files.text import naming
 
     needed = [column.name for column in columns]
-    labels = [column.name for column in columns if column.kind == "category"]
+    labels = [column.name for column in columns if column.kind in ("category", "group")]
     frame = table.frame(needed, drop_missing=drop_missing, labels=labels)
     if ROW in needed and ROW not in table.names:
         output.note("The model uses the row number, which counts from 1 in this table too.")
@@ -107,14 +130,15 @@ def _encoded(
         return *encode_flagged(columns, frame), table.cells.index.get_indexer(frame.index)
 
 
-def _as_csv(targets: tuple[str, ...], values: Any, others: dict[str, Any]) -> str:
+def _as_csv(targets: tuple[str, ...], values: dict[str, Any], others: dict[str, Any]) -> str:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    names = ["prediction"] if len(targets) == 1 else [f"prediction_{name}" for name in targets]
+    names = [kind if len(targets) == 1 else f"{kind}_{name}" for kind in values for name in targets]
+    numbers = [column for table in values.values() for column in table.T]
     header, body = io.StringIO(), io.BytesIO()
     csv.writer(header, lineterminator="\n").writerow([*names, *others])
-    columns = [pa.array(column.data, mask=column.mask) for column in (*values.T, *others.values())]
+    columns = [pa.array(column.data, mask=column.mask) for column in (*numbers, *others.values())]
     options = arrow_csv.WriteOptions(include_header=False)
     arrow_csv.write_csv(pa.table(columns, names=[*names, *others]), body, options)
     return header.getvalue() + body.getvalue().decode()

@@ -72,8 +72,10 @@ def _plain(
     given = {"sample_weight": columns.weights, "exposure": columns.exposure}
     per_row = {option: table.find(name) for option, name in given.items() if name}
     others = [*targets, *per_row.values()]
+    group = [table.find(columns.absorb)] if columns.absorb else []
+    features = features and [name for name in features if name not in group]
     if features is None and (split is None or regress is None):
-        features = usable_inputs(table, others, labels or [])
+        features = usable_inputs(table, [*others, *group], labels or [])
         if not (features or regress) and split is None:
             note("The table has no inputs, so the regions use the row number.")
             split = [ROW]
@@ -82,7 +84,8 @@ def _plain(
     inputs = list(dict.fromkeys([*(features or []), *(regress or []), *(split or [])]))
     if both := set(inputs) & set(targets):
         raise InputError(f"{min(both)!r} is the target, so it cannot be an input too")
-    frame = table.frame([*inputs, *others], drop_missing=drop_missing, labels=labels or [])
+    kept, labels = list(dict.fromkeys([*inputs, *group])), [*(labels or []), *group]
+    frame = table.frame([*kept, *others], drop_missing=drop_missing, labels=labels)
     if loss == "logistic":
         frame, targets = _with_indicators(frame, targets)
     _check_numeric(table, frame[[*targets, *per_row.values()]])
@@ -92,7 +95,8 @@ def _plain(
         "split_on": None if unstated and split == inputs else split,
         "regress_on": None if screened else regress,
     } | {option: frame[name].to_numpy() for option, name in per_row.items()}
-    return Dataset(frame[inputs], frame[targets[0] if len(targets) == 1 else targets], options)
+    options |= {"absorb": group[0]} if group else {}
+    return Dataset(frame[kept], frame[targets[0] if len(targets) == 1 else targets], options)
 
 
 def _with_indicators(frame: pd.DataFrame, targets: list[str]) -> tuple[pd.DataFrame, list[str]]:

@@ -60,6 +60,8 @@ class FitReport:
             "modes": mode_records(model),
             "thresholds": model.thresholds,
         }
+        if model.effects:
+            self.content["effects"] = model.effects
 
     def add_dynamics(self, model: ARXModel, series: Series) -> None:
         from pwaopt.estimators.identification import score, transitions
@@ -96,7 +98,7 @@ class FitReport:
         if asked.polyhedra:
             self.add_polyhedra()
         if asked.summary or asked.robust:
-            summary = self.fit.summary(robust=asked.robust, level=asked.level)
+            summary = self.fit.summary(robust=asked.robust or None, level=asked.level)
             self.lines += ["", *summary.lines()]
             self.content["summary"] = summary.content()
         if asked.test_modes and self.fit.result.stop != "interrupted":

@@ -17,6 +17,7 @@ class ColumnOptions:
     ] = None
     regress_on: Annotated[str | None, described("A,B|none", "What pieces use.")] = None
     categorical: Annotated[str | None, described("A,B", "Numbers that are only codes.")] = None
+    absorb: Annotated[str | None, described("G", "Labels of groups with fixed effects.")] = None
     weights: Annotated[str | None, described("W", "A column of row weights.")] = None
     exposure: Annotated[
         str | None, described("E", "A column of times (poisson loss) or of trials (logistic).")

@@ -7,6 +7,7 @@ import numpy as np
 from pwaopt.cli.plots import mode_colour
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.model import FittedModel
+from pwaopt.estimators.printing.formulas import axes_of
 from pwaopt.numerics.arrays import Floats
 
 MAX_POINTS = 5000
@@ -14,7 +15,7 @@ MAX_TARGETS = 4
 GRID = 500
 
 
-def draw_fit(figure: Any, model: FittedModel, problem: ERMProblem) -> None:
+def draw_fit(figure: Any, model: FittedModel, problem: ERMProblem, level: float = 0.95) -> None:
     """A row for each target: the pieces over one input, or the regions and the fit beside them."""
     function = model.function
     targets = min(len(model.targets), MAX_TARGETS)
@@ -24,13 +25,14 @@ def draw_fit(figure: Any, model: FittedModel, problem: ERMProblem) -> None:
     for target, row in enumerate(panels):
         picture = _Picture(model, problem, target)
         if len(inputs) == 1:
-            picture.pieces(row[0], inputs[0])
+            picture.pieces(row[0], inputs[0], level)
         else:
             picture.regions(row[0])
             picture.agreement(row[1])
     handles, labels = panels[0, 0].get_legend_handles_labels()
     for handle in figure.legend(handles, labels, loc="outside right", frameon=False).legend_handles:
-        handle.set_sizes([30])
+        if hasattr(handle, "set_sizes"):
+            handle.set_sizes([30])
     figure.suptitle(f"{model.result['status']}, objective {model.result['objective']:.7g}")
 
 
@@ -41,8 +43,15 @@ class _Picture:
         self.rows, self.y = problem.X[shown], problem.targets[shown, target]
         self.modes = self.function.partition.modes(self.rows)
         self.name = model.targets[target]
+        self.axes = axes_of(model)
+        if self.function.effects is not None:
+            # Each row is drawn as if its group had the average effect.
+            self.y = self.y - self.function.effects.at(self.rows)
+            self.rows[:, self.function.effects.column] = -1
+            self.name += ", less its group's effect"
+        self.y = np.exp(self.y) if model.log_target else self.y
 
-    def pieces(self, panel: Any, column: int) -> None:
+    def pieces(self, panel: Any, column: int, level: float) -> None:
         self._against(panel, column)
         grid = self._grid([column], 4 * GRID)
         modes = self.function.partition.modes(grid)
@@ -50,6 +59,16 @@ class _Picture:
         for mode in np.unique(modes):
             own = np.where(modes == mode, values, np.nan)
             panel.plot(self._shown(column, grid[:, column]), own, color=mode_colour(mode), lw=2.2)
+        self._bands(panel, self._shown(column, grid[:, column]), grid, level)
+
+    def _bands(self, panel: Any, across: Any, grid: Floats, level: float) -> None:
+        if not self.model.uncertainty or self.function.effects is not None:
+            return
+        kinds = [("mean", "the mean", 0.3), ("prediction", "a new row", 0.1)]
+        for kind, name, alpha in kinds[: 1 if self.model.link else 2]:
+            low, high = self.model.bands(grid, level, kind)[..., self.target]
+            style = {"color": "0.35", "alpha": alpha, "lw": 0, "zorder": 0}
+            panel.fill_between(across, low, high, label=f"{100 * level:g}% for {name}", **style)
 
     def regions(self, panel: Any) -> None:
         split = self.function.partition.columns
@@ -66,7 +85,9 @@ class _Picture:
                 panel.contourf(across, up, own, [0.5, 1.5], colors=[mode_colour(mode)], alpha=0.15)
         self._scatter(panel, *(self._shown(j, self.rows[:, j]) for j in pair))
         title = "regions" if len(split) == 2 else f"modes, over 2 of {len(split)} split columns"
-        panel.set(xlabel=self.model.terms[pair[0]], ylabel=self.model.terms[pair[1]], title=title)
+        across_axis, up_axis = (self.axes[j] for j in pair)
+        panel.set(xlabel=across_axis.name, ylabel=up_axis.name, title=title)
+        _set_scales(panel, across_axis.is_log, up_axis.is_log)
 
     def agreement(self, panel: Any) -> None:
         fitted = self.model.means(self.function.values(self.rows, self.modes))[:, self.target]
@@ -74,6 +95,7 @@ class _Picture:
         ends = [fitted.min(), fitted.max()]
         panel.plot(ends, ends, color="0.3", lw=0.8)
         panel.set(xlabel=f"fitted {self.name}", ylabel=self.name, title="fit")
+        _set_scales(panel, self.model.log_target, self.model.log_target)
 
     def _telling_pair(self, split: tuple[int, ...]) -> list[int]:
         """The column along which the modes lie furthest apart, and the best one unlike it."""
@@ -88,9 +110,10 @@ class _Picture:
             self._scatter(panel, np.arange(len(self.y)), self.y)
             return
         self._scatter(panel, self._shown(column, self.rows[:, column]), self.y)
-        for threshold in self._shown(column, np.array(self.model.thresholds)):
+        for threshold in self._shown(column, np.array([cut.value for cut in self.model.cuts])):
             panel.axvline(threshold, color="0.4", lw=0.8, ls="--")
-        panel.set(xlabel=self.model.terms[column], ylabel=self.name)
+        panel.set(xlabel=self.axes[column].name, ylabel=self.name)
+        _set_scales(panel, self.axes[column].is_log, self.model.log_target)
 
     def _scatter(self, panel: Any, across: Any, up: Any) -> None:
         size = float(np.clip(4000 / len(self.y), 3, 16))
@@ -106,10 +129,19 @@ class _Picture:
         low, high = self.model.box
         mesh = np.meshgrid(*(np.linspace(low[j], high[j], count) for j in columns))
         grid = np.zeros((mesh[0].size, len(low)))
+        if self.function.effects is not None:
+            grid[:, self.function.effects.column] = -1
         grid[:, columns] = np.column_stack([axis.ravel() for axis in mesh])
         return grid
 
     def _shown(self, column: int, values: Floats) -> Any:
-        dates = {one.name for one in self.model.columns if one.kind == "date"}
-        is_date = self.model.terms[column] in dates
-        return (values * 1e6).astype("datetime64[us]") if is_date else values
+        if self.axes[column].is_date:
+            return (values * 1e6).astype("datetime64[us]")
+        return np.exp(values) if self.axes[column].is_log else values
+
+
+def _set_scales(panel: Any, log_across: bool, log_up: bool) -> None:
+    if log_across:
+        panel.set_xscale("log")
+    if log_up:
+        panel.set_yscale("log")

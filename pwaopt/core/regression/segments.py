@@ -14,8 +14,6 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.numerics.arrays import Floats, Ints
 
-OPTIONS = ("flat", "piece_slopes", "knots", "through", "absorb")
-
 
 @dataclass(frozen=True, eq=False)
 class Segments:
@@ -33,10 +31,11 @@ class Segments:
     @classmethod
     def of(cls, options: Mapping[str, Any], width: int) -> "Segments":
         """Read the options of a problem whose X has `width` columns."""
-        knots = as_floats(_listed(options.get("knots")), "knots")
+        knots = as_floats(listed(options.get("knots")), "knots")
         if knots.ndim != 1 or len(np.unique(knots)) < len(knots):
             raise InputError("knots must be a list of different numbers")
-        through = read_points(options.get("through"), width)
+        points = listed_points(options.get("through"), width)
+        through = as_floats(points, "through").reshape(-1, width + 1)
         slopes = _slope_limits(options.get("flat"), options.get("piece_slopes"))
         return cls(slopes, np.sort(knots), through[:, :-1], through[:, -1])
 
@@ -54,6 +53,12 @@ class Segments:
     @property
     def is_stated(self) -> bool:
         return bool(self.slopes or len(self.knots) or len(self.points))
+
+    @property
+    def n_fixed(self) -> int:
+        """The number of parameters that these constraints fix."""
+        slopes = {piece for piece, low, high in self.slopes if low == high}
+        return len(slopes) + len(self.knots) + len(self.points)
 
     @property
     def least_modes(self) -> int:
@@ -86,15 +91,14 @@ class Segments:
         return bool((abs(fitted - self.values) <= slack + 1e-12 * abs(self.values)).all())
 
 
-def read_points(through: Any, width: int) -> Floats:
-    """A row for each point: its `width` inputs, and then its target."""
-    try:
-        points = [np.hstack(point) for point in _listed(through)]
-    except (TypeError, ValueError):
-        raise InputError(f"through must list points, such as [(0, 0)], not {through!r}") from None
+def listed_points(through: Any, width: int) -> list[list[Any]]:
+    """A list for each point: its `width` inputs, and then its target."""
+    if not all(map(np.iterable, listed(through))):
+        raise InputError(f"through must list points, such as [(0, 0)], not {through!r}")
+    points = [[value for part in point for value in listed(part)] for point in listed(through)]
     if any(len(point) != width + 1 for point in points):
         raise InputError(f"each point of through needs {width + 1} numbers: the inputs, then y")
-    return as_floats(points, "through").reshape(-1, width + 1)
+    return points
 
 
 def is_slope_range(pair: Any) -> bool:
@@ -105,15 +109,18 @@ def is_slope_range(pair: Any) -> bool:
     )
 
 
-def _listed(values: Any) -> list[Any]:
-    return [] if values is None else list(values) if np.iterable(values) else [values]
+def listed(values: Any) -> list[Any]:
+    """None as no values, and a single value as a list of one."""
+    if values is None:
+        return []
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
 
 
 def _slope_limits(flat: Any, bounds: Any) -> tuple[tuple[int, float, float], ...]:
     if not isinstance(bounds, Mapping | None):
         raise InputError("piece_slopes must be a mapping from pieces to (low, high)")
     limits = []
-    for piece, pair in [*((piece, (0, 0)) for piece in _listed(flat)), *(bounds or {}).items()]:
+    for piece, pair in [*((piece, (0, 0)) for piece in listed(flat)), *(bounds or {}).items()]:
         if isinstance(piece, bool) or not isinstance(piece, Integral):
             raise InputError(f"a piece is named by its number, such as 0 or -1, not {piece!r}")
         if not is_slope_range(pair):

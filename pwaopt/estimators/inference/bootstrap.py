@@ -41,11 +41,14 @@ def one_more_mode(
     """Each draw flips the signs of the null fit's residuals, and repeats the whole search.
 
     Where rows depend on their neighbours, it flips the innovations of an AR(1) process instead.
+    In a panel, the rows of a group flip together.
     """
     from scipy.signal import lfilter
 
     check_count(draws, "draws", least=19)
     problem.loss_function.require_likelihood("the test")
+    if problem.loss_function.has_link:
+        raise InputError("the test needs squared or absolute loss: compare the fits' BIC instead")
     modes = null.n_modes
     if len(problem.X) < (modes + 1) * problem.min_rows:
         needed = (modes + 1) * problem.min_rows
@@ -59,10 +62,11 @@ def one_more_mode(
     observed, alternative = statistic(problem.y)
     # A break that the null fit misses would look like dependence, so the wider fit decides.
     carry = 0.0
-    if is_dependent(problem.y - alternative.predict(problem.X)):
+    if not problem.absorbed and is_dependent(problem.y - alternative.predict(problem.X)):
         carry = serial_correlation(problem.y - fitted)
     shocks = lfilter([1, -carry], [1], problem.y - fitted, axis=0)
-    flipped = (shocks * rng.choice([-1.0, 1.0], shape) for _ in range(draws))
+    groups = problem.groups[1] if problem.absorbed else slice(None)
+    flipped = (shocks * rng.choice([-1.0, 1.0], shape)[groups] for _ in range(draws))
     samples = (fitted + lfilter([1], [1, -carry], each, axis=0) for each in flipped)
     results = results_of((partial(statistic, y) for y in samples), options)
     beaten = sum(value >= observed for value, _ in results)
@@ -80,7 +84,7 @@ def _statistic(
         for split in splits if count > 1 else splits[:1]:
             variant = replace(problem, y=y, n_modes=count, split_on=split)
             quick = replace(options, method=quick_method(variant, "auto"))
-            usable = start if start.partition.columns == split else None
+            usable = start if variant.may_split_on(start.partition) else None
             results.append(solve_briefly(variant, quick, usable))
             if results[-1].stop == "interrupted":
                 raise KeyboardInterrupt

@@ -1,130 +1,155 @@
-"""Standard errors of the pieces, given the regions."""
+"""The covariance of the coefficients given the regions, under the noise that the residuals show."""
 
 import math
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import pinvh
-from scipy.signal import oaconvolve
-from scipy.stats import norm
 
-from pwaopt.core.arrays import with_ones
-from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.estimators.inference.dependence import memory
-from pwaopt.numerics.arrays import Floats, Ints
-
-RANK_TOLERANCE = 1e-12
-
-
-class Errors(NamedTuple):
-    """`errors` has the shape of the coefficients; it is NaN for one that the rows leave open."""
-
-    errors: Floats
-    freedom: int
+from pwaopt.core.effects import group_means
+from pwaopt.estimators.inference.dependence import (
+    Autoregression,
+    GroupNoise,
+    dependence_of,
+    group_noise,
+)
+from pwaopt.estimators.inference.linearised import Linearised, density_weights
+from pwaopt.estimators.inference.variance import NoiseScale, noise_scale
+from pwaopt.numerics.arrays import Floats
 
 
-def standard_errors(
-    problem: ERMProblem, function: PWAFunction, origin: Floats, *, robust: bool
-) -> Errors:
-    """Least squares has the classical errors or HC3, with Newey and West's terms if the rows are
-    dependent; absolute loss, a kernel sandwich.
+class Errors:
+    """A sandwich, whose filling suits the noise.
 
-    The intercept is the value at `origin`. Continuity is not imposed: a free knot takes up the
-    restriction that it would add.
+    `robust` says whether to allow for unequal noise; None leaves that to a test. False also takes
+    the rows to be independent.
     """
-    used = problem.weights > 0
-    rows, weights = problem.X[used], problem.weights[used]
-    modes = function.partition.modes(rows)
-    residuals = problem.targets[used] - function.values(rows, modes)
-    regressors = rows[:, function.regress_on]
-    centre, spread = regressors.mean(axis=0), regressors.std(axis=0)
-    spread[spread == 0] = 1
-    # coefficients = to_user @ (coefficients on the scaled columns)
-    to_user = np.diag(np.append(1 / spread, 1.0))
-    to_user[-1, :-1] = (origin - centre) / spread
 
-    unknown = np.arange(function.n_modes * len(to_user)).reshape(function.n_modes, -1)
-    unknown[:, problem.shared_slopes] = unknown[0, problem.shared_slopes]
-    model = _LinearModel(with_ones((regressors - centre) / spread), weights, modes, unknown)
-    freedom = len(rows) - model.rank - (function.n_modes - 1) * (not problem.continuous)
+    def __init__(self, model: Linearised, robust: bool | None) -> None:
+        self.model, self.robust, self.loss = model, robust, model.problem.loss_function
+        self.rows_left = max(model.freedom, 1)
+        self.is_exact = bool(np.ptp(model.y - model.fitted) <= 1e-9 * abs(model.y).max())
+        self._adapts = robust is not False and not self.is_exact
+        self.clusters = 0 if model.groups is None else len(np.unique(model.groups))
+        self.is_clustered = robust is not False and self.clusters > 1
 
-    errors = np.full(function.pieces.shape, np.nan)
-    for output, residual in enumerate(residuals.T if freedom > 0 else ()):
-        if problem.loss_function.is_piecewise_linear:
-            covariance = model.kernel_sandwich(residual, robust=robust)
-        elif robust:
-            covariance = model.robust_sandwich(residual, freedom)
-        else:
-            covariance = model.bread * (weights @ residual**2) / freedom
-        for k, (place, _) in enumerate(model.blocks):
-            variances = np.diag(to_user @ covariance[place] @ to_user.T)
-            errors[k, output] = np.sqrt(np.maximum(variances, 0))
+    @cached_property
+    def scale(self) -> NoiseScale:
+        """The size of the noise in a row of weight 1."""
+        model, memory = self.model, math.inf
+        if self._adapts and not self.loss.has_link:
+            noise = self._plain_dependence
+            # The sizes of normal noise have about the squares of its correlations.
+            memory = 1 + 2 * np.square(noise.correlations(100)).sum() if noise else 1.0
+        residuals = self.deleted_residuals
+        return noise_scale(model.X, model.modes, model.fitted, residuals, model.shape[0], memory)
 
-    undetermined = np.eye(unknown.size) - model.bread @ model.information
-    for k, own in enumerate(unknown):
-        doubt = np.linalg.norm(to_user @ undetermined[own], axis=1)
-        errors[k][:, doubt > 1e-3 * np.linalg.norm(to_user, axis=1)] = np.nan
-    return Errors(errors, freedom)
-
-
-class _LinearModel:
-    """All pieces as one regression. `unknown[k, j]` numbers mode k's coefficient j."""
-
-    def __init__(self, rows: Floats, weights: Floats, modes: Ints, unknown: Ints) -> None:
-        self.rows, self.weights, self.modes, self.unknown = rows, weights, modes, unknown
-        self.blocks = [(np.ix_(own, own), modes == k) for k, own in enumerate(unknown)]
-        self.information = self.gram(weights)
-        self.bread, self.rank = pinvh(self.information, rtol=RANK_TOLERANCE, return_rank=True)
-
-    def gram(self, weights: Floats) -> Floats:
-        total = np.zeros((self.unknown.size, self.unknown.size))
-        for place, own in self.blocks:
-            total[place] += self.rows[own].T @ (weights[own, None] * self.rows[own])
-        return total
-
-    def kernel_sandwich(self, residual: Floats, *, robust: bool) -> Floats:
-        """H⁻¹ (Σ w² x xᵀ) H⁻¹ with H = 2 Σ w f x xᵀ, for the noise's density f at zero."""
-        local = density_weights(residual, self.rank)
-        slope = self.gram(self.weights * (local if robust else local.mean()))
-        outer = pinvh(2 * slope, rtol=RANK_TOLERANCE)
-        return np.asarray(outer @ self.gram(self.weights**2) @ outer)
-
-    def robust_sandwich(self, residual: Floats, freedom: int) -> Floats:
-        """HC3, with Newey and West's terms if the residuals are dependent."""
-        rows, weights, leverage = self.rows, self.weights, np.zeros(len(residual))
-        for place, own in self.blocks:
-            leverage[own] = weights[own] * ((rows[own] @ self.bread[place]) * rows[own]).sum(axis=1)
-        inflated = weights * residual / np.maximum(1 - leverage, 1e-8)
+    @cached_property
+    def deleted_residuals(self) -> Floats:
+        """Residuals with about the variance of the noise at weight 1."""
+        model = self.model
+        residuals = (model.y - model.fitted) * np.sqrt(model.given_weights)
+        pooled = np.linalg.norm(residuals) / math.sqrt(self.rows_left)
         # A row that the fit must pass through, such as a dummy's only one, shows no noise.
-        pooled = weights * (weights @ residual**2) / freedom
-        meat = self.gram(np.where(leverage > 1 - 1e-6, pooled, inflated**2))
-        if span := memory(residual):
-            scores = np.zeros((len(rows), self.unknown.size))
-            np.put_along_axis(scores, self.unknown[self.modes], inflated[:, None] * rows, axis=1)
-            # Each coefficient takes a span's worth of noise out of the residuals.
-            meat = (meat + _neighbours(scores, span)) / max(1 - span * self.rank / len(rows), 0.25)
-        return np.asarray(self.bread @ meat @ self.bread)
+        is_seen = model.leverage < 1 - 1e-6
+        return np.where(is_seen, residuals / np.sqrt((1 - model.leverage).clip(1e-6)), pooled)
 
+    @cached_property
+    def relative_scales(self) -> Floats:
+        """The size of each row's working residual, beside the typical one."""
+        model = self.model
+        scales = self.scale.at(model.X, model.modes, model.fitted)
+        return scales / math.sqrt(np.square(scales).mean())
 
-def _neighbours(scores: Floats, span: float) -> Floats:
-    """What Newey and West add to the sum of the scores' squares."""
-    weights = 1 - np.arange(math.ceil(span)) / span
-    weights[0] = 0.0
-    earlier = oaconvolve(scores, weights[:, None], axes=0)[: len(scores)]
-    return np.asarray(scores.T @ earlier + earlier.T @ scores)
+    @property
+    def is_unequal(self) -> bool:
+        return bool(self.robust) or self.scale.varies
 
+    @cached_property
+    def dependence(self) -> Autoregression | None:
+        if self.is_clustered or self.loss.is_piecewise_linear or not self.scale.varies:
+            return self._plain_dependence
+        return dependence_of(self.model, self.relative_scales)
 
-def density_weights(residuals: Floats, fitted: int = 0) -> Floats:
-    """Kernel weights whose mean estimates the noise's density at zero.
+    @cached_property
+    def _plain_dependence(self) -> Autoregression | None:
+        """The dependence, if all rows are taken to have equal noise."""
+        is_sought = self._adapts and not self.is_clustered
+        return dependence_of(self.model, np.ones(1)) if is_sought else None
 
-    The `fitted` smallest residuals are zero by construction, and get the others' mean.
-    """
-    sizes = np.abs(residuals)
-    free = np.argsort(sizes)[min(fitted, len(sizes) - 1) :]
-    spread = np.median(sizes[free]) / norm.ppf(0.75) or sizes.mean() or 1e-150
-    width = 1.4 * spread * len(sizes) ** -0.2
-    kernel = norm.pdf(residuals[free], scale=width)
-    weights = np.full(len(sizes), kernel.mean())
-    weights[free] = kernel
-    return weights
+    @cached_property
+    def dispersion(self) -> float:
+        """The variance of a working residual of weight 1. A likelihood fixes it at 1, unless the
+        counts or shares are spread more widely than it allows."""
+        model = self.model
+        if self.loss.is_piecewise_linear:
+            return float(model.weights.mean() / (2 * model.density) ** 2)
+        pearson = float(model.weights @ model.residuals**2) / self.rows_left
+        if not self.loss.has_link:
+            return pearson
+        is_binary = self.loss.name == "logistic" and np.isin(model.y, (0, 1)).all()
+        return 1.0 if is_binary or pearson < 1 + 1.3 * math.sqrt(2 / self.rows_left) else pearson
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of Student's law. Estimating a dependence costs many."""
+        if self.is_clustered:
+            return self.clusters - 1
+        if noise := self.dependence:
+            cost = 1 + 2 * len(noise.coefficients) * max(noise.long_run, 1)
+            return max(self.rows_left / cost, 2.0)
+        return 1e9 if self.loss.has_link and self.dispersion == 1 else self.rows_left
+
+    @cached_property
+    def covariance(self) -> Floats:
+        model, bread = self.model, self.model.bread
+        if self.loss.is_piecewise_linear and self.is_unequal:
+            densities = 1 / self.relative_scales
+            if self.robust:
+                densities = density_weights(model.y - model.fitted, round(model.rank))
+            bread = model.inverse(model.gram(model.weights * densities / densities.mean()))
+        return np.asarray(bread @ (self._filling() + self.dispersion * model.penalty) @ bread)
+
+    def _filling(self) -> Floats:
+        """The covariance of the scores Σ w e x."""
+        model, weights = self.model, self.model.weights
+        if self.is_clustered:
+            return self._clustered()
+        if self.dependence and model.is_small:
+            return self._dependent(self.dependence)
+        if self.loss.is_piecewise_linear:
+            filling = model.gram(weights**2) * self.dispersion / weights.mean()
+        elif self.is_unequal:  # HC3
+            inflated = weights * model.residuals / (1 - model.leverage).clip(1e-8)
+            is_seen = model.leverage < 1 - 1e-6
+            filling = model.gram(np.where(is_seen, inflated**2, weights * self.dispersion))
+        else:
+            filling = self.dispersion * model.information
+        return filling * self.dependence.long_run if self.dependence else filling
+
+    def _dependent(self, noise: Autoregression) -> Floats:
+        """West's (1997) estimator: the scores as a sum over shocks, which are independent."""
+        model, order, roots = self.model, noise.order, np.sqrt(self.model.weights)
+        scales = 1.0 if self.loss.is_piecewise_linear else self.relative_scales
+        exposures = noise.exposures((model.design * (roots * scales)[:, None])[order])
+        squares = np.full(len(order), noise.variance * noise.fresh)
+        if self.is_unequal and self.loss.is_least_squares:
+            shocks = noise.shocks((roots * model.residuals / scales)[order])
+            own = np.square(shocks / (1 - model.leverage[order]).clip(0.1))
+            squares = np.where(model.leverage[order] < 1 - 1e-6, own, squares)
+        return exposures.T @ (squares[:, None] * exposures)
+
+    def _clustered(self) -> Floats:
+        """Each group's scores are summed first, with the usual factor for small samples."""
+        model, count, groups = self.model, len(self.model.X), self.model.groups
+        assert groups is not None
+        terms = model.design * (model.weights * model.residuals)[:, None]
+        sums = group_means(terms, np.ones(count), groups) * np.bincount(groups)[:, None]
+        factor = self.clusters / (self.clusters - 1) * (count - 1) / max(count - model.rank, 1)
+        # Residuals sum to zero in each group, so these scores miss the noise in the mean level.
+        mean = np.average(model.design, axis=0, weights=model.weights)
+        level = self.dispersion * self.within_groups.long_run * model.weights.sum()
+        return np.asarray(factor * sums.T @ sums + level * np.outer(mean, mean))
+
+    @cached_property
+    def within_groups(self) -> GroupNoise:
+        return group_noise(self.model) if self._adapts else GroupNoise()

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
+from scipy.special import stdtr, stdtrit
 
-from pwaopt.core.errors import InputError
 from pwaopt.core.function import at_zero
 from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.estimators.inference.covariance import standard_errors
-from pwaopt.estimators.inference.dependence import is_dependent, serial_correlation
-from pwaopt.estimators.inference.thresholds import Threshold, threshold_intervals
-from pwaopt.estimators.model import FittedModel
+from pwaopt.estimators.inference.analysis import Analysis
+from pwaopt.estimators.inference.dependence import is_dependent
+from pwaopt.estimators.inference.intervals import check_level
 from pwaopt.estimators.printing.formulas import (
     aligned,
     axes_of,
@@ -22,7 +20,9 @@ from pwaopt.estimators.printing.formulas import (
     problem_line,
     threshold_text,
 )
+from pwaopt.estimators.record import ModelRecord
 from pwaopt.estimators.selection.bic import bic
+from pwaopt.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Summary:
         What the intervals assume.
     """
 
-    model: FittedModel
+    model: ModelRecord
     coefficients: pd.DataFrame
     thresholds: pd.DataFrame
     statistics: dict[str, float]
@@ -70,7 +70,7 @@ class Summary:
         table = self.coefficients.reset_index().assign(digits=self._digits())
         for _, own in table.groupby(["mode", "target"], sort=False):
             mode, target = own.iloc[0, :2]
-            title = f"Mode {mode}: {target} ({self.model.sizes[mode]} rows)"
+            title = f"Mode {mode}: {self.model.on_scale(target)} ({self.model.sizes[mode]} rows)"
             rows = [
                 [term, f"{estimate:.{digits}g}", f"{error:.4g}", f"{t:.2f}", f"{p:.3f}"]
                 + [f"{end:.{digits}g}" for end in ends]
@@ -80,9 +80,9 @@ class Summary:
         if len(self.thresholds):
             axis = axes_of(self.model)[self.model.function.partition.columns[0]]
             rows = [
-                [axis.name, threshold_text(self.model, estimate, 7)]
-                + [axis.value(end, 15 if axis.start else 7) for end in ends]
-                for estimate, *ends in self.thresholds.to_numpy()
+                [axis.name, threshold_text(self.model, cut.value, 7)]
+                + [axis._replace(is_log=False).value(end, 15 if axis.start else 7) for end in ends]
+                for cut, (_, *ends) in zip(self.model.cuts, self.thresholds.to_numpy(), strict=True)
             ]
             lines += ["", *aligned([["Threshold", "estimate", *tails], *rows])]
         return [*lines, "", *self.notes]
@@ -103,70 +103,112 @@ class Summary:
         return "\n".join([*head, *self.lines()])
 
 
-def summarise(problem: ERMProblem, model: FittedModel, *, robust: bool, level: float) -> Summary:
+def summarise(
+    problem: ERMProblem, model: ModelRecord, *, robust: bool | None, level: float
+) -> Summary:
     problem.loss_function.require_likelihood("a summary")
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    check_level(level)
     function = model.function
-    # A date counts days from the start of the data, as it does in the formulas.
-    all_axes = axes_of(model)
-    axes = [all_axes[j] for j in function.regress_on]
-    origin = np.array([axis.start if axis.is_date else 0.0 for axis in axes])
-    units = np.array([*(axis.unit for axis in axes), 1.0])
-    pieces = at_zero(function.pieces, function.origin - origin)
-    errors, freedom = standard_errors(problem, function, origin, robust=robust)
-    intercept_first = np.roll(np.arange(errors.shape[2]), 1)
-    estimates, errors = ((units * a)[..., intercept_first].ravel() for a in (pieces, errors))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = estimates / errors
-    reach = student.ppf((1 + level) / 2, freedom) * errors
-    terms = ["intercept", *(axis.symbol if axis.is_date else axis.name for axis in axes)]
-    index = [range(function.n_modes), model.targets, terms]
-    coefficients = pd.DataFrame(
-        {
-            "estimate": estimates,
-            "std_error": errors,
-            "t": ratios,
-            "p_value": 2 * student.sf(np.abs(ratios), freedom),
-            "low": estimates - reach,
-            "high": estimates + reach,
-        },
-        pd.MultiIndex.from_product(index, names=["mode", "target", "term"]),
-    )
-    intervals = threshold_intervals(problem, function, freedom, robust=robust, level=level)
-    residuals = problem.y - function.predict(problem.X)
+    analyses = [Analysis(problem, function, j, robust) for j in range(len(model.targets))]
+    axes = axes_of(model)
+    thresholds = []
+    for cut, shown in zip(analyses[0].model.cuts, model.thresholds, strict=True):
+        # Each target gives an interval of its own, and the narrowest one says most.
+        ends = min((one.thresholds.interval(cut, level) for one in analyses), key=np.ptp)
+        low, high = map(axes[function.partition.columns[0]].in_units, ends)
+        is_known = analyses[0].model.is_known(cut)
+        thresholds.append([shown] * 3 if is_known else [shown, min(low, shown), max(high, shown)])
+    fitted = function.predict(problem.X)
+    residuals = problem.y - (model.means(fitted) if model.link else fitted)
     centred = problem.y - np.average(problem.y, axis=0, weights=problem.weights)
     left, total = (np.average(v**2, 0, problem.weights).mean() for v in (residuals, centred))
     statistics = {
         "r_squared": float(1 - left / total) if total else 1.0,
         "rmse": float(np.sqrt(left)),
         "bic": bic(problem, function, model.result["objective"]),
-        "freedom": freedom,
+        "freedom": analyses[0].model.freedom,
     }
-    thresholds = pd.DataFrame(intervals, columns=list(Threshold._fields))
-    notes = _notes(problem, model, robust=robust, open_ended=bool(np.isnan(errors).any()))
-    if left > 1e-12 * total and is_dependent(residuals):
-        covered = robust and problem.loss_function.is_least_squares
-        notes.append(
-            f"Consecutive residuals are correlated ({serial_correlation(residuals):.2f}). "
-            + (
-                "Standard errors allow for that, but intervals for thresholds do not."
-                if covered
-                else "All intervals are too narrow; under squared loss, robust errors allow for it."
-            )
-        )
-    return Summary(model, coefficients, thresholds, statistics, level, notes)
+    coefficients = _coefficients(model, analyses, level)
+    notes = _notes(model, analyses, open_ended=bool(coefficients["std_error"].isna().any()))
+    table = pd.DataFrame(thresholds, columns=["estimate", "low", "high"], dtype=float)
+    return Summary(model, coefficients, table, statistics, level, notes)
 
 
-def _notes(problem: ERMProblem, model: FittedModel, *, robust: bool, open_ended: bool) -> list[str]:
-    kind = "allow for unequal noise" if robust else "assume equal noise in all rows"
+def covariance_table(problem: ERMProblem, model: ModelRecord) -> pd.DataFrame:
+    """The covariance of the summary's coefficients, in their order and units."""
+    problem.loss_function.require_likelihood("a covariance")
+    index, (origin, units) = _index(model), _origin_and_units(model)
+    modes, outputs, width = model.function.pieces.shape
+    table = np.full((modes, outputs, width) * 2, np.nan)
+    for j in range(outputs):
+        own = Analysis(problem, model.function, j).covariance(origin).reshape((modes, width) * 2)
+        table[:, j, :, :, j] = np.roll(own * units[:, None, None] * units, 1, axis=(1, 3))
+    return pd.DataFrame(table.reshape(len(index), -1), index, index)
+
+
+def _origin_and_units(model: ModelRecord) -> tuple[Floats, Floats]:
+    """A date counts days from the start of the data, as it does in the formulas."""
+    every = axes_of(model)
+    axes = [every[j] for j in model.function.regress_on]
+    origin = np.array([axis.start if axis.is_date else 0.0 for axis in axes])
+    return origin, np.array([*(axis.unit for axis in axes), 1.0])
+
+
+def _index(model: ModelRecord) -> pd.MultiIndex:
+    axes = axes_of(model)
+    terms = [axes[j].symbol if axes[j].is_date else axes[j].term for j in model.function.regress_on]
+    levels = [range(model.n_modes), model.targets, ["intercept", *terms]]
+    return pd.MultiIndex.from_product(levels, names=["mode", "target", "term"])
+
+
+def _coefficients(model: ModelRecord, analyses: list[Analysis], level: float) -> pd.DataFrame:
+    function, (origin, units) = model.function, _origin_and_units(model)
+    pieces = at_zero(function.pieces, function.origin - origin)
+    variances = [one.covariance(origin).diagonal().reshape(model.n_modes, -1) for one in analyses]
+    errors = np.sqrt(np.stack(variances, axis=1).clip(0))
+    estimates, errors = (np.roll(units * a, 1, axis=2).ravel() for a in (pieces, errors))
+    freedom = np.broadcast_to([[one.errors.freedom] for one in analyses], pieces.shape).ravel()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = estimates / errors
+    reach = stdtrit(freedom, (1 + level) / 2) * errors
+    columns = {
+        "estimate": estimates,
+        "std_error": errors,
+        "t": ratios,
+        "p_value": 2 * stdtr(freedom, -np.abs(ratios)),
+        "low": estimates - reach,
+        "high": estimates + reach,
+    }
+    return pd.DataFrame(columns, _index(model))
+
+
+def _notes(model: ModelRecord, analyses: list[Analysis], *, open_ended: bool) -> list[str]:
+    first, problem = analyses[0].errors, analyses[0].model.problem
+    is_unequal = first.is_clustered or any(one.errors.is_unequal for one in analyses)
+    kind = "allow for unequal noise" if is_unequal else "assume equal noise in all rows"
+    if problem.loss_function.has_link and not is_unequal:
+        kind = f"take the dispersion to be {first.dispersion:.3g}"
+    is_free = problem.continuous or first.robust is None
+    regions = "allow for uncertain thresholds" if is_free and model.thresholds else ""
     limited = problem.ridge or np.isfinite([problem.lower, problem.upper]).any()
+    limited = limited or any(low < high for _, low, high in problem.segments.slopes)
     notes = {
-        f"Standard errors are conditional on the regions, and {kind}.": True,
+        f"Standard errors {regions or 'are conditional on the regions'}, and {kind}.": True,
+        f"They are clustered on the {first.clusters} absorbed groups.": first.is_clustered,
         "They take no account of bounds on coefficients or of a ridge penalty.": limited,
+        "They read the shrinkage as a prior belief about the slopes.": problem.is_shrunk,
         "An error of nan marks a coefficient that the mode's rows do not determine.": open_ended,
-        "Oblique or curved boundaries have no threshold, and so no interval.": (
+        "These boundaries have no threshold in one column, and so no interval.": (
             model.n_modes > 1 and not model.thresholds
         ),
     }
+    for one in analyses:
+        if noise := one.errors.dependence:
+            along = "" if noise.column is None else f" along {model.terms[noise.column]}"
+            size = noise.correlations(1)[0]
+            notes[f"Residuals are correlated{along} ({size:.2f}); intervals allow for that."] = True
+        elif (
+            first.robust is False and not one.errors.is_exact and is_dependent(one.model.residuals)
+        ):
+            notes["Residuals are correlated; without robust=False, intervals allow for it."] = True
     return [note for note, applies in notes.items() if applies]

@@ -1,199 +1,213 @@
-"""An interval for each threshold: the positions that a likelihood-ratio test does not reject."""
+"""Where each threshold may be: an interval, and a distribution for the intervals of predictions."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import f as f_distribution
 
-from pwaopt.core.arrays import with_ones
-from pwaopt.core.function import PWAFunction
-from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.estimators.inference.covariance import density_weights
-from pwaopt.estimators.regions import Cut, cuts, has_thresholds
-from pwaopt.numerics.arrays import Floats
+from pwaopt.estimators.inference.covariance import Errors
+from pwaopt.estimators.inference.linearised import quadratic
+from pwaopt.estimators.inference.profiles import Profile, Side, sides_of
+from pwaopt.estimators.regions import Cut
+from pwaopt.numerics.arrays import Floats, Ints
 
-KNOT_POSITIONS = 2000
-CHUNK_CELLS = 2_000_000
-
-
-class Threshold(NamedTuple):
-    estimate: float
-    low: float
-    high: float
+# A profile visits every gap this near the estimate, and further out this many more.
+_NEAR_GAPS, _FAR_GAPS = 60, 60
+_KNOT_POSITIONS = 60
+# Above this many coefficients, pieces are not fitted again as a threshold moves.
+_MOST_REFITTED = 150
 
 
-class _SortedRows(NamedTuple):
-    """The rows with weight, in the order of the split column `q`."""
+class Location(NamedTuple):
+    """The likelihood ratio of a threshold on each stretch between two successive `edges`."""
 
-    X: Floats
-    targets: Floats
-    weights: Floats
-    q: Floats
-    residuals: Floats
+    edges: Floats
+    ratios: Floats
+
+    @property
+    def probabilities(self) -> Floats:
+        """Each stretch's probability, if all positions were equally likely beforehand."""
+        masses = np.diff(self.edges) * np.exp((self.ratios.min() - self.ratios) / 2)
+        return np.asarray(masses / masses.sum())
+
+    def quantiles(self, shares: Floats) -> Floats:
+        return np.interp(shares, np.append(0, self.probabilities.cumsum()), self.edges)
+
+    def accepted(self, critical: float) -> tuple[float, float]:
+        """From the first to the last stretch that a test with this critical value keeps."""
+        kept = np.flatnonzero(self.ratios <= self.ratios.min() + critical)
+        return float(self.edges[kept[0]]), float(self.edges[kept[-1] + 1])
 
 
-def threshold_intervals(
-    problem: ERMProblem, function: PWAFunction, freedom: int, *, robust: bool, level: float
-) -> list[Threshold]:
-    """Each threshold moves between its neighbours, which stay where they are."""
-    if not has_thresholds(function.partition):
-        return []
-    column, found = function.partition.columns[0], cuts(function.partition)
-    order = np.argsort(problem.X[:, column], kind="stable")
-    order = order[problem.weights[order] > 0]
-    X, targets = problem.X[order], problem.targets[order]
-    residuals = targets - function.values(X, function.partition.modes(X))
-    rows = _SortedRows(X, targets, problem.weights[order], X[:, column], residuals)
-    ends = [-math.inf, *(cut.value for cut in found), math.inf]
-    intervals = []
-    for place, cut in enumerate(found):
-        between = (ends[place] < rows.q) & (rows.q <= ends[place + 2])
-        if freedom < 1 or not between.any():
-            low, high = math.nan, math.nan
-        elif problem.continuous:
-            low, high = _knot(problem, rows, found, place, freedom, robust, level)
+class Jump:
+    """A threshold between pieces that do not meet. Its estimate does not have a normal law.
+
+    `spread` is the covariance that its uncertainty adds to the coefficients, and `excess` the share
+    by which choosing the best position has lowered the loss.
+    """
+
+    def __init__(self, errors: Errors, cut: Cut, profile: Profile | None) -> None:
+        self.errors, self.model, self.profile = errors, errors.model, profile
+        sides = sides_of(self.model, cut)
+        down, up = (self._walk(side) for side in sides)
+        # Both walks begin in the estimate's own gap.
+        edges = np.append(down[0][::-1], up[0])
+        ratios, shifts = (np.concatenate([down[i][:0:-1], up[i]]) for i in (1, 2))
+        self.location = Location(edges, ratios)
+        weights = self.location.probabilities
+        shifts = (shifts - up[2][0]) @ self.model.basis.T
+        self.spread = shifts.T @ (weights[:, None] * shifts)
+        self.excess = float(weights @ (ratios - ratios.min())) / errors.rows_left
+        self.values = np.unique(np.append(sides[0].values, sides[1].values))
+
+    def interval(self, level: float) -> tuple[float, float]:
+        """The middle of the threshold's distribution or, where that is rough, Hansen's interval.
+
+        Hansen (2000) gives the ratio at the true threshold the law (1 − exp(−x/2))². That is
+        conservative for large jumps.
+        """
+        if self.errors.robust is False or not self.errors.loss.is_least_squares:
+            return self.location.accepted(-2 * math.log(1 - math.sqrt(level)))
+        low, high = self.location.quantiles(np.array([1 - level, 1 + level]) / 2)
+        values, gaps = self.values, np.diff(self.values)
+        if np.median(gaps) < 1.2 * gaps.min():
+            # On a grid, such as years, a threshold is as likely to be at a value as between two.
+            return values[values <= low].max(), values[values >= high].min()
+        return low, high
+
+    def _walk(self, side: Side) -> tuple[Floats, Floats, Floats]:
+        """For gaps further and further out: their far edges, ratios and changes in coefficients."""
+        model, errors, profile = self.model, self.errors, self.profile
+        gaps = np.flatnonzero(np.diff(side.values)) + 1
+        gaps = np.append(0, gaps[gaps <= len(side.rows) - model.problem.min_rows])
+        kept = np.arange(len(gaps))
+        if profile and len(gaps) > _NEAR_GAPS + _FAR_GAPS:
+            far = np.geomspace(_NEAR_GAPS, len(gaps) - 1, _FAR_GAPS).round().astype(int)
+            kept = np.union1d(kept[:_NEAR_GAPS], far)
+        counts, edges = gaps[kept], side.values[gaps[np.append(kept[1:] - 1, kept[-1])]]
+        if profile is None:
+            return (
+                edges,
+                self._held_ratios(side, counts),
+                np.zeros((len(kept), model.basis.shape[1])),
+            )
+        losses, shifts, _ = profile.refits(side.rows, side.mode, counts)
+        floor = 1e-13 * max(abs(losses).max(), 1e-280)
+        ratios = losses.clip(floor) / max(losses[0], floor)
+        ratios = errors.rows_left * (ratios - 1 if errors.robust is False else np.log(ratios))
+        moved = profile.log_scales(side.rows, np.full(len(side.rows), side.mode))
+        changes = moved - profile.log_scales(side.rows, model.modes[side.rows])
+        return edges, ratios + 2 * np.append(0, changes.cumsum())[counts], shifts
+
+    def _held_ratios(self, side: Side, counts: Ints) -> Floats:
+        """The likelihood ratios with the pieces held as they are."""
+        model, errors, rows = self.model, self.errors, side.rows
+        moved = model.function.values(model.X[rows], np.full(len(rows), side.mode))[:, model.output]
+        rises = errors.loss(moved, model.y[rows]) - errors.loss(model.fitted[rows], model.y[rows])
+        noise = max(errors.dispersion, 1e-14 * model.problem.typical_loss, 1e-280)
+        if errors.loss.is_piecewise_linear:
+            noise = model.weights.mean() / (4 * model.density) * errors.relative_scales[rows]
+        elif errors.loss.has_link:
+            noise = errors.dispersion / 2
         else:
-            near = _SortedRows(*(values[between] for values in rows))
-            noise = _noise(problem, rows, freedom)
-            low, high = _jump(problem, function, near, cut, noise, robust, level)
-        intervals.append(Threshold(cut.value, min(low, cut.value), max(high, cut.value)))
-    return intervals
+            noise = noise * errors.relative_scales[rows] ** 2
+        rises *= model.given_weights[rows] / noise
+        lasting = max(errors.dependence.long_run, 1) if errors.dependence else 1
+        return np.asarray(np.append(0, rises.cumsum())[counts] / lasting)
 
 
-def _noise(problem: ERMProblem, rows: _SortedRows, freedom: int) -> float:
-    """What a rise in the loss is divided by, to be a likelihood ratio."""
-    if problem.loss_function.is_piecewise_linear:
-        density = density_weights(rows.residuals.ravel(), len(rows.q) - freedom).mean()
-        return float(rows.weights.mean() / (4 * density))
-    floor = 1e-14 * problem.typical_loss
-    squares = max(float((rows.weights @ rows.residuals**2).sum()), floor)
-    return float(squares / (freedom * rows.targets.shape[1]))
-
-
-def _jump(
-    problem: ERMProblem,
-    function: PWAFunction,
-    rows: _SortedRows,
-    cut: Cut,
-    noise: float,
-    robust: bool,
-    level: float,
-) -> tuple[float, float]:
-    """Hansen (2000): the ratio at the true threshold has the law (1 − exp(−x/2))²."""
-    count = len(rows.q)
-    below, above = (function.values(rows.X, np.full(count, k)) for k in (cut.below, cut.above))
-    boxed = np.isfinite([problem.lower, problem.upper]).any()
-    loss = problem.loss_function
-    if loss.is_least_squares and not (boxed or problem.shared or problem.ridge):
-        design = _standardised(rows.X[:, function.regress_on])
-        left = _running_loss(design, rows.targets - below, rows.weights)
-        right = _running_loss(design[::-1], (rows.targets - above)[::-1], rows.weights[::-1])
-    else:
-        left = np.cumsum(rows.weights * loss(below, rows.targets).sum(axis=1))
-        right = np.cumsum((rows.weights * loss(above, rows.targets).sum(axis=1))[::-1])
-    # losses[i] is that of cutting after row i.
-    losses = left[:-1] + right[-2::-1]
-    sizes = np.arange(1, count)
-    allowed = (np.diff(rows.q) > 0) & (np.minimum(sizes, count - sizes) >= problem.min_rows)
-    if not allowed.any():
-        return float(rows.q[0]), float(rows.q[-1])
-    if robust and loss.is_least_squares:
-        noise = _noise_at(rows, cut.value, np.square(above - below).sum(axis=1)) or noise
-    critical = -2 * math.log(1 - math.sqrt(level))
-    accepted = np.flatnonzero(allowed & (losses <= losses[allowed].min() + critical * noise))
-    return float(rows.q[accepted[0]]), float(rows.q[accepted[-1] + 1])
-
-
-def _knot(
-    problem: ERMProblem,
-    rows: _SortedRows,
-    found: list[Cut],
-    place: int,
-    freedom: int,
-    robust: bool,
-    level: float,
-) -> tuple[float, float]:
+class Knot:
     """A knot is a regular parameter, so its profile has an F law.
 
-    A step at each other knot stands in for moving that knot.
+    The profile is scaled to the variance that the sandwich gives the gap between the two pieces.
+    The other free knots are left unjoined, which stands in for moving them.
     """
-    knot, root = found[place].value, np.sqrt(rows.weights)[:, None]
-    q = (rows.q - knot) / np.ptp(rows.q)
-    others = [(cut.value - knot) / np.ptp(rows.q) for cut in found if cut is not found[place]]
-    fixed = [rows.X[:, problem.regress_columns], *(np.maximum(q - t, 0) for t in others)]
-    design = root * _standardised(np.column_stack([*fixed, *(q > t for t in others)]))
-    vectors, values, _ = np.linalg.svd(design, full_matrices=False)
-    basis = vectors[:, values > 1e-10 * values[0]]
-    left = root * rows.targets - basis @ (basis.T @ (root * rows.targets))
 
-    def gains(positions: Floats) -> Floats:
-        """How much a hinge at each position lowers the loss, from sums over the rows above it."""
-        first = np.searchsorted(q, positions, side="right")
+    def __init__(self, errors: Errors, cut: Cut, profile: Profile | None) -> None:
+        self.errors, self.model, self.cut, self.profile = errors, errors.model, cut, profile
+        model, at = self.model, np.array([cut.value])
+        join = model.join(cut, at)
+        self.variance = max(quadratic(join, errors.covariance)[0], 1e-280)
+        self.noise = self.variance / max(quadratic(join, model.bread)[0], 1e-280)
+        column = model.function.regress_on.index(model.function.partition.columns[0])
+        slopes = model.function.pieces[:, model.output, column]
+        self.bend = slopes[cut.above] - slopes[cut.below]
+        down, up = map(self._walk, sides_of(model, cut))
+        self.positions, self.ratios = (np.append(down[i][:0:-1], up[i]) for i in (0, 1))
+        self.location = Location(self.positions, (self.ratios[1:] + self.ratios[:-1]) / 2)
+        shifts = np.vstack([down[2][:0:-1], up[2]]) @ model.basis.T
+        self.spread, self.excess = self._beyond_linear(shifts[1:] + shifts[:-1], join[0]), 0.0
 
-        def above(values: Floats) -> Floats:
-            sums = np.vstack([np.cumsum(values[::-1], axis=0)[::-1], np.zeros(values.shape[1])])
-            return np.asarray(sums[first])
+    def _beyond_linear(self, sums: Floats, join: Floats) -> Floats:
+        """The covariance that the knot gives the coefficients, beyond the sandwich's linear part.
 
-        def hinge_times(values: Floats) -> Floats:
-            return above(root * q[:, None] * values) - positions[:, None] * above(root * values)
+        `sums` has the changes in the coefficients at both ends of each stretch, added up.
+        """
+        model, line = self.model, self.model.bread @ join
+        actual = sums.T @ (self.location.probabilities[:, None] * sums) / 4
+        linear = np.outer(line, line) * self.noise / max(join @ line, 1e-280)
+        # In this metric, the positive part does not depend on the coefficients' units.
+        sizes, axes = np.linalg.eigh(model.information + model.penalty)
+        roots = np.sqrt(sizes.clip(1e-12 * sizes[-1]))
+        values, vectors = np.linalg.eigh((axes * roots).T @ (actual - linear) @ (axes * roots))
+        vectors = model.basis @ model.basis.T @ (axes / roots) @ vectors
+        return np.asarray(vectors * values.clip(0) @ vectors.T)
 
-        length = (hinge_times(root * q[:, None]) - positions[:, None] * hinge_times(root))[:, 0]
-        free = length - np.square(hinge_times(basis)).sum(axis=1)
-        explained = np.square(hinge_times(left)).sum(axis=1)
-        return np.asarray(explained / np.where(free > 1e-11 * length, free, np.inf))
+    def interval(self, level: float) -> tuple[float, float]:
+        from scipy.special import stdtrit
 
-    noise = _noise(problem, rows, freedom)
-    if problem.loss_function.is_piecewise_linear:
-        noise = noise**2 * 4 / rows.weights.mean()  # the median's variance, in a mean's terms
-        left = _as_least_squares(rows, root, basis, noise)
-    elif robust:
-        shift = root[:, 0] * (q > 0)
-        pair = np.linalg.qr(np.column_stack([basis, root[:, 0] * np.maximum(q, 0)]))[0]
-        influence = np.square(shift - pair @ (pair.T @ shift))
-        variance = rows.weights * np.square(rows.residuals).mean(axis=1) * len(q) / freedom
-        noise = float(influence @ variance / max(influence.sum(), 1e-300)) or noise
-    least = gains(np.zeros(1))[0] - f_distribution.ppf(level, 1, freedom) * noise
-    low = max([q[0], *(t for t in others if t < 0)])
-    high = min([q[-1], *(t for t in others if t > 0)])
-    for _ in range(2):
-        grid = np.union1d(np.linspace(low, high, KNOT_POSITIONS), [0.0])
-        accepted = np.flatnonzero((gains(grid) >= least) | (grid == 0))
-        low, high = grid[max(accepted[0] - 1, 0)], grid[min(accepted[-1] + 1, len(grid) - 1)]
-    return float(knot + low * np.ptp(rows.q)), float(knot + high * np.ptp(rows.q))
+        critical, roots = stdtrit(self.errors.freedom, (1 + level) / 2), np.sqrt(self.ratios)
+        kept = np.flatnonzero(roots <= critical)
+        ends = [[kept[0], max(kept[0] - 1, 0)], [kept[-1], min(kept[-1] + 1, len(roots) - 1)]]
+        low, high = (float(np.interp(critical, roots[e], self.positions[e])) for e in ends)
+        return low, high
 
-
-def _as_least_squares(rows: _SortedRows, root: Floats, basis: Floats, noise: float) -> Floats:
-    """Targets on which least squares behaves as absolute loss does: fit + sign(residual)/2f(0)."""
-    signs = np.sign(rows.residuals) * math.sqrt(noise / rows.weights.mean())
-    targets = root * (rows.targets - rows.residuals + signs)
-    return targets - basis @ (basis.T @ targets)
-
-
-def _noise_at(rows: _SortedRows, value: float, jumps: Floats) -> float:
-    """The noise variance near a threshold, weighted by how much the pieces differ there."""
-    distance = np.abs(rows.q - value)
-    reach = np.quantile(distance, min(1.0, 1.5 * len(distance) ** -0.25))
-    kernel = np.maximum(1 - (distance / (reach or 1.0)) ** 2, 0) * jumps * rows.weights
-    variance = rows.weights * np.square(rows.residuals).mean(axis=1)
-    return float(kernel @ variance / kernel.sum()) if kernel.any() else 0.0
-
-
-def _standardised(columns: Floats) -> Floats:
-    spread = columns.std(axis=0)
-    return with_ones((columns - columns.mean(axis=0)) / np.where(spread > 0, spread, 1))
+    def _walk(self, side: Side) -> tuple[Floats, Floats, Floats]:
+        """Positions further and further out, their ratios and the changes in the coefficients."""
+        model, knot = self.model, self.cut.value
+        reach = abs(side.values[-min(model.problem.min_rows, len(side.rows))] - knot)
+        reach = max(reach, 1e-12 * np.ptp(model.X[:, model.function.partition.columns[0]]))
+        error = math.sqrt(self.variance) / max(abs(self.bend), 1e-150)
+        first = min(max(error / 4, 1e-9 * reach), reach / _KNOT_POSITIONS)
+        distances = np.append(0, np.geomspace(first, reach, _KNOT_POSITIONS))
+        positions, gaps = knot + side.sign * distances, side.sign * distances * self.bend
+        if self.profile is None:
+            still = np.zeros((len(positions), model.basis.shape[1]))
+            return positions, (gaps**2 / self.variance).clip(max=1e9), still
+        counts = (side.sign * side.values).searchsorted(side.sign * positions)
+        counts[0] = 0
+        losses, shifts, grams = self.profile.refits(side.rows, side.mode, counts)
+        joins = model.join(self.cut, positions) @ model.basis
+        # The cheapest change that closes the gap between the two pieces.
+        ways = np.linalg.solve(grams, joins[..., None])[..., 0]
+        gaps += np.einsum("ti,ti->t", joins, shifts)
+        steps = gaps / np.einsum("ti,ti->t", joins, ways).clip(1e-200)
+        losses, shifts = losses + steps * gaps, shifts - steps[:, None] * ways
+        return positions, ((losses - losses[0]) / self.noise).clip(0, 1e9), shifts - shifts[0]
 
 
-def _running_loss(design: Floats, targets: Floats, weights: Floats) -> Floats:
-    """The least-squares loss of the first 1, 2, ... rows."""
-    table = np.hstack([design, targets]) * np.sqrt(weights)[:, None]
-    width, size = design.shape[1], table.shape[1]
-    total, losses = np.zeros((size, size)), []
-    for chunk in np.array_split(table, table.size * size // CHUNK_CELLS + 1):
-        grams = total + np.cumsum(chunk[:, :, None] * chunk[:, None, :], axis=0)
-        total = grams[-1]
-        square, cross = grams[:, :width, :width], grams[:, :width, width:]
-        floor = 1e-11 * np.trace(square, axis1=1, axis2=2)[:, None, None] * np.eye(width)
-        explained = (cross * np.linalg.solve(square + floor, cross)).sum(axis=(1, 2))
-        losses.append(np.trace(grams[:, width:, width:], axis1=1, axis2=2) - explained)
-    return np.concatenate(losses)
+class Thresholds:
+    """The free thresholds of a fit on one column."""
+
+    def __init__(self, errors: Errors) -> None:
+        self.errors, self.model = errors, errors.model
+
+    @cached_property
+    def located(self) -> dict[Cut, Jump | Knot]:
+        model, errors = self.model, self.errors
+        cuts = [c for c in model.free_cuts if all(len(side.rows) for side in sides_of(model, c))]
+        is_joined = bool(model.problem.continuous)
+        is_refitted = model.is_small and model.size <= _MOST_REFITTED
+        is_refitted &= is_joined or errors.loss.is_least_squares
+        profile = Profile(errors, whitened=not is_joined) if cuts and is_refitted else None
+        return {cut: (Knot if is_joined else Jump)(errors, cut, profile) for cut in cuts}
+
+    def interval(self, cut: Cut, level: float) -> tuple[float, float]:
+        """A known knot's interval is that knot."""
+        if self.model.is_known(cut):
+            return cut.value, cut.value
+        if self.model.freedom < 1 or cut not in self.located:
+            return math.nan, math.nan
+        low, high = self.located[cut].interval(level)
+        return min(low, cut.value), max(high, cut.value)

@@ -33,6 +33,15 @@ class Axis(NamedTuple):
     is_date: bool
     start: float
     reach: float
+    is_log: bool = False
+
+    @property
+    def term(self) -> str:
+        return f"log({self.name})" if self.is_log else self.name
+
+    def in_units(self, number: float) -> float:
+        """A value of the term, as one of the input."""
+        return math.exp(number) if self.is_log else number
 
     @property
     def unit(self) -> float:
@@ -45,11 +54,11 @@ class Axis(NamedTuple):
         if self.start:
             size = rounded(abs(self.start), 0.0, 15)
             return f"({self.name} {'+' if self.start < 0 else '-'} {size})"
-        return f"[{self.name}]" if "=" in self.name else self.name
+        return f"[{self.name}]" if "=" in self.name else self.term
 
     def value(self, number: float, digits: int = 12) -> str:
         if not self.is_date or math.isnan(number):
-            return f"{number:.{digits}g}"
+            return f"{self.in_units(number):.{digits}g}"
         moment = np.datetime64(round(number * 1e6), "us")
         shown = np.datetime_as_string(moment, unit="us").replace("T", " ").rstrip("0").rstrip(".")
         return str(shown.removesuffix(" 00:00:00"))
@@ -87,14 +96,16 @@ def boundary_tolerance(model: ModelRecord, face: Floats) -> float:
 
 def axes_of(model: ModelRecord) -> list[Axis]:
     dates = {column.name for column in model.columns if column.kind == "date"}
+    logs = {column.terms[0]: column.name for column in model.columns if column.log}
     axes = []
     for name, low, high in zip(model.terms, *model.box, strict=True):
         start = 0.0
         if name in dates:
             start = low // DAY * DAY if high - low > DAY else math.floor(low)
-        elif min(abs(low), abs(high)) > 100 * (high - low) > 0:
+        elif name not in logs and min(abs(low), abs(high)) > 100 * (high - low) > 0:
             start = round(low, -math.floor(math.log10(high - low)))
-        axes.append(Axis(name, name in dates, start, max(abs(low - start), abs(high - start))))
+        reach = max(abs(low - start), abs(high - start))
+        axes.append(Axis(logs.get(name, name), name in dates, start, reach, name in logs))
     return axes
 
 
@@ -104,7 +115,7 @@ def mode_records(model: ModelRecord) -> list[dict[str, Any]]:
     terms = [(column,) for column in function.regress_on]
     origin = dict(zip(function.regress_on, function.origin, strict=True))
     records, tolerances = [], formula_tolerances(model)
-    targets = [f"{model.link.link_name}({name})" if model.link else name for name in model.targets]
+    targets = list(map(model.on_scale, model.targets))
     for mode, region in _conditions(model, axes).items():
         formulas = [
             f"{target} = {_written(_recentred(terms, piece, origin, axes, room), axes, room)}"
@@ -112,7 +123,7 @@ def mode_records(model: ModelRecord) -> list[dict[str, Any]]:
                 targets, function.pieces[mode], tolerances[mode], strict=True
             )
         ]
-        names = [axes[column].name for column in function.regress_on]
+        names = [axes[column].term for column in function.regress_on]
         pieces = function.coefficients[mode]
         records.append(
             {
@@ -142,12 +153,15 @@ def mode_lines(model: ModelRecord) -> list[str]:
                 word = "and" if place else "or" if number else "where"
                 lines.append(f"  {word:>5} {condition}")
         lines += [f"  {formula}" for formula in record["formulas"]]
-    axes = {axis.name: axis for axis in axes_of(model)}
+    axes = {axis.name: axis._replace(is_log=False) for axis in axes_of(model)}
     fills = [
         f"Where {c.name} is missing, it counts as {_exact(axes[c.name], float(c.fill or 0.0))}."
         for c in model.columns
         if c.marks_missing
     ]
+    if effects := model.function.effects:
+        name, count = model.terms[effects.column], len(effects.values)
+        fills.append(f"Each of the {count} groups in {name} adds its own effect, 0 on average.")
     return lines[1:] + ["", *fills] * bool(fills)
 
 
@@ -246,7 +260,11 @@ def _exact(axis: Axis, value: float) -> str:
     """A number with all its digits, or nothing if it is infinite."""
     if math.isinf(value):
         return ""
-    return axis.value(value) if axis.is_date else rounded(value, 0.0, len(f"{value:.0f}"))
+    return (
+        axis.value(value)
+        if axis.is_date or axis.is_log
+        else rounded(value, 0.0, len(f"{value:.0f}"))
+    )
 
 
 def threshold_text(model: ModelRecord, value: float, least: int = DIGITS) -> str:
@@ -257,6 +275,8 @@ def threshold_text(model: ModelRecord, value: float, least: int = DIGITS) -> str
     if partition.kind == "tournament":
         # A mode can have several intervals, and its span shows only their outer ends.
         room = min(room, boundary_tolerance(model, np.ones(2)))
+    if axis.is_log:
+        return rounded(math.exp(value), math.exp(value) * max(room / 9, 1e-14), least)
     if axis.is_date:
         return axis.value(round(value) if room > 1 else value)
     return rounded(value, room / 9, max(12, len(f"{value:.0f}")) if axis.start else least)

@@ -17,13 +17,15 @@ def parameter_count(problem: ERMProblem, modes: int) -> float:
     own, terms = width - len(problem.shared_slopes), problem.n_terms
     if problem.chooses_columns:
         terms = math.comb((problem.max_split_columns or 0) + problem.degree, problem.degree) - 1
+    # Besides the noise level there are the fixed effects, less what the user has fixed.
+    rest = (len(problem.groups[0]) if problem.absorbed else 1) - problem.segments.n_fixed
     if modes == 1:
-        return outputs * width + 1
+        return outputs * width + rest
     if problem.continuous:
-        return outputs * width + (modes - 1) * (terms + outputs) + 1
+        return outputs * width + (modes - 1) * (terms + outputs) + rest
     free = math.comb(modes, 2) if problem.partition == "tournament" and terms > 1 else modes - 1
     boundaries = free * (1 + OBLIQUE_CHARGE * (terms - 1) * (problem.partition != "tree"))
-    return outputs * (width + (modes - 1) * own) + boundaries + 1
+    return outputs * (width + (modes - 1) * own) + boundaries + rest
 
 
 def charge(problem: ERMProblem, solution: PWAFunction) -> float:

@@ -69,6 +69,9 @@ def default_criterion(loss: LossFunction) -> str:
 
 def quick_method(problem: ERMProblem, method: str) -> str:
     """The method for one of many solves: exact only where that is as fast as searching."""
+    is_quick = problem.loss_function.is_least_squares and problem.n_modes <= 3
+    if problem.is_segmented and is_quick and not (problem.absorbed and problem.continuous):
+        return "local" if method == "local" else "auto"
     constrained = problem.continuous or problem.shared or problem.is_penalised or problem.margin
     boxed = np.isfinite([problem.lower, problem.upper]).any()
     easy = (

@@ -1,5 +1,6 @@
 """A model that was fitted to a table."""
 
+import logging
 from dataclasses import asdict
 from typing import Any, ClassVar, Literal, Self
 
@@ -9,15 +10,17 @@ from pydantic import model_validator
 from pwaopt.core.arrays import plain
 from pwaopt.files.kinds.function import FunctionFile
 from pwaopt.files.schema import Document, Index, Matrices, Number, Schema
+from pwaopt.files.uncertainty import UncertaintySchema
 
 
 class ColumnSchema(Schema):
     name: str
-    kind: Literal["number", "date", "category"] = "number"
+    kind: Literal["number", "date", "category", "group"] = "number"
     levels: tuple[str, ...] = ()
     unit: str = ""
     fill: Number | str | None = None
     marks_missing: bool = False
+    log: bool = False
 
     @model_validator(mode="after")
     def _fill_suits(self) -> Self:
@@ -31,7 +34,7 @@ class ColumnSchema(Schema):
 
 
 class ModelFile(Document):
-    version: ClassVar[int] = 2  # adds trees and missing values
+    version: ClassVar[int] = 2  # adds trees, missing values, log axes and intervals
     holds: ClassVar[str] = "FittedModel"
 
     targets: list[str]
@@ -41,6 +44,7 @@ class ModelFile(Document):
     function: FunctionFile
     sizes: list[Index]
     spans: Matrices
+    uncertainty: list[UncertaintySchema] | None = None
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -59,6 +63,10 @@ class ModelFile(Document):
         for name, (found, needed) in shapes.items():
             if found != needed:
                 raise ValueError(f"{name!r} has size {found}, but 'function' needs {needed}")
+        if (known := self.uncertainty) is not None:
+            built = function.build()
+            if len(known) != len(self.targets) or not all(k.suits(built) for k in known):
+                raise ValueError("the sizes in 'uncertainty' do not suit 'function'")
         return self
 
     @classmethod
@@ -71,6 +79,7 @@ class ModelFile(Document):
             function=FunctionFile.of(model.function),
             sizes=model.sizes.tolist(),
             spans=model.spans.tolist(),
+            uncertainty=_uncertainty_of(model),
         )
 
     def build(self) -> Any:
@@ -85,4 +94,15 @@ class ModelFile(Document):
             np.array(self.spans),
             self.problem,
             self.result,
+            stored_uncertainty=tuple(one.build() for one in self.uncertainty or ()),
         )
+
+
+def _uncertainty_of(model: Any) -> list[UncertaintySchema] | None:
+    """A fit is never lost because its standard errors overflow."""
+    try:
+        with np.errstate(all="ignore"):
+            return [UncertaintySchema.of(one) for one in model.uncertainty] or None
+    except (ValueError, ArithmeticError):
+        logging.getLogger("pwaopt").warning("The model is saved without intervals.")
+        return None
