@@ -23,11 +23,11 @@ from pwaopt.estimators.defaults import (
 )
 from pwaopt.estimators.encoding import Column, Name, columns_of, encode, term_names
 from pwaopt.estimators.model import FittedModel, fitted_model
+from pwaopt.estimators.segmented import SegmentedOptions
 from pwaopt.estimators.selection.classes import ClassChoice, is_class_open
 from pwaopt.estimators.selection.search import Selection, Split, default_criterion
 from pwaopt.estimators.solving import time_left, without_weak_slopes
 from pwaopt.numerics.clock import CLOCK
-from pwaopt.estimators.segmented import SegmentedOptions
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve
 
@@ -190,7 +190,9 @@ def fit(
     may_shrink = "shrinkage" not in stated and is_plain_least_squares(problem)
     kinds = ["tree", "argmax"] if may_shrink else ["argmax"]
     kinds = [kind for kind in kinds if options.get("partition") in (None, kind)]
-    splits = (given.splits or _splits(problem, columns)) if search_split else [problem.split_columns]
+    splits = (
+        (given.splits or _splits(problem, columns)) if search_split else [problem.split_columns]
+    )
     counts = range(count, count + 1) if count else _counts(problem, max_modes)
 
     table: list[dict[str, Any]] = []

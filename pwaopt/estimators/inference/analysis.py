@@ -75,7 +75,7 @@ class Analysis:
         model = self.model
         to_user = np.kron(np.eye(model.shape[0]), model.to_user(origin))
         covariance = to_user @ self.standardised_covariance @ to_user.T
-        doubt = np.linalg.norm(to_user @ model.undetermined, axis=1)
+        doubt = np.linalg.norm(to_user @ model.undetermined(model.information), axis=1)
         is_open = (doubt > 1e-3 * np.linalg.norm(to_user, axis=1)) | (model.freedom < 1)
         return np.where(is_open | is_open[:, None], np.nan, covariance)
 
@@ -84,7 +84,8 @@ class Analysis:
         model, errors, dependence = self.model, self.errors, self.errors.dependence
         to_user = np.kron(np.eye(model.shape[0]), model.to_user(model.function.origin))
         # A coefficient that no row determines could be as large as the target's own spread.
-        unseen = model.y.var() * model.undetermined @ model.undetermined.T
+        unseen = model.undetermined(model.information + model.penalty)
+        unseen = model.y.var() * unseen @ unseen.T
         shares = (np.arange(_POSITIONS) + 0.5) / _POSITIONS
         correlations = errors.within_groups.carry ** np.arange(1.0, _MOST_LAGS + 1)
         correlations = dependence.correlations(_MOST_LAGS) if dependence else correlations

@@ -116,11 +116,10 @@ class Linearised:
             return np.asarray(self.weights * (quadratic(self.design, self.bread) + own))
         return self.weights * quadratic_by_mode(self.regressors, self.modes, self.bread)
 
-    @cached_property
-    def undetermined(self) -> Floats:
-        """The projection on the free directions that no row sees."""
+    def undetermined(self, information: Floats) -> Floats:
+        """The projection on the free directions about which `information` says nothing."""
         free = self.basis @ self.basis.T
-        return np.asarray(free - self.bread @ (self.information + self.penalty) @ free)
+        return np.asarray(free - self.inverse(information) @ information @ free)
 
     @cached_property
     def penalty(self) -> Floats:
