@@ -85,7 +85,10 @@ def _loss_of_errors(
         effects, largest = [model.effect[g] for g in groups.tolist()], largest + limit
     big_m = np.minimum(largest[:, None], known.misses if known else np.inf)
     big_m = np.broadcast_to(big_m, (len(y), len(model.modes), len(model.outputs))).tolist()
-    rows = range(design.n_rows)
+    rows, summed = list(range(design.n_rows)), 0
+    if known and design.problem.loss_function.is_least_squares:
+        rows = np.flatnonzero(known.possible.sum(axis=1) > 1).tolist()
+        summed = _loss_of_fixed_rows(model, design, noise, known)
     model.error = pyo.Var(rows, model.outputs, domain=pyo.NonNegativeReals)
 
     @constraint(model, rows, model.modes, model.outputs, SIGNS)
@@ -97,7 +100,26 @@ def _loss_of_errors(
         return noise * m.error[i, o] >= slope[sign] * (sign * miss - relief)
 
     weights, power = design.capped_weights(_HEAVIEST).tolist(), design.problem.loss_function.power
-    return sum(weights[i] * model.error[i, o] ** power for i, o in until_deadline(model.error))
+    errors = until_deadline(model.error)
+    return summed + sum(weights[i] * model.error[i, o] ** power for i, o in errors)
+
+
+def _loss_of_fixed_rows(model: Any, design: Design, noise: float, known: Deductions) -> Any:
+    """A few squares for each mode: with [x̄ y] = QR on its fixed rows, Σ r² = ‖R·(θ, −1)‖²."""
+    width, is_fixed = design.width, known.possible.sum(axis=1) == 1
+    table = design.table * np.sqrt(design.capped_weights(_HEAVIEST))[:, None] / noise
+    factors = np.zeros((len(model.modes), table.shape[1], table.shape[1]))
+    for factor, is_own in zip(factors, known.possible.T, strict=True):
+        factor[:] = np.linalg.qr(np.vstack([table[is_own & is_fixed], factor]), mode="r")
+    entries = (model.modes, model.outputs, model.regressors)
+    model.summary = pyo.Var(*entries)
+
+    @constraint(model, *entries)
+    def summarised(m: Any, k: int, o: int, r: int) -> Any:
+        row = factors[k, r]
+        return m.summary[k, o, r] == dot(row[:width], m.theta, k, o) - float(row[width + o])
+
+    return float(np.square(factors[:, width:]).sum()) + sum(s**2 for s in model.summary.values())
 
 
 def _add_shares(model: Any, design: Design, reach: Floats, rows: range) -> None:

@@ -47,8 +47,8 @@ def own_loss(rng):
 
 
 def probed_model(rng):
-    x, y, _ = _table(rng)
-    problem = ERMProblem(x, y, loss="absolute", coef_bound=2.0, margin=1e-3)
+    x, y, loss = _table(rng)
+    problem = ERMProblem(x, y, loss=loss, coef_bound=2.0, margin=1e-3)
     return solve(problem, "milp"), solve(problem)
 
 

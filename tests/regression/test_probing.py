@@ -50,10 +50,11 @@ def test_the_optimum_meets_every_deduction_from_a_worse_start(modes, seed):
     assert any(map(holds, itertools.permutations(range(modes))))
 
 
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
 @pytest.mark.parametrize("solver", ["highs", "ortools"])
-def test_the_solver_improves_a_worse_start_and_proves_the_optimum(solver):
+def test_the_solver_improves_a_worse_start_and_proves_the_optimum(solver, loss):
     data = planted(150, 2, 2, seed=0)
-    problem = ERMProblem(data.x, data.y, 2, loss="absolute", coef_bound=10, margin=1e-4)
+    problem = ERMProblem(data.x, data.y, 2, loss=loss, coef_bound=10, margin=1e-4)
     best, context = solve(problem), started(problem, shifted(data, problem, 0.03), solver)
     assert context.run.objective > 1.001 * best.objective
     milp.solve_whole(context)
