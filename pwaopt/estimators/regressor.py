@@ -36,7 +36,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The most modes. With "auto", the number is chosen, and so are the class of regions, their
         columns and the shrinkage, unless they are given.
     loss : str or loss object, default="squared"
-        "squared", "absolute", "quantile", "zero_one", or a loss of your own.
+        "squared", "absolute", "quantile", "zero_one", or a loss of your own. With "logistic" or
+        "poisson" the pieces give log-odds or log-rates, and `predict` gives the mean.
     quantile : float, optional
         The quantile that `loss="quantile"` fits, strictly between 0 and 1. By default, 0.5.
     partition : {"argmax", "tournament", "tree"}, optional
@@ -204,7 +205,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight : array-like of shape (rows,), optional
             Row weights. A row of weight 0 is left out.
         **options
-            `warm_start` and `progress`, as in `solve`.
+            `exposure`, as in `ERMProblem`; `warm_start` and `progress`, as in `solve`.
 
         Returns
         -------
