@@ -51,7 +51,7 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         As in `PWARegressor`.
     flat, piece_slopes, knots, log
         As in `PWARegressor`.
-    criterion, max_modes, folds, method, solver, time_limit, gap, abs_gap, seed
+    criterion, max_modes, folds, method, solver, time_limit, gap, abs_gap, seed, n_jobs
         As in `PWARegressor`.
 
     Attributes
@@ -106,6 +106,7 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     gap: float = 1e-4
     abs_gap: float = 0.0
     seed: int = 0
+    n_jobs: int = 1
 
     def _table(self, X: Any, *, reset: bool) -> Any:
         return PWARegressor._table(self, X, reset=reset)
@@ -143,7 +144,7 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 options["shrinkage"] = _SHRINKAGE / fitted.problem.weights.mean()
             fitted = fit(table, (rows * targets + 0.5) / (rows + 1), **options)
             fitted.notes.append(_SMOOTHED)
-        self._fit = replace(fitted, options=replace(fitted.options, progress=None))
+        self._fit = replace(fitted, options=replace(fitted.options, progress=None, executor=None))
         self.model_, self.problem_, self.result_ = fitted.model, fitted.problem, fitted.result
         self.n_modes_, self.notes_ = fitted.model.n_modes, fitted.notes
         self.thresholds_ = np.array(fitted.model.thresholds)

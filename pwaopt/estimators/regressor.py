@@ -116,6 +116,8 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The absolute gap that counts as optimal.
     seed : int, default=0
         The seed of all random choices.
+    n_jobs : int, default=1
+        Threads for the proof, the candidates and the bootstrap, or -1 for one on each core.
 
     Attributes
     ----------
@@ -192,6 +194,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     gap: float = 1e-4
     abs_gap: float = 0.0
     seed: int = 0
+    n_jobs: int = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Fit the model.
@@ -205,7 +208,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight : array-like of shape (rows,), optional
             Row weights. A row of weight 0 is left out.
         **options
-            `exposure`, as in `ERMProblem`; `warm_start` and `progress`, as in `solve`.
+            `exposure`, as in `ERMProblem`; `warm_start`, `progress` and `executor`, as in `solve`.
 
         Returns
         -------
@@ -216,7 +219,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("PWARegressor requires y to be passed, but the target y is None")
         table = self._table(X, reset=True)
         fitted = fit(table, y, sample_weight=sample_weight, **self.get_params(), **options)
-        self._fit = replace(fitted, options=replace(fitted.options, progress=None))
+        self._fit = replace(fitted, options=replace(fitted.options, progress=None, executor=None))
         self.model_, self.problem_, self.result_ = fitted.model, fitted.problem, fitted.result
         self.n_modes_, self.notes_ = fitted.model.n_modes, fitted.notes
         self.thresholds_ = np.array(fitted.model.thresholds)

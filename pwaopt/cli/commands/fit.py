@@ -13,7 +13,7 @@ from pwaopt.cli.options.problem import ProblemOptions
 from pwaopt.cli.options.reading import ReadingOptions
 from pwaopt.cli.options.segments import SegmentOptions
 from pwaopt.cli.options.selection import SelectionOptions
-from pwaopt.cli.options.solving import SolvingOptions
+from pwaopt.cli.options.solving import SolvingOptions, WorkerOptions
 from pwaopt.cli.plots import drawing
 from pwaopt.cli.progress import Live
 from pwaopt.core.errors import InputError
@@ -30,6 +30,7 @@ def command(
     segments: SegmentOptions,
     inference: InferenceOptions,
     solving: SolvingOptions,
+    workers: WorkerOptions,
     out: options.Out = None,
     instance: Annotated[Path | None, described("FILE", "Write the problem as an instance.")] = None,
     plot: options.Plot = None,
@@ -65,24 +66,25 @@ def command(
     if dataset.lags:
         stated.setdefault("partition", "argmax")  # the class that planning and tuning take
     check_tuning("free_run" if free_run else "one_step", stated)
-    with Live() as live:
-        fitted = fit(dataset.X, dataset.y, **stated, **vars(solving), progress=live)
+    with workers.keywords() as where:
+        with Live() as live:
+            fitted = fit(dataset.X, dataset.y, **stated, **vars(solving), **where, progress=live)
 
-    model, report = dataset.model_of(fitted), FitReport.of(fitted, stated["criterion"])
-    # Whatever fails or is interrupted from here on, the fit is printed.
-    try:
-        if instance:
-            save(fitted.problem, instance)
-        if free_run and fitted.result.stop != "interrupted":
-            model, fitted = tuned(fitted, dataset, out)
-            report = FitReport.of(fitted, stated["criterion"])
-        if out:
-            save(model, out)
-        if dataset.series:
-            report.add_dynamics(model, dataset.series)
-        report.add_inference(inference)
-    finally:
-        output.print_json(report.content) if json else output.say(*report.lines)
+        model, report = dataset.model_of(fitted), FitReport.of(fitted, stated["criterion"])
+        # Whatever fails or is interrupted from here on, the fit is printed.
+        try:
+            if instance:
+                save(fitted.problem, instance)
+            if free_run and fitted.result.stop != "interrupted":
+                model, fitted = tuned(fitted, dataset, out)
+                report = FitReport.of(fitted, stated["criterion"])
+            if out:
+                save(model, out)
+            if dataset.series:
+                report.add_dynamics(model, dataset.series)
+            report.add_inference(inference)
+        finally:
+            output.print_json(report.content) if json else output.say(*report.lines)
     if plot:
         from pwaopt.cli.plots.fits import draw_fit
 

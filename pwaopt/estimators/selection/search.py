@@ -1,9 +1,12 @@
 """Choosing the number of modes and the column to split on, by BIC or cross-validation."""
 
 import math
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +23,8 @@ from pwaopt.estimators.selection.serial import Scored, allowing_for_dependence
 from pwaopt.numerics.arrays import Bools, Floats, Ints
 from pwaopt.numerics.clock import CLOCK
 from pwaopt.oracles.options import Options
-from pwaopt.oracles.solve import solve
+from pwaopt.oracles.solve import solve_briefly
+from pwaopt.oracles.workers import results_of
 
 CRITERIA = ("bic", "cv", "blocked-cv")
 # Counts that may fail to improve before a search ends. One more cut can be useless where two are
@@ -157,8 +161,7 @@ class Selection:
     def search(self, splits: Sequence[Split], counts: range, inputs: Sequence[Split] = ()) -> None:
         """Try each of `splits`, and then perhaps regions on a few of the `inputs`."""
         with self._until_stopped():
-            for split in splits:
-                self._search_counts(split, counts, persistent=len(splits) == 1)
+            self._search_splits(splits, counts, persistent=len(splits) == 1)
             parameters = (self.best.problem.n_modes - 1) * (self.problem.n_terms + 1)
             if len(inputs) > 1 and len(self.problem.X) < AMPLE_ROWS * parameters:
                 self._add_inputs(list(inputs), counts)
@@ -207,7 +210,7 @@ class Selection:
         least = math.inf
         for _ in range(min(len(left) - 1, MAX_SPLIT_COLUMNS)):
             wider = {extra: tuple(sorted(chosen + extra)) for extra in left}
-            scores = {extra: self._search_counts(split, counts) for extra, split in wider.items()}
+            scores = dict(zip(wider, self._search_splits([*wider.values()], counts), strict=True))
             winner = min(scores, key=scores.__getitem__)
             losers = {split for extra, split in wider.items() if extra != winner}
             self.tried = {key: one for key, one in self.tried.items() if key[0] not in losers}
@@ -215,6 +218,43 @@ class Selection:
                 return
             chosen, least = wider[winner], scores[winner]
             left.remove(winner)
+
+    def _search_splits(
+        self, splits: Sequence[Split], counts: range, *, persistent: bool = False
+    ) -> list[float]:
+        """The best score of each split. Workers share them, unless one's effort limits the next."""
+        if not self.options.is_parallel or len(splits) == 1 or self.effort < math.inf:
+            return [self._search_counts(split, counts, persistent=persistent) for split in splits]
+        began, scores = time.time() - (CLOCK.now() - self._began), []
+        tasks = (
+            partial(self._apart(split)._search_apart, split, counts, began) for split in splits
+        )
+        for part, score in results_of(tasks, self.options):
+            self.tried |= part.tried
+            self._fold_fits |= part._fold_fits
+            self._begun |= part._begun
+            if score is None:
+                raise _OutOfTime
+            scores.append(score)
+        return scores
+
+    def _apart(self, split: Split) -> "Selection":
+        """A copy for a worker, which knows only this split."""
+        part = copy(self)
+        part.options, part._begun = self.options.alone, set(self._begun)
+        part.tried = {key: one for key, one in self.tried.items() if key[0] == split}
+        part._fold_fits = {key: fits for key, fits in self._fold_fits.items() if key[0] == split}
+        return part
+
+    def _search_apart(
+        self, split: Split, counts: range, began: float
+    ) -> tuple["Selection", float | None]:
+        """`began` is the time of day, which machines share. Out of time, there is no score."""
+        self._began = CLOCK.now() - (time.time() - began)
+        try:
+            return self, self._search_counts(split, counts)
+        except _OutOfTime:
+            return self, None
 
     def _search_counts(self, split: Split, counts: range, *, persistent: bool = False) -> float:
         """The best score of this split.
@@ -268,7 +308,7 @@ class Selection:
         if self.resized:
             problem = replace(problem, min_size=least_rows_in_search(problem, problem.n_terms))
         before = warm if start is None else self.tried.get((split, start))
-        result = self._solve(problem, before and before.result)
+        result = self._task(problem, before and before.result)()
         score, losses = math.inf, None
         if result.solution is not None and not self._held_out:
             score = bic(problem, result.solution, result.objective)
@@ -286,8 +326,10 @@ class Selection:
         split, count = problem.split_columns, problem.n_modes
         starts = self._fold_fits.get((split, count - 1), [None] * self.folds)
         fits, losses = [], np.empty(len(problem.X))
-        for held, start in zip(self._held_out, starts, strict=True):
-            fits.append(self._solve(rows_of(problem, ~held), start))
+        pairs = zip(self._held_out, starts, strict=True)
+        tasks = (self._task(rows_of(problem, ~held), start) for held, start in pairs)
+        for held, result in zip(self._held_out, results_of(tasks, self.options), strict=True):
+            fits.append(result)
             if fits[-1].stop == "interrupted":
                 raise KeyboardInterrupt
             if (solution := fits[-1].solution) is None:
@@ -297,8 +339,8 @@ class Selection:
         floor = EXACT * problem.typical_loss / len(losses)
         return np.asarray(np.maximum(losses, floor) / problem.weights.mean())
 
-    def _solve(self, problem: ERMProblem, start: Any) -> Result[PWAFunction]:
-        """Half of a time limit is kept for the chosen problem."""
+    def _task(self, problem: ERMProblem, start: Any) -> Callable[[], Result[PWAFunction]]:
+        """One solve. Half of a time limit is kept for the chosen problem."""
         options, left = self.options, None
         if options.time_limit is not None:
             left = max(options.time_limit / 2 - (CLOCK.now() - self._began), 0.0)
@@ -309,8 +351,8 @@ class Selection:
         if problem.n_modes > 1:
             self.effort -= len(problem.X) * (problem.n_terms + 1) * problem.n_modes
         method = quick_method(problem, options.method)
-        quick = replace(options, method=method, time_limit=left)
-        return solve(problem, warm_start=start, **vars(quick))
+        quick = replace(options.alone, method=method, time_limit=left)
+        return partial(solve_briefly, problem, quick, start)
 
     def _folds(self) -> Iterator[Bools]:
         rows = len(self.problem.X)

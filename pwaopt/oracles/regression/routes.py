@@ -25,6 +25,7 @@ from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
 from pwaopt.oracles.regression.scope import has_only_common_options
+from pwaopt.oracles.regression.thorough import search_thoroughly
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.regression.threshold.tournaments import (
     is_line_tournament,
@@ -163,6 +164,7 @@ def _local(task: RouteInput) -> None:
 
 def _local_alone(task: RouteInput) -> None:
     _local(task)
+    search_thoroughly(task.context)
 
 
 def _local_before_proof(task: RouteInput) -> None:
