@@ -68,6 +68,18 @@ def test_shrinkage_is_a_ridge_on_standardised_columns():
     assert ours.predict(X) == pytest.approx(theirs, abs=1e-6)
 
 
+def test_standard_errors_invert_the_information():
+    table = doses(500, 4, bend=0.0)
+    X, years = table[["dose"]], table["years"].to_numpy()
+    rows = np.column_stack([np.ones(len(X)), X])
+    classifier = PWAClassifier(1).fit(X, table["outcome"])
+    counts = PWARegressor(1, loss="poisson").fit(X, table["cases"], exposure=years)
+    variances = classifier.predict_proba(X).prod(axis=1), years * counts.predict(X)
+    for fitted, variance in zip((classifier, counts), variances, strict=True):
+        expected = np.sqrt(np.diag(np.linalg.inv(rows.T * variance @ rows)))
+        assert fitted.summary().coefficients["std_error"].to_numpy() == pytest.approx(expected)
+
+
 def test_a_stored_model_predicts_probabilities(tmp_path):
     table = doses(400, 2)
     classifier = PWAClassifier(2, continuous=True).fit(table[["dose"]], table["outcome"])
