@@ -1,69 +1,103 @@
-"""Test error on four real tables, with at most 12 modes chosen without the test rows.
-
-Every fifth row is a test row. Each peer takes the setting that does best on a fifth of the others.
-"""
+"""The default fit on real tables: its error beside four peers, and its time."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold
 
 from bench.harness import call_peer, main, print_table, timed
+from bench.real_data import wide_tables
 from pwaopt import PWARegressor
-from pwaopt.files.tables import read_table
-from pwaopt.numerics.arrays import Floats
+from pwaopt.core.planted import planted
+from pwaopt.numerics.arrays import Floats, Ints
 
-MAX_MODES = 12
-TABLES = ("concrete", "energy", "yacht", "power_plant")
-PEERS: dict[str, Sequence[dict[str, Any]]] = {
-    "parc": [{"modes": k, "tuned": tuned} for k, tuned in product((4, 8, 12), (False, True))],
-    "linear_tree": [{"depth": d, "share": s} for d, s in product((2, 3, 4, 6), (0.03, 0.06, 0.1))],
-}
+Folds = list[tuple[Ints, Ints]]
+# Its target is almost exactly two oblique pieces, so it would flatter a mean.
+APART = "Credit"
 
 
-def peer_fit(python: str, peer: str, x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, int]:
-    def predict(rows: Floats, values: Floats, new: Floats, setting: Any) -> tuple[Floats, int]:
-        centre, spread, level, height = rows.mean(0), rows.std(0), values.mean(), values.std()
-        data = {"x": (rows - centre) / spread, "y": (values - level) / height}
-        data["x_test"] = (new - centre) / spread
-        predictions, modes = call_peer(python, f"tables.{peer}", **data, **setting)
-        return level + height * predictions, modes
-
-    held = np.random.default_rng(0).permutation(len(x)) < len(x) // 5
-
-    def error(setting: Any) -> float:
-        predictions, modes = predict(x[~held], y[~held], x[held], setting)
-        return float(np.square(predictions - y[held]).sum()) if modes <= MAX_MODES else np.inf
-
-    answers = (predict(x, y, x_test, setting) for setting in sorted(PEERS[peer], key=error))
-    return next(answer for answer in answers if answer[1] <= MAX_MODES)
+def held_out(
+    make: Callable[[], Any], X: Floats, y: Floats, folds: Folds
+) -> tuple[Floats, list[Any]]:
+    """Each row's prediction from the other folds, and each fit with its CPU seconds."""
+    predictions, fits = np.empty(len(y)), []
+    for train, test in folds:
+        fits.append(timed(make().fit, X[train], y[train]))
+        predictions[test] = fits[-1][1].predict(X[test])
+    return predictions, fits
 
 
-def compare(name: str, options: argparse.Namespace) -> None:
-    table = read_table(options.data / f"{name}.csv")
-    rows = table.numbers(table.names)
-    test = np.arange(len(rows)) % 5 == options.first_seed % 5
-    x, y, x_test = rows[~test, :-1], rows[~test, -1], rows[test, :-1]
+def errors(options: argparse.Namespace) -> None:
+    """Five-fold RMSE. Every second table, from the first, informed the defaults."""
+    warm_up()
+    rivals: dict[str, Callable[[], Any]] = {
+        "least squares": LinearRegression,
+        "boosting": partial(HistGradientBoostingRegressor, random_state=0),
+    }
+    peers = ["cubist", "linear_tree"] if options.peers else []
+    found: dict[str, list[float]] = {}
+    seconds: list[float] = []
 
-    def rmse(predictions: Floats) -> float:
-        return float(np.sqrt(np.square(predictions - rows[test, -1]).mean()))
+    def row(name: str, X: Floats, y: Floats) -> list[Any]:
+        folds = list(KFold(5, shuffle=True, random_state=options.first_seed).split(X))
+        own, fits = held_out(PWARegressor, X, y, folds)
+        others = [held_out(make, X, y, folds)[0] for make in rivals.values()]
+        others += [call_peer(options.peers, f"tables.{p}", X=X, y=y, folds=folds) for p in peers]
+        found[name] = [float(np.sqrt(np.square(each - y).mean())) for each in (own, *others)]
+        seconds.extend(time for time, _ in fits)
+        modes = max(regressor.n_modes_ for _, regressor in fits)
+        return [name, modes, *(f"{error:.4g}" for error in found[name])]
 
-    lines: list[list[Any]] = []
-    for criterion in ("bic", "cv"):
-        model = PWARegressor("auto", criterion=criterion, max_modes=MAX_MODES)
-        seconds, _ = timed(model.fit, x, y)
-        lines.append([f"pwaopt, {criterion}", rmse(model.predict(x_test)), model.n_modes_, seconds])
-    for peer in PEERS if options.peers else ():
-        predictions, modes = peer_fit(options.peers, peer, x, y, x_test)
-        lines.append([peer, rmse(predictions), modes, ""])
-    seconds, boosted = timed(HistGradientBoostingRegressor(random_state=0).fit, x, y)
-    lines.append(["gradient boosting", rmse(boosted.predict(x_test)), "", seconds])
-    print_table([name, "test RMSE", "modes", "CPU s"], lines)
+    names = [*rivals, *peers]
+    print_table(["table", "most modes", "pwaopt", *names], (row(*t) for t in wide_tables()))
+    halves = {"tuning": list(found)[::2], "held out": list(found)[1::2], "all": list(found)}
+    lines = []
+    for half, tables in halves.items():
+        table = np.array([found[name] for name in tables if name != APART])
+        ratios = table[:, :1] / table[:, 1:]
+        lines.append([half, *np.exp(np.log(ratios).mean(axis=0)), ratios[:, 0].max()])
+    print_table(["pwaopt's error over that of", *names, "least squares, at worst"], lines)
+    print_table(["median fit, CPU s", "longest"], [[float(np.median(seconds)), max(seconds)]])
+
+
+def counts(options: argparse.Namespace) -> None:
+    """How often the planted count of modes is found."""
+    seeds = range(options.first_seed, options.first_seed + 20)
+
+    def row(*shape: int) -> list[int]:
+        tables = (planted(shape[0], shape[1], shape[2], seed) for seed in seeds)
+        fits = (PWARegressor(method="local").fit(data.x, data.y) for data in tables)
+        return [*shape, sum(regressor.n_modes_ == shape[2] for regressor in fits)]
+
+    shapes = [(2000, 2, 3), (300, 2, 3), (500, 5, 4), (500, 5, 1)]
+    print_table(["rows", "inputs", "modes", "found, of 20"], (row(*shape) for shape in shapes))
+
+
+def large(options: argparse.Namespace) -> None:
+    """100,000 rows by 20 inputs: a smooth function (Friedman 1991), and three planted modes."""
+    from sklearn.datasets import make_friedman1
+
+    warm_up()
+    tables = {
+        "smooth": make_friedman1(100_000, 20, noise=1.0, random_state=options.first_seed),
+        "planted": planted(100_000, 20, 3, options.first_seed)[:2],
+    }
+    fits = ((name, *timed(PWARegressor().fit, X, y)) for name, (X, y) in tables.items())
+    lines = ([name, time, one.problem_.partition, one.n_modes_] for name, time, one in fits)
+    print_table(["table", "CPU s", "regions", "modes"], lines)
+
+
+def warm_up() -> None:
+    """Load or compile the kernels of both classes."""
+    data = planted(300, 2, 3, seed=0)
+    for y in (data.y, data.y / 100 + (data.x[:, 0] > 0) * (data.x[:, 1] > 0)):
+        PWARegressor().fit(data.x, y)
 
 
 if __name__ == "__main__":
-    main({name: partial(compare, name) for name in TABLES}, __doc__)
+    main({"errors": errors, "counts": counts, "large": large}, __doc__)

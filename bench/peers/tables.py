@@ -1,26 +1,27 @@
-"""One fit of PARC or of linear-tree to a standardised table: its predictions and its modes."""
+"""Cubist's and linear-tree's predictions for each row of a table, from the other folds."""
 
 from typing import Any
 
 import numpy as np
 
 
-def parc(x: Any, y: Any, x_test: Any, modes: int, tuned: bool) -> tuple[Any, int]:
-    from pyparc.parc import PARC
+def cubist(X: Any, y: Any, folds: Any) -> Any:
+    from cubist import Cubist
 
-    options: dict[str, Any] = {}
-    if tuned:
-        start = ("regression", 2 * (x.shape[1] + 1))
-        options = {"sigma": 0.05 * len(x), "beta": 1e-6, "initialization": start}
-    np.random.seed(0)  # noqa: NPY002 (PARC draws from the global state)
-    model = PARC(K=modes, verbose=0, **options)
-    model.fit(x, y, [False])
-    return np.ravel(model.predict(x_test)[0]), int(model.K)
+    return _held_out(Cubist(n_rules=12, unbiased=True, random_state=0), X, y, folds)
 
 
-def linear_tree(x: Any, y: Any, x_test: Any, depth: int, share: float) -> tuple[Any, int]:
+def linear_tree(X: Any, y: Any, folds: Any) -> Any:
+    """Its default least size, a tenth of the rows, allows up to ten leaves."""
     from lineartree import LinearTreeRegressor
     from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
-    model = LinearTreeRegressor(Ridge(1e-3), max_depth=depth, min_samples_leaf=share).fit(x, y)
-    return model.predict(x_test), len(model.summary(only_leaves=True))
+    return _held_out(make_pipeline(StandardScaler(), LinearTreeRegressor(Ridge())), X, y, folds)
+
+
+def _held_out(model: Any, X: Any, y: Any, folds: Any) -> Any:
+    from sklearn.model_selection import cross_val_predict
+
+    return np.asarray(cross_val_predict(model, X, y, cv=folds))

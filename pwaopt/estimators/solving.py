@@ -6,7 +6,6 @@ from pwaopt.core.function import PWAFunction
 from pwaopt.core.partition import Partition
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.core.result import Result
-from pwaopt.estimators.selection.growth import CLEAR_MOVE
 from pwaopt.estimators.weak_slopes import steadied
 from pwaopt.numerics.clock import CLOCK
 from pwaopt.oracles.options import Options
@@ -18,6 +17,8 @@ from pwaopt.oracles.solve import solve
 WORK, LITTLE_WORK, FEW_COLUMNS = 1.2, 0.3, 4
 # A tree on several columns is out of a proof's reach with more boxes than this.
 MOST_BOXES = 4
+# A threshold moves only if that saves this many variances of the noise.
+CLEAR_MOVE = 16.0
 KEPT = "Other cuts lower the objective a little, but by no more than noise explains."
 _ROUNDS = 3
 

@@ -11,6 +11,7 @@ from pwaopt.core.tree import Split, TreePartition, threshold_between
 from pwaopt.estimators.selection.cuts import Cut, best_cut
 from pwaopt.estimators.selection.evidence import LEAST_NOISE, Pooled, ScaledTable
 from pwaopt.estimators.selection.serial import REAL_GAIN, inflation
+from pwaopt.estimators.solving import CLEAR_MOVE
 from pwaopt.numerics.arrays import Floats, Ints
 
 # The logarithm of the odds that a cut needs.
@@ -19,8 +20,6 @@ LEAST_GAIN = 1.0
 PATIENCE = 6.0
 # Residuals count as at most this many deviations when a cut is sought, so outliers buy no mode.
 OUTLIER = 6.0
-# A threshold moves only if that saves this many variances of the noise.
-CLEAR_MOVE = 16.0
 # A box's own noise is averaged with the whole table's, which counts as this many rows.
 _POOLED_ROWS = 10
 _MOVES = 3
