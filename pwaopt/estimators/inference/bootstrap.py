@@ -11,9 +11,9 @@ from pwaopt.core.arrays import check_count
 from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.problem import ERMProblem
-from pwaopt.estimators.inference.dependence import is_dependent, serial_correlation
 from pwaopt.estimators.selection.bic import EXACT
 from pwaopt.estimators.selection.search import Split, quick_method
+from pwaopt.estimators.selection.serial import is_dependent, serial_correlation
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.solve import solve_briefly

@@ -15,16 +15,6 @@ _FIRST_LAG, _FIRST_LAG_SORTED = 2.7, 7.0
 _STRONGEST = 0.995
 
 
-def serial_correlation(residuals: Floats) -> float:
-    total = np.square(residuals).sum()
-    return float((residuals[1:] * residuals[:-1]).sum() / total) if total else 0.0
-
-
-def is_dependent(residuals: Floats) -> bool:
-    """Whether the correlation is positive by more than chance explains."""
-    return serial_correlation(residuals) > 2 / math.sqrt(len(residuals))
-
-
 class Autoregression(NamedTuple):
     """Taken in `order`, the noise obeys u[t] = Σ coefficients[h − 1] · u[t − h] + shock[t].
 

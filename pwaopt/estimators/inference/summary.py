@@ -10,7 +10,6 @@ from scipy.special import stdtr, stdtrit
 from pwaopt.core.function import at_zero
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.estimators.inference.analysis import Analysis
-from pwaopt.estimators.inference.dependence import is_dependent
 from pwaopt.estimators.inference.intervals import check_level
 from pwaopt.estimators.printing.formulas import (
     aligned,
@@ -22,6 +21,7 @@ from pwaopt.estimators.printing.formulas import (
 )
 from pwaopt.estimators.record import ModelRecord
 from pwaopt.estimators.selection.bic import bic
+from pwaopt.estimators.selection.serial import is_dependent
 from pwaopt.numerics.arrays import Floats
 
 

@@ -5,17 +5,27 @@ larger by (1 + r) / (1 − r), where r is the serial correlation of the residual
 modes. So deviances are divided by that factor.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pwaopt.estimators.inference.dependence import is_dependent, serial_correlation
 from pwaopt.numerics.arrays import Floats, Ints
 
 MOST_CORRELATION = 0.9
 # The misfit of a smooth curve is correlated too. Modes that cut the loss by this factor are real.
 REAL_GAIN = 7.0
+
+
+def serial_correlation(residuals: Floats) -> float:
+    total = np.square(residuals).sum()
+    return float((residuals[1:] * residuals[:-1]).sum() / total) if total else 0.0
+
+
+def is_dependent(residuals: Floats) -> bool:
+    """Whether the correlation is positive by more than chance explains."""
+    return serial_correlation(residuals) > 2 / math.sqrt(len(residuals))
 
 
 class Scored(NamedTuple):
