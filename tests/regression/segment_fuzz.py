@@ -146,10 +146,24 @@ def _least_squares(A, y, rows, best):
     return best
 
 
+def moved(seed, X, options):
+    """The split column in other units and from another zero, where no option depends on them."""
+    rng = np.random.default_rng([seed, 20])
+    if options.keys() & {"piece_slopes", "slope_bounds", "coef_bound", "ridge"} or rng.integers(2):
+        return X, options
+    offset, unit = rng.choice([0, 2**12]), 2.0 ** rng.integers(-30, 31)
+    stated = {
+        "knots": [(knot + offset) * unit for knot in options.get("knots", ())],
+        "through": [((x + offset) * unit, *rest) for x, *rest in options.get("through", ())],
+    }
+    return np.column_stack([(X[:, 0] + offset) * unit, X[:, 1:]]), options | stated
+
+
 def check(seed, method="auto", solver="highs"):
     """Assert that nothing false is claimed. Returns the status, and whether it is the optimum."""
     X, y, modes, options = draw(seed)
-    best, problem = optimum(X, y, modes, **options), ERMProblem(X, y, modes, **options)
+    best, (X, options) = optimum(X, y, modes, **options), moved(seed, X, options)
+    problem = ERMProblem(X, y, modes, **options)
     result = solve(problem, method, solver, gap=1e-6)
     if best == math.inf:
         assert result.solution is None

@@ -43,6 +43,16 @@ def test_flat_ends_beat_a_fine_grid_of_knots():
     assert result.solution.pieces[[0, 2], 0, 0].tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("continuous", [False, True, "concave"])
+def test_under_a_limit_that_does_not_bind_the_other_routes_have_the_same_optimum(continuous):
+    x, y = ramp(90, seed=1)
+    options = {"continuous": continuous, "min_size": 3}
+    limited = solve(ERMProblem(x.round(), y, 4, piece_slopes={0: (-99, 99)}, **options))
+    assert (limited.route, limited.status) == ("segments", "optimal")
+    free = solve(ERMProblem(x.round(), y, 4, **options))
+    assert limited.objective == pytest.approx(free.objective, rel=2e-4)
+
+
 def test_a_function_that_breaks_a_constraint_is_infeasible():
     x, y = ramp(60)
     free = solve(ERMProblem(x, y, 3, continuous=True)).solution
@@ -89,6 +99,14 @@ def test_the_scan_and_the_search_agree_on_a_panel_with_many_gaps():
     search = solve(ERMProblem(X, y, 3, slope_bounds={1: (-99, 99)}, **options))
     assert (scan.route, search.route, search.status) == ("panel", "segments", "optimal")
     assert scan.objective == pytest.approx(search.objective)
+
+
+def test_the_local_search_finds_four_regimes_in_a_panel():
+    X, y = panel(60, 8, 3)
+    y += 3 * np.digitize(X[:, 0], [-0.95, 0.05, 1.05])
+    problem = ERMProblem(X, y, 4, split_on=[0], regress_on=[1], absorb=2, min_size=10)
+    modes = solve(problem, "local").solution.modes(X)
+    assert (modes == np.digitize(X[:, 0], [-0.95, 0.05, 1.05])).all()
 
 
 def test_instances_and_effects_are_stored(tmp_path):

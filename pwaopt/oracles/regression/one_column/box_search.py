@@ -11,6 +11,7 @@ from pwaopt.numerics.arrays import Ints
 from pwaopt.oracles.regression.context import Context
 from pwaopt.oracles.regression.one_column.box_fits import BoxFits
 from pwaopt.oracles.regression.one_column.boxes import FIRST, LAST, PINNED, STATE, UNDECIDED
+from pwaopt.oracles.regression.one_column.panels import PanelScan, is_free_panel
 
 # Positions tried at once, and boxes split at once: with the compiled bound, and without it.
 _GRID, _SLOW_GRID = 64, 12
@@ -30,8 +31,11 @@ class BoxSearch:
         self.counts = range(most if problem.segments.slopes else 0, most + 1)
         self.is_continuous = bool(problem.continuous)
 
-    def start(self, tries: int = 1) -> None:
+    def _start(self, tries: int) -> None:
         """Move one knot at a time to its best place, and search the gaps around the result."""
+        if is_free_panel(self.context.problem):
+            PanelScan(self.context).descend()
+            return
         rows_before, rng = self.sites.rows_before, self.context.rng
         for free in self.counts:
             if (free + 1) * self.context.problem.min_rows > rows_before[-1]:
@@ -52,12 +56,12 @@ class BoxSearch:
 
     def find(self) -> None:
         """The search without a proof."""
-        self.start(_STARTS)
+        self._start(_STARTS)
         if self.run.solution is None:
             self._search(self._roots(), is_whole=False)
 
     def prove(self) -> None:
-        self.start(_STARTS if self.counts[-1] > 2 else 1)
+        self._start(_STARTS if self.counts[-1] > 2 else 1)
         if not self.run.closed:
             self._search(self._roots(), is_whole=True)
 

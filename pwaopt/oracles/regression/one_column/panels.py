@@ -35,6 +35,7 @@ _PIVOT_NOISE, _PRODUCT_NOISE = 1e-13, 1e-22
 # The rounding in a loss, as a share of a single piece's.
 _LOSS_NOISE = 1e-10
 _MOST_CELLS = 20_000_000
+_SWEEPS = 5
 
 
 class _Rows(NamedTuple):
@@ -61,19 +62,24 @@ class _Sums(NamedTuple):
     shadows: Floats
 
 
-def is_scannable(problem: ERMProblem, run: Run[PWAFunction]) -> bool:
-    """Whether this is a panel with free pieces, small enough to try all thresholds."""
+def is_free_panel(problem: ERMProblem) -> bool:
+    """Whether this is a panel whose pieces are free, but for shared slopes."""
+    if problem.absorb is None or problem.continuous or problem.segments.is_stated:
+        return False
     is_limited = np.isfinite([problem.lower, problem.upper]).any() or problem.is_penalised
-    if problem.absorb is None or is_limited or problem.continuous or problem.segments.is_stated:
+    return (
+        not is_limited and len(problem.X) * (len(problem.regress_columns) + 1) ** 2 <= _MOST_CELLS
+    )
+
+
+def is_scannable(problem: ERMProblem, run: Run[PWAFunction]) -> bool:
+    """Whether this is a free panel that is small enough to try all thresholds."""
+    if problem.n_modes not in (2, 3) or not is_free_panel(problem):
         return False
     width, gaps = len(problem.regress_columns) + 1, len(np.unique(_column(problem)))
     pairs = gaps * len(problem.X) / 2 * (problem.n_modes - 2)
     work = work_prices.PANEL_PAIRS(pairs * _steps(width - len(problem.shared_slopes), width))
-    return (
-        problem.n_modes in (2, 3)
-        and len(problem.X) * width**2 <= _MOST_CELLS
-        and work <= max(0.9 * WORK_LIMIT, run.seconds_left or 0)
-    )
+    return work <= max(0.9 * WORK_LIMIT, run.seconds_left or 0)
 
 
 def _column(problem: ERMProblem) -> Floats:
@@ -89,31 +95,61 @@ class PanelScan:
 
     def __init__(self, context: Context) -> None:
         self.fits, self.run, self.problem = BoxFits(context), context.run, context.problem
-        design, sites = context.design, self.fits.sites
-        order = np.argsort(sites.of_row, kind="stable")
+        self.design = context.design
+        self.totals = np.bincount(self.problem.groups[1], self.design.weights).clip(1e-300)
+        self.rows, self.unit = self._rows([])
+
+    def descend(self) -> None:
+        """Add the best threshold beside the others, and then move each to its best place."""
+        gaps: list[int] = []
+        self.fits.offer(_leaf(gaps))
+        while len(gaps) < self.problem.n_modes - 1 and (new := self._best_beside(gaps)):
+            gaps, unmoved = [*gaps, *new], 1
+            for _ in range(_SWEEPS * len(gaps)):
+                if unmoved == len(gaps) or not (new := self._best_beside(gaps[1:])):
+                    break
+                gaps, unmoved = [*gaps[1:], *new], unmoved + 1 if new == gaps[:1] else 1
+            self.fits.offer(_leaf(sorted(gaps)))
+
+    def _best_beside(self, fixed: list[int]) -> list[int]:
+        """The best gap for one more threshold, or none if there is no room or no time."""
+        ends = self.rows.ends
+        taken = np.array([0, *ends[fixed], len(self.rows.roots)])
+        gaps = np.flatnonzero(abs(ends[:, None] - taken).min(axis=1) >= self.problem.min_rows)
+        if not len(gaps) or self.run.exhausted():
+            return []
+        gains = _whitened(self._sums(self._rows(fixed)[0], slice(None), ends[gaps]))[1]
+        self.run.spend(work_prices.FIT_FROM_ROWS(len(self.rows.roots) * self.design.width * 4))
+        return [int(gaps[np.where(gains < np.inf, gains, 0.0).argmax()])]
+
+    def _rows(self, fixed: list[int]) -> tuple[_Rows, float]:
+        """The rows beside a fit with thresholds in these gaps, and that fit's loss."""
+        design, sites = self.design, self.fits.sites
+        order, ends = np.argsort(sites.of_row, kind="stable"), sites.rows_before[1:-1]
         weights, groups = design.weights[order], self.problem.groups[1][order]
         roots, table = np.sqrt(weights), design.table[order]
+        switching = np.delete(table[:, :-1], self.problem.shared_slopes, axis=1)
+        steps = [switching * (np.arange(len(table)) < ends[gap])[:, None] for gap in fixed]
+        table = np.hstack([*steps, table])
         centred = within(table, weights, groups) * roots[:, None]
         lengths = np.linalg.norm(table * roots[:, None], axis=0)[:-1].clip(RESOLUTION)
         vectors, values, _ = np.linalg.svd(centred[:, :-1] / lengths, full_matrices=False)
         basis = np.ascontiguousarray(vectors[:, values > RESOLUTION / 100])
         residuals = centred[:, -1] - basis @ (basis.T @ centred[:, -1])
-        self.unit = design.unit * float(residuals @ residuals)
+        loss = design.unit * float(residuals @ residuals)
         residuals /= np.linalg.norm(residuals) or 1.0
-        switching = np.delete(table[:, :-1], self.problem.shared_slopes, axis=1) * roots[:, None]
-        ends = sites.rows_before[1:-1]
-        self.rows = _Rows(np.ascontiguousarray(switching), basis, residuals, roots, groups, ends)
-        self.totals = np.bincount(groups, weights).clip(1e-300)
+        switching = np.ascontiguousarray(switching * roots[:, None])
+        return _Rows(switching, basis, residuals, roots, groups, ends), loss
 
     def solve(self) -> None:
         rows, least, count = self.rows, self.problem.min_rows, len(self.rows.roots)
-        bound = self.fits.offer(np.empty((3, 0), dtype=np.int64))
+        bound = self.fits.offer(_leaf([]))
         gaps = np.flatnonzero((rows.ends >= least) & (count - rows.ends >= least))
-        left = self._sums(slice(None), rows.ends[gaps])
+        left = self._sums(rows, slice(None), rows.ends[gaps])
         scaling, gains = _whitened(left)
         bound = min(bound, self._fit_best(gains, gaps[:, None]))
         if self.problem.n_modes == 3:
-            right = self._sums(slice(None, None, -1), count - rows.ends[gaps])
+            right = self._sums(rows, slice(None, None, -1), count - rows.ends[gaps])
             rows = rows._replace(ends=rows.ends[gaps])
             # The most promising first thresholds go first, which spares exact fits later.
             starts = range(0, len(gaps), _LANES)
@@ -146,13 +182,12 @@ class PanelScan:
         for i in np.argsort(-gains, kind="stable"):
             if gains[i] <= self._least_gain or self.run.exhausted():
                 return min(bound, self._loss(gains[i]))
-            leaf = np.array([gaps[i], gaps[i], np.full_like(gaps[i], PINNED)])
-            bound = min(bound, self.fits.offer(leaf))
+            bound = min(bound, self.fits.offer(_leaf(list(gaps[i]))))
         return bound
 
-    def _sums(self, order: slice, counts: Ints) -> _Sums:
+    def _sums(self, rows: _Rows, order: slice, counts: Ints) -> _Sums:
         """The sums for Z on the first `counts` rows in this order."""
-        z, basis, residuals, roots, groups = (part[order] for part in self.rows[:-1])
+        z, basis, residuals, roots, groups = (part[order] for part in rows[:-1])
 
         def running(first: Floats, second: Floats) -> Floats:
             return np.cumsum(first[:, :, None] * second[:, None, :], axis=0)[counts - 1]
@@ -182,6 +217,10 @@ class PanelScan:
         pairs = (len(rows.roots) - count) * len(own)
         self.run.spend(work_prices.PANEL_PAIRS(pairs * _steps(width, rows.basis.shape[1] + 1)))
         return gains
+
+
+def _leaf(gaps: list[int]) -> Ints:
+    return np.array([gaps, gaps, [PINNED] * len(gaps)], dtype=np.int64)
 
 
 def _whitened(sums: _Sums) -> tuple[Floats, Floats]:
