@@ -1,17 +1,19 @@
 """Planning, beside the textbook big-M model and cross-entropy sampling."""
 
 import argparse
+import math
 import resource
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from bench.harness import main, print_table, timed
-from bench.planning_baselines import cross_entropy, textbook
-from pwaopt import Oracle, PlanProblem, solve
+from bench.planning_baselines import cross_entropy, daqp_textbook, textbook
+from pwaopt import Oracle, PlanProblem, load, solve
 from pwaopt.core.planning.noise import ScenarioNoise
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
 from pwaopt.environments.planning_instance import OnlinePlanning
@@ -22,6 +24,9 @@ from pwaopt.online.run import OnlineRun, run_online
 
 Rows = Iterator[list[Any]]
 TEXTBOOK_SECONDS = 10.0
+INSTANCES = Path(__file__).parent.parent / "instances" / "planning"
+SHAPES = [(n, h) for n in (1, 3, 10, 30, 100) for h in (5, 10, 20, 60)]
+SOME_SHAPES = [(1, 5), (1, 20), (3, 5), (3, 10), (10, 5), (10, 20), (100, 5)]
 
 
 def rotation(scenarios: int, horizon: int, seed: int) -> PlanProblem:
@@ -81,6 +86,46 @@ def long_horizon(solver: str, options: argparse.Namespace) -> None:
     print(f"\nGeometric mean over the four systems: {stats.gmean(ratios[:4]):.3g}")
 
 
+def beside_peers(problems: dict[str, PlanProblem], limit: float) -> None:
+    """Seconds to a proof, or the gap at the limit. A run that is cut off counts as the limit."""
+    ratios = []
+
+    def gap_of(end: Any) -> float:
+        return min(1 - end.bound / end.objective, 1.0) if end.objective < math.inf else 1.0
+
+    def rows() -> Rows:
+        for name, problem in problems.items():
+            runs: list[Any] = [timed(solve, problem, time_limit=limit)]
+            runs += [timed(textbook, problem, solver, limit) for solver in ("highs", "ortools")]
+            runs += [daqp_textbook(problem, limit)] if problem.power == 2 else []
+            gaps = [gap_of(end) for _, end in runs]
+            times = [t if g <= 1.1e-4 else limit for (t, _), g in zip(runs, gaps, strict=True)]
+            cells = [t if t < limit else f"{g:.0%}" for t, g in zip(times, gaps, strict=True)]
+            ratios.append(min(times[1:]) / times[0])
+            yield [name, *cells, *[""] * (4 - len(cells)), ratios[-1]]
+
+    for solver in ("highs", "ortools"):
+        warm_up(solver)
+    print_table(["problem", "auto", "HiGHS", "OR-Tools", "DAQP", "best peer / auto"], rows())
+    print(f"\nGeometric mean: {stats.gmean(ratios):.3g}; least: {min(ratios):.3g}")
+
+
+def shapes(sizes: list[tuple[int, int]], limit: float, options: argparse.Namespace) -> None:
+    problems = {
+        f"{n} × {h}, {norm}": noisy_problem(
+            "rotation", n, 0.1, options.first_seed, horizon=h, norm=norm
+        )
+        for norm in ("l1", "squared")
+        for n, h in sizes
+    }
+    beside_peers(problems, limit)
+
+
+def instances(options: argparse.Namespace) -> None:
+    names = ("rooms", "pendulum", "cart_pole", "gear_car")
+    beside_peers({name: load(INSTANCES / f"{name}.json") for name in names}, 3.0)
+
+
 def large(method: str, options: argparse.Namespace) -> None:
     """1000 scenarios at horizon 20. Sampling gets twice the time, and its best of three sizes."""
 
@@ -106,9 +151,12 @@ def large(method: str, options: argparse.Namespace) -> None:
 
 def control(options: argparse.Namespace) -> None:
     def rows() -> Rows:
-        for name, deviation in [("pendulum", 0.0), ("pendulum", 0.002), ("gear_car", 0.1)]:
+        noises = [("pendulum", 0), ("pendulum", 0.002), ("cart_pole", 0), ("cart_pole", 0.002)]
+        for name, deviation in [*noises, ("gear_car", 0.1)]:
             noise, seed = ScenarioNoise(state=deviation), options.first_seed
-            run = closed_loop(benchmark_problem(name), 200, noise=noise, seed=seed)
+            problem = load(INSTANCES / f"{name}.json")
+            closed_loop(problem, 1)
+            run = closed_loop(problem, 200, noise=noise, seed=seed)
             times = 1000 * np.median(run.seconds), 1000 * run.seconds.max()
             yield [name, deviation, len(run.inputs), run.figures()["proven_steps"], *times]
 
@@ -156,7 +204,10 @@ def exponent(environment: str, options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     sections: dict[str, Callable[[argparse.Namespace], None]] = {
         "scenarios": partial(scenarios, [(30, 6), (100, 6), (1000, 4)], 5, 60),
-        "horizon-8": partial(scenarios, [(30, 8)], 1, 60),
+        "middling": partial(scenarios, [(1, 60), (3, 15), (8, 10), (30, 8)], 1, 20),
+        "shapes": partial(shapes, SHAPES, 20),
+        "some-shapes": partial(shapes, SOME_SHAPES, 2),
+        "instances": instances,
         "scenarios-textbook": scenarios_textbook,
         "long-highs": partial(long_horizon, "highs"),
         "long-ortools": partial(long_horizon, "ortools"),

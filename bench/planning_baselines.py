@@ -1,5 +1,6 @@
 """What a control engineer would write: the textbook big-M model, and cross-entropy sampling."""
 
+import math
 import time
 from functools import partial
 from itertools import product
@@ -7,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import pyomo.core as pyo
+from pyomo.repn import generate_standard_repn
 
 from pwaopt import PlanProblem
 from pwaopt.core.planning.reach import row_range
-from pwaopt.core.planning.tables import tables_of
+from pwaopt.core.planning.tables import EXCESS, tables_of
 from pwaopt.models.planning.affine import dot
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.planning.heuristics.rollout import score_plans
@@ -18,21 +20,25 @@ from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Answer, Limits
 
 
-def textbook_model(problem: PlanProblem) -> Any:
+def textbook_model(problem: PlanProblem, *, cost_variables: bool = True) -> Any:
     """One binary for each scenario, step and mode.
 
     Each big-M value is the tightest for its pair of modes over the stated bounds, as in pympc.
     """
     tables = tables_of(problem)
     N, H, K, m, d = tables.shape
-    x_low, x_high = (np.broadcast_to(side, m) for side in problem.x_bounds)
+    hard = problem.x_bounds if problem.soft is None else (-np.inf, np.inf)
+    x_low, x_high = (np.broadcast_to(side, m) for side in hard)
     model = pyo.ConcreteModel()
     model.u = pyo.Var(
         range(H), range(d), bounds=lambda _, h, i: (tables.low[h, i], tables.high[h, i])
     )
+    for (_, i), variable in model.u.items():
+        variable.domain = pyo.Integers if tables.integer[i] else pyo.Reals
     model.x = pyo.Var(range(N), range(H), range(m), bounds=lambda _, s, h, i: (x_low[i], x_high[i]))
     model.mode = pyo.Var(range(N), range(H), range(K), domain=pyo.Binary)
     model.cost, model.rows = pyo.VarList(), pyo.ConstraintList()
+    terms = []
     for s, h in product(range(N), range(H)):
         x = [model.x[s, h - 1, i] for i in range(m)] if h else tables.starts[s].tolist()
         u, after = [model.u[h, i] for i in range(d)], [model.x[s, h, i] for i in range(m)]
@@ -52,18 +58,70 @@ def textbook_model(problem: PlanProblem) -> Any:
                 miss = after[i] - dot(row, [*x, *u, 1])
                 model.rows.add(miss >= dot(least[:, i], on))
                 model.rows.add(miss <= dot(most[:, i], on))
-        for row in tables.costs[s, h]:
-            cost, value = model.cost.add(), dot(row, [*after, *u, 1])
-            # For squares too: SCIP is several times slower when this is an equation.
-            model.rows.add(cost >= value)
-            model.rows.add(cost >= -value)
-            cost.setlb(0.0 if tables.power == 2 else None)
-    model.objective = pyo.Objective(expr=sum(cost**tables.power for cost in model.cost.values()))
+        for row in problem.limits[h, problem.n_bounds :]:
+            if row.any():
+                model.rows.add(dot(row, [*after, 1]) <= 0)
+        for row, term in zip(tables.costs[s, h], tables.terms, strict=True):
+            cost = value = dot(row, [*after, *u, 1])
+            if cost_variables:
+                # For squares too: SCIP is several times slower when this is an equation.
+                cost = model.cost.add()
+                model.rows.add(cost >= value)
+                model.rows.add(cost >= (0 if term == EXCESS else -value))
+                cost.setlb(0.0 if tables.power == 2 else None)
+            terms.append(cost if term == EXCESS else cost**tables.power)
+    model.objective = pyo.Objective(expr=sum(terms))
     return model
 
 
 def textbook(problem: PlanProblem, solver: str, seconds: float, gap: float = 1e-4) -> Answer:
     return open_session(solver, textbook_model(problem)).solve(Limits(seconds, gap))
+
+
+def daqp_textbook(problem: PlanProblem, seconds: float) -> tuple[float, Answer]:
+    """DAQP's branch and bound on the textbook model, and its time without building the matrices.
+
+    It needs a strictly convex cost, so each binary δ gets ε (δ² − δ), which is 0 at both ends, and
+    every other variable a tiny ridge. It reports no bound until it has finished.
+    """
+    import daqp
+
+    model = textbook_model(problem, cost_variables=False)
+    variables = list(model.component_data_objects(pyo.Var))
+    at, n = {id(variable): j for j, variable in enumerate(variables)}, len(variables)
+
+    def linear(terms: Any) -> Floats:
+        row = np.zeros(n)
+        row[[at[id(variable)] for variable in terms.linear_vars]] = terms.linear_coefs
+        return row
+
+    cost, binary = generate_standard_repn(model.objective.expr), [v.is_integer() for v in variables]
+    H, f = np.diag(np.where(binary, 2e-4, 1e-8)), linear(cost) - 1e-4 * np.array(binary)
+    for (a, b), weight in zip(cost.quadratic_vars, cost.quadratic_coefs, strict=True):
+        H[at[id(a)], at[id(b)]] += weight
+        H[at[id(b)], at[id(a)]] += weight
+    rows, sides = [], [variable.bounds for variable in variables]
+    for constraint in model.rows.values():
+        terms = generate_standard_repn(constraint.body)
+        rows.append(linear(terms))
+        sides.append(np.array([constraint.lb, constraint.ub], dtype=float) - terms.constant)
+    low, high = np.array(sides, dtype=float).T
+    low, high = np.nan_to_num(low, nan=-1e30), np.nan_to_num(high, nan=1e30)
+    sense = np.append(16 * np.array(binary), 5 * (low == high)[n:]).astype(np.int32)
+    began = time.process_time()
+    _, value, flag, _ = daqp.solve(
+        H,
+        f,
+        np.array(rows),
+        high,
+        low,
+        sense,
+        rel_subopt=1e-4,
+        iter_limit=10**9,
+        time_limit=seconds,
+    )
+    spent, value = time.process_time() - began, value + cost.constant if flag == 1 else math.inf
+    return spent, Answer("optimal", True, value, value) if flag == 1 else Answer("time_limit")
 
 
 def numpy_scores(problem: PlanProblem, plans: Floats) -> tuple[Floats, Floats]:

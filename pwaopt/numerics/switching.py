@@ -7,8 +7,10 @@ the loops vectorise, and their 1 is left out. On a single point they take half a
 
 import math
 
+import numpy as np
+
 from pwaopt.numerics.arrays import Floats, Ints
-from pwaopt.numerics.compilation import inner
+from pwaopt.numerics.compilation import inner, kernel
 
 
 @inner
@@ -28,6 +30,32 @@ def choose_mode(guards: Floats, z: Floats, scores: Floats) -> int:
         if score > best:
             best, mode = score, k
     return mode
+
+
+@kernel
+def follow_path(
+    guards: Floats, pieces: Floats, shifts: Floats, inputs: Floats, states: Floats, modes: Ints
+) -> bool:
+    """Fill in the states and modes that follow states[0]. The tables are by step, or for all steps.
+
+    Returns False, and stops, where a mode is so near a tie that rounding could decide it.
+    """
+    m, z, scores = states.shape[1], np.ones(guards.shape[2]), np.empty(guards.shape[1])
+    size = 0.0
+    for h in range(len(inputs)):
+        for i in range(len(z) - 1):
+            z[i] = states[h, i] if i < m else inputs[h, i - m]
+        own = guards[h % len(guards)]
+        mode = modes[h] = choose_mode(own, z, scores)
+        for k in range(len(own)):
+            for i in range(len(z)):
+                size = max(size, abs(own[k, i] * z[i]))
+        for k in range(len(own)):
+            if k != mode and not scores[mode] - scores[k] > 1e-12 * size:
+                return False
+        for i in range(m):
+            states[h + 1, i] = dot(pieces[h % len(pieces), mode, i], z) + shifts[h, i]
+    return True
 
 
 @inner

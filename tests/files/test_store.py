@@ -39,7 +39,7 @@ def test_a_system_and_a_function_come_back_exactly(tmp_path):
         (SYSTEM, lambda c: c["c"][0].__setitem__(0, float("nan")), r"'c\[0\]\[0\]'.*finite"),
         (SYSTEM, lambda c: c["A"][1][1].pop(), r"'A\[1\]': entry 1 has shape"),
         (SYSTEM, lambda c: c["c"].pop(), "c must have shape"),
-        (SYSTEM, lambda c: c.update(version=2), '"version" is 2'),
+        (SYSTEM, lambda c: c.update(version=99), '"version" is 99'),
         (SYSTEM, lambda c: c.update(kind="../store"), 'unknown "kind"'),
         (SYSTEM, lambda c: c.pop("format"), "not a pwaopt file"),
         (FUNCTION, lambda c: c["partition"]["weights"].pop(), "'partition.weights' needs 3"),

@@ -88,6 +88,21 @@ def random_problem(random):
     return replace(problem, **{name: value for name, value in limits.items() if chance(0.25)})
 
 
+def with_features(problem, random):
+    """A third of the problems get some of the options that add rows to the tables."""
+    options = {
+        "move_blocks": [1] * math.ceil(problem.horizon / 2),
+        "rate_bounds": (-0.5, 0.5),
+        "rate_cost": 0.25,
+        "soft": random.choice([1.0, 1e3]),
+        "y_ref": random.normal(size=problem.n_states),
+        "norm": "inf" if problem.norm == "l1" else "squared",
+    }
+    share = 0.4 * (random.random() < 1 / 3)
+    chosen = {name: value for name, value in options.items() if random.random() < share}
+    return replace(problem, **chosen, y_cost=0.5 if "y_ref" in chosen else None)
+
+
 def restated(problem, random):
     """Shuffled, perhaps doubled, and in units that are powers of two, which round alike.
 
@@ -99,11 +114,14 @@ def restated(problem, random):
     A, B, c, guards = other.dynamics.parts
     guards = guards / [*[x] * other.n_states, *[u] * other.n_inputs, 1]
     units = [x, u, x, u, *(price / unit**other.power for unit in (x, u, x))]
+    units += [x, price / x**other.power, price / u**other.power]
     factors = dict(zip(BY_SCENARIO, units, strict=True))
-    factors |= {"x0": x, "terminal_state": x, "perturbation": price / u}
+    factors |= {"x0": x, "terminal_state": x, "perturbation": price / u, "soft": price / x}
     changes = {k: v * f for k, f in factors.items() if (v := getattr(other, k)) is not None}
     if other.x_bounds is not None:
         changes["x_bounds"] = tuple(x * side for side in other.x_bounds)
+    if other.rate_bounds is not None:
+        changes["rate_bounds"] = tuple(u * side for side in other.rate_bounds)
     if other.terminal_set is not None:
         changes["terminal_set"] = (other.terminal_set[0], x * other.terminal_set[1])
     system, box = VaryingSystem(A, B * x / u, c * x, guards), (other.low * u, other.high * u)
@@ -139,7 +157,7 @@ def costs_more(cost, other):
 def check(seed):
     """Raise if any claim is false. Returns each version's status."""
     random = np.random.default_rng(seed)
-    problem = random_problem(random)
+    problem = with_features(random_problem(random), np.random.default_rng([seed, 1]))
     width = 10.0 ** random.choice([1, 2, 4, 6, 9, 9, 15, 30])
     wide = replace(problem, u_bounds=(-width if random.random() < 0.8 else problem.low, width))
     versions = {

@@ -207,7 +207,7 @@ def check(seed):
         if not on_a_tie(problem, plan):
             assert abs(score_plans(tables, plan[None])[0][0] - run.offer(plan)) <= slack, seed
         bounds = [decomposed_bound(tables, modes, run, 1.0)]
-        bounds += bounds_by_windows(problem, modes) if problem.n_scenarios == 1 else []
+        bounds += bounds_by_windows(problem, modes) if problem.n_scenarios <= 2 else []
         assert max(bounds) <= truth + slack, f"seed {seed}, bounds {bounds}, truth {truth}"
     return statuses
 

@@ -26,7 +26,7 @@ from pwaopt.oracles.planning.modes.decomposition import decomposed_bound
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import Relaxation
 from pwaopt.oracles.planning.modes.search import BestBound, Tails, search_paths
-from pwaopt.oracles.planning.modes.windows import state_prices, tail_bound
+from pwaopt.oracles.planning.modes.tails import state_prices, tail_bound
 from pwaopt.oracles.run import WORK_LIMIT, Run
 from tests.planning.brute import brute_force
 
@@ -134,7 +134,8 @@ def bounds_by_windows(problem, modes):
     for share in (0, 1, -2):
         tails = Tails(np.zeros(problem.horizon + 1), share * prices)
         for h in range(problem.horizon - 1, 0, -1):
-            tails.bounds[h] = tail_bound(tables, boxes, tails, h, run, 0.0, 1.0, window=2)
+            goal = BestBound(math.inf, 0.0, 0.0)
+            tails.bounds[h] = tail_bound(tables, boxes, tails, h, run, goal, 1.0, window=2)
         relaxation = Relaxation(tables, run.spend, tails.prices)
         yield search_paths(relaxation, BestBound(math.inf, 0.0, 0.0), run, 1.0, tails.bounds)[0]
 
@@ -217,7 +218,7 @@ def check(seed):
         modes = problem.replay(result.solution).modes
         bound = decomposed_bound(tables_of(problem), modes, run, 1.0) / price
         assert bound <= truth + slack, f"seed {seed}, decomposed: {bound}, truth {truth}"
-        for bound in bounds_by_windows(problem, modes) if problem.n_scenarios == 1 else ():
+        for bound in bounds_by_windows(problem, modes) if problem.n_scenarios <= 3 else ():
             assert bound / price <= truth + slack, f"seed {seed}, tails: {bound}, truth {truth}"
     for bound, costs in bounded_boxes(problem, 0.5 ** (seed % 4), np.random.default_rng(seed)):
         assert bound <= costs.min() + 1e-6 * (price + abs(costs.min())), f"seed {seed}, a box"

@@ -1,12 +1,13 @@
 """Each kind of bound, and each formulation, against replayed plans."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pyomo.core as pyo
 import pytest
 
-from pwaopt import solve
+from pwaopt import PlanProblem, solve
 from pwaopt.core.planning.reach import reach
 from pwaopt.core.planning.tables import tables_of
 from pwaopt.environments.planning import benchmark_problem, noisy_problem
@@ -14,12 +15,15 @@ from pwaopt.models.planning.affine import PlanningModel
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.planning.heuristics.rollout import score_plans
 from pwaopt.oracles.planning.modes.polish import Polisher
-from pwaopt.oracles.planning.modes.windows import tail_bounds
+from pwaopt.oracles.planning.modes.tails import Path, tail_bounds
+from pwaopt.oracles.planning.split import _group_tails, split_bound
 from pwaopt.oracles.run import Run
 from pwaopt.oracles.solve import pyomo_model
 from pwaopt.solvers.registry import open_session
 from pwaopt.solvers.session import Limits
-from tests.planning import fuzz
+from tests.planning import crosscheck, features, fuzz
+from tests.planning.brute import brute_force
+from tests.planning.cases import jump
 
 
 def random_plans(problem, count=200):
@@ -49,7 +53,8 @@ def test_compiled_scores_are_the_replayed_costs(name, norm):
     cost, breach = score_plans(tables_of(problem), plans)
     run = problem.replay(plans)
     assert cost == pytest.approx(run.costs.sum(axis=1))
-    assert breach == pytest.approx(problem.breaches(run.states).clip(0).sum(axis=(1, 2, 3)))
+    excess = problem.breaches(run.states) - problem.limit_tolerance / 2
+    assert breach == pytest.approx(excess.clip(0).sum(axis=(1, 2, 3)))
 
 
 @pytest.mark.parametrize(("name", "horizon"), [("rotation", 4), ("rotation", 10), ("gear_car", 4)])
@@ -62,14 +67,17 @@ def test_a_box_bound_is_below_its_plans_and_meets_them_as_it_shrinks(name, horiz
             assert size > 1e-9 or bound == pytest.approx(costs.min())
 
 
-def test_tail_bounds_are_below_the_optimal_plans_tails():
-    problem = noisy_problem("rotation", 1, horizon=14, norm="l1")
+@pytest.mark.parametrize(("scenarios", "horizon"), [(1, 14), (2, 6)])
+def test_tail_bounds_are_below_the_optimal_plans_tails(scenarios, horizon):
+    problem = noisy_problem("rotation", scenarios, horizon=horizon, norm="l1")
     tables, search = tables_of(problem), Run(problem, Options())
     search.offer(solve(problem).solution)
     run = problem.replay(search.solution)
-    bounds, prices = tail_bounds(tables, reach(tables), Polisher(problem, tables, search), 1e-9, 1)
-    tails = bounds + (prices * run.states[0]).sum(axis=1)
-    actual = problem.step_costs(run.states[:, 1:], run.inputs)[0, ::-1].cumsum()[::-1]
+    bounds, prices = tail_bounds(
+        tables, reach(tables), Path.of(problem, search.solution), search, 1
+    )
+    tails = bounds + np.einsum("hsi,shi->h", prices, run.states)
+    actual = problem.step_costs(run.states[:, 1:], run.inputs).sum(axis=0)[::-1].cumsum()[::-1]
     assert (tails[:-1] <= actual).all()
     assert tails[2] > 0.4 * actual[2]
 
@@ -99,3 +107,47 @@ def test_the_whole_model_alone_reaches_the_optimum(norm, solver, formulation):
 def test_the_whole_model_of_a_blocked_problem_is_infeasible():
     model = pyomo_model(benchmark_problem("rotation", x_bounds=(-0.01, 0.01)))
     assert open_session("highs", model).solve(Limits()).termination == "infeasible"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_split_horizon_bounds_the_optimum_by_more_than_its_head(seed):
+    tilt = np.random.default_rng(seed).normal(0, 0.1, (6, 1)) * (seed % 2)
+    norm = "l1" if seed < 2 else "squared"
+    problem = noisy_problem("rotation", 5, seed=seed, horizon=6, norm=norm, perturbation=tilt)
+    best, tables, run = solve(problem, gap=1e-3), tables_of(problem), Run(problem, Options())
+    run.offer(problem.idle)
+    split_bound(tables, reach(tables), Polisher(problem, tables, run))
+    assert 0.6 * best.objective < run.bound <= best.objective
+    tails = _group_tails(tables, reach(tables), Polisher(problem, tables, run), 2)
+    assert 0 < tails[2] <= Path.of(problem, best.solution).remaining[2]
+
+
+def test_a_long_horizon_with_several_scenarios_is_split():
+    result = crosscheck.solve_within(noisy_problem("rotation", 8, horizon=10, norm="l1"), 0.6)
+    assert (result.route, result.stop) == ("split", "work_limit")
+    assert result.gap < 0.5
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_stored_certificate_agrees_with_a_fresh_search(seed):
+    given = features.random_arguments(seed)
+    random, (m, d) = np.random.default_rng(seed), given["system"].B.shape[1:]
+    given |= {"norm": "squared", "state_cost": 1, "input_cost": 0.3, "perturbation": None}
+    given |= {"x0": np.zeros(m), "input_noise": None, "u_bounds": (-3, 3), "y_ref": None}
+    given |= {"y_cost": None, "rate_cost": 0.5 if seed % 2 else None}
+    problem = PlanProblem(**given)
+    for x, u in zip(random.normal(size=(3, m)), random.uniform(-1, 1, (3, d)), strict=True):
+        moved = solve(problem.starting_at(x, u))
+        fresh = solve(PlanProblem(**given | {"x0": x, "u_prev": u}))
+        assert (moved.status, moved.objective) == (
+            fresh.status,
+            pytest.approx(fresh.objective, 3e-4),
+        )
+
+
+def test_a_certificate_is_not_used_where_another_mode_is_cheaper():
+    problem = PlanProblem(jump(-2), [0], 3, (-9, 9), norm="squared", input_cost=40, state_ref=-3)
+    results = [solve(problem.starting_at(np.array([x]), np.zeros(1))) for x in (-2.5, -0.1)]
+    assert [result.route for result in results] == ["certificate", "modes"]
+    assert 1 in replace(problem, x0=[-0.1]).replay(results[1].solution).modes
+    assert results[1].objective == pytest.approx(brute_force(replace(problem, x0=[-0.1])), 1e-4)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from pwaopt import solve
@@ -17,6 +18,12 @@ ONE, MANY = benchmark_problem("rotation", horizon=3), noisy_problem("rotation", 
         (ONE, "local", "local", None),
         (ONE, "milp", "milp", "highs"),
         (MANY, "auto", "boxes", None),
+        (
+            benchmark_problem("pendulum").starting_at(np.full(2, 0.01), np.zeros(1)),
+            "auto",
+            "certificate",
+            None,
+        ),
         (
             replace(MANY, x0=[-1, 1], state_noise=MANY.state_noise / 1e3, input_noise=None),
             "auto",

@@ -164,7 +164,8 @@ class PlanData:
         inputs, modes = np.empty((*lead, H, self.n_inputs)), np.empty((*lead, H), dtype=np.int64)
         states[..., 0, :] = self.starts
         with np.errstate(all="ignore"):
-            for h in range(H):
+            is_done = self._is_one_path(plan) and self._compiled_replay(plan, states, inputs, modes)
+            for h in range(0 if is_done else H):
                 x = states[..., h, :]
                 if self.feedback is None:
                     command = plan[..., None, h, :]
@@ -177,6 +178,23 @@ class PlanData:
             after = self.extended(states, plan)[..., 1:, :]
             costs = self.step_costs(after, inputs).sum(axis=-1)
         return Trajectories(states, inputs, modes, costs)
+
+    def _is_one_path(self, plan: Floats) -> bool:
+        return plan.ndim == 2 and self.n_scenarios == 1 and self.is_affine
+
+    def _compiled_replay(self, plan: Floats, states: Floats, inputs: Floats, modes: Ints) -> bool:
+        """NumPy's overhead would be most of a controller's step. False if it must decide a tie."""
+        from pwaopt.numerics.switching import follow_path
+
+        inputs[0] = plan + self.input_shifts[0]
+        return follow_path(*self._path_tables, inputs[0], states[0], modes[0])
+
+    @cached_property
+    def _path_tables(self) -> tuple[Floats, Floats, Floats]:
+        system = self.dynamics
+        assert isinstance(system, VaryingSystem)
+        pieces = np.concatenate([system.A[0], system.B[0], system.c[0, ..., None]], axis=-1)
+        return system.guards[0].copy(), pieces, self.state_shifts[0].copy()
 
     def extended(self, states: Floats, plan: Floats) -> Floats:
         """The extended states (..., N, H + 1, ·) of replayed states and their plan."""

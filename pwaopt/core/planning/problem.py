@@ -1,8 +1,9 @@
 """The planning problem: one plan for all scenarios, judged by replaying it."""
 
 import math
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -107,6 +108,29 @@ class PlanProblem(PlanData):
     >>> problem.evaluate([[-1], [-0.5]])
     1.375
     """
+
+    # What the problems from `starting_at` work out once, and share.
+    reused: dict[Any, Any] | None = None
+
+    def starting_at(self, x: Floats, u_prev: Floats) -> Self:
+        """The same problem from another start, without stating it again. Nothing is checked.
+
+        Parameters
+        ----------
+        x : ndarray of shape (states,)
+            The start of every scenario.
+        u_prev : ndarray of shape (inputs,)
+            The input before the first step.
+        """
+        if self.reused is None:
+            self.reused = {"tolerances": (self.limit_tolerance, self._negligible)}
+            self.replay(self.idle)  # fills the caches that the copies inherit
+        moved = copy(self)
+        moved.x0, moved.starts = x, np.tile(x, (self.n_scenarios, 1))
+        moved.u_prev, moved.rules = u_prev, self.rules._replace(previous=u_prev)
+        for name in ("input_scale", *["idle"] * self.has_rules):
+            vars(moved).pop(name, None)
+        return moved
 
     def evaluate(self, solution: Any) -> float:
         """The objective of a solution, from its replay.

@@ -91,11 +91,32 @@ def blocks(scenarios: int, steps: int) -> list[slice]:
 
 
 def tables_of(problem: PlanProblem) -> Tables:
+    if problem.reused is None:
+        return _stated_tables(problem, settles=True)
+    tables = unsettled_tables(problem)
+    guards = tables.guards.copy()
+    settle_fixed_modes(problem, problem.idle, tables.low < tables.high, guards, tables.dynamics)
+    return tables._replace(starts=extended_starts(problem), guards=guards)
+
+
+def unsettled_tables(problem: PlanProblem) -> Tables:
+    """The tables that problems from `starting_at` share. No mode is fixed by their `starts`."""
+    assert problem.reused is not None
+    if "tables" not in problem.reused:
+        problem.reused["tables"] = _stated_tables(problem, settles=False)
+    tables: Tables = problem.reused["tables"]
+    return tables
+
+
+def _stated_tables(problem: PlanProblem, *, settles: bool) -> Tables:
     N, m, d = problem.n_scenarios, problem.n_extended, problem.n_inputs
     parts, whole = blocks(N, problem.horizon), list[Floats]()
     charged: Any = False
     for part in until_deadline(parts):
-        *_, costs = rows = _rows_of(problem.scenarios(part) if len(parts) > 1 else problem)
+        some = problem.scenarios(part) if len(parts) > 1 else problem
+        guards, dynamics, costs = rows = _rows_of(some)
+        if settles:
+            settle_fixed_modes(some, some.idle, some.low < some.high, guards, dynamics)
         whole = whole or [np.empty((N, *table.shape[1:])) for table in rows]
         for table, block in zip(whole, rows, strict=True):
             table[part] = block
@@ -156,7 +177,6 @@ def _rows_of(problem: PlanProblem) -> tuple[Floats, Floats, Floats]:
         for table in tables:
             table[:, held, ..., last] += table[:, held, ..., u]
             table[:, held, ..., u] = 0.0
-    settle_fixed_modes(problem, problem.idle, problem.low < problem.high, guards, dynamics)
     return tables
 
 

@@ -18,6 +18,7 @@ class Poser:
 
     def __init__(self, problem: PlanProblem, changes: Changes | None) -> None:
         self._problem, self._changes = problem, changes
+        self._first: PlanProblem | None = None
         sizes = {
             "state_ref": problem.n_states,
             "input_ref": problem.n_inputs,
@@ -45,6 +46,9 @@ class Poser:
     ) -> PlanProblem:
         """With an `offset`, the forecast gains it and the references become points of rest."""
         given = self._problem
+        if not changes and offset is None:
+            self._first = self._first or replace(given, system=given.dynamics, x0=x, u_prev=u_prev)
+            return self._first.starting_at(x, u_prev)
         start: dict[str, Any] = {"system": given.dynamics, **changes, "x0": x, "u_prev": u_prev}
         if offset is None:
             return replace(given, **start)

@@ -8,21 +8,30 @@ from pwaopt.core.planning.reach import Reach, reach
 from pwaopt.core.planning.tables import Tables, tables_of
 from pwaopt.numerics.arrays import Floats
 from pwaopt.oracles.planning.boxes.search import BoxSearch
+from pwaopt.oracles.planning.budget import open_share, share_of, work_left
 from pwaopt.oracles.planning.heuristics.start import FirstPlans, compiled_scorer
+from pwaopt.oracles.planning.modes.condense import UNDECIDED
 from pwaopt.oracles.planning.modes.decomposition import decomposed_bound
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
 from pwaopt.oracles.planning.modes.search import BestPlan, Tails, search_paths
-from pwaopt.oracles.planning.modes.windows import WINDOW, receding_horizon_plan, tail_bounds
-from pwaopt.oracles.planning.nested import Box, with_looseness
+from pwaopt.oracles.planning.modes.tails import LONG_WINDOW, Path, tail_bounds
+from pwaopt.oracles.planning.modes.windows import WINDOW, receding_horizon_plan
+from pwaopt.oracles.planning.nested import Box, inner_boxes, with_looseness
+from pwaopt.oracles.planning.split import split_bound
 from pwaopt.oracles.run import WORK_LIMIT, Run
 
 # With at most this many scenarios, branching on modes finds plans sooner than sampling does.
 FEW_SCENARIOS = 3
-# Work for a quick search on modes, a longer one, and a thorough one.
-QUICK, LONGER, _THOROUGH = 0.03, 0.3, 3.0
+# Work for a quick search on modes, a longer one, and the first bounds on the later steps.
+QUICK, LONGER, _FIRST_TAILS = 0.03, 0.3, 0.4
+# A search that leaves this share of the objective unproven gives way to another.
+_HOPELESS = 0.35
 # Work after which a search with no hope of a proof, and no time limit, ends.
 _UNPROVABLE = 2.5
+_SHORT = 32  # steps over all scenarios
+# Above this many scenarios, their jumps between modes average out.
+_SMOOTH = 30
 # Above this many steps over all scenarios, one replay takes noticeable time.
 _HUGE = 100_000
 
@@ -44,6 +53,7 @@ class AffineSolve:
     def use(self, tables: Tables) -> None:
         """Search the box of these tables from now on."""
         self.tables, self.polisher = tables, Polisher(self.problem, tables, self.run)
+        self._boxes: BoxSearch | None = None
 
     @property
     def box(self) -> Box:
@@ -64,15 +74,44 @@ class AffineSolve:
         problem = self.problem
         if self.suits_modes and problem.n_scenarios == 1 and problem.horizon > WINDOW:
             receding_horizon_plan(self.tables, self.polisher, BestPlan(self.polisher).precision)
-        plans = self._sampler(self.box).plans(self.warm)
-        for plan in plans[: 3 if problem.n_scenarios <= 10 else 1]:
-            self._offer(plan)
+        # A lone inner box gets no search of its own, but sampling finds narrow basins there.
+        inner = inner_boxes(problem)
+        for box in [*inner, self.box] if len(inner) == 1 else [self.box]:
+            before = self.run.objective
+            for plan in self._sampler(box).plans(self.warm)[
+                : 3 if problem.n_scenarios <= 10 else 1
+            ]:
+                self._offer(plan)
+            if len(inner) == 1 and self.run.objective < before:
+                self.focus = box
 
-    def keep_sampling(self) -> None:
+    def sample_further(self) -> None:
+        """Annealing suits the smooth objective of many scenarios, and shaking that of few."""
+        if self.problem.n_scenarios > _SMOOTH:
+            with share_of(self.run, 0.2):
+                self.keep_sampling(until=math.inf)
+            return
+        run, sampler = self.run, self._sampler(self.focus).everything
+        with share_of(run, 0.04):
+            while run.solution is not None and not run.exhausted():
+                for plan in sampler.shake(run.solution, 1024):
+                    self._offer(plan)
+
+    def _replan_ends(self, tails: Tails, budget: float) -> None:
+        """Keep the best plan's first modes and search the others, from ever later steps."""
+        run, H = self.run, self.problem.horizon
+        relaxation, goal = Relaxation(self.tables, run.spend, tails.prices), BestPlan(self.polisher)
+        for first in (firsts := range(2, H - 1, math.ceil(H / 8))):
+            if run.solution is not None:
+                modes = self.problem.replay(run.solution).modes
+                modes[:, first:] = UNDECIDED
+                search_paths(relaxation, goal, run, budget / len(firsts), tails.bounds, start=modes)
+
+    def keep_sampling(self, until: float = _UNPROVABLE) -> None:
         """No proof is in reach, so the rest of the budget goes into the plan."""
         run, sampler, population = self.run, self._sampler(self.focus), 128
         while run.solution is not None and not run.exhausted():
-            if run.seconds_left is None and run.work > _UNPROVABLE:
+            if run.seconds_left is None and run.work > until:
                 break
             self._offer(sampler.another(run.solution, population))
             population = min(2 * population, 512)
@@ -94,13 +133,28 @@ class AffineSolve:
         self.is_finished = ended and (run.solution is not None or bound == math.inf)
 
     def prove_by_modes(self) -> None:
-        """One scenario first gets bounds on the cost of its later steps."""
-        if self.problem.n_scenarios > 1:
-            self.branch_on_modes(LONGER)
-            return
-        precision = BestPlan(self.polisher).precision
-        tails = tail_bounds(self.tables, self.reachable, self.polisher, precision, 1.0)
-        self.branch_on_modes(_THOROUGH, tails)
+        """Bound the later steps and then search, in growing rounds, as long as the gap shrinks."""
+        run, tails, budget, before = self.run, None, _FIRST_TAILS, math.inf
+        # A short problem can be searched to its end; in a long one the tails do most of the work.
+        whole = min(max((_SHORT / math.prod(self.tables.shape[:2])) ** 3, 0.25), 4.0)
+        while not run.exhausted():
+            path = None if run.solution is None else Path.of(self.problem, run.solution)
+            window = WINDOW if tails is None else LONG_WINDOW
+            tails = tail_bounds(
+                self.tables, self.reachable, path, run, budget, known=tails, window=window
+            )
+            if before < math.inf:
+                self._replan_ends(tails, budget / 10)
+            is_last = work_left(run) < budget
+            self.branch_on_modes(math.inf if is_last else whole * budget, tails)
+            if run.closed or self.is_finished:
+                return
+            if before < math.inf and open_share(run) > min(_HOPELESS, 0.97 * before):
+                return
+            if before == math.inf:
+                self.sample_further()
+            before, most = open_share(run), 0.7 * work_left(run)
+            budget = most if 6 * budget > most else 3 * budget
 
     def decompose(self) -> None:
         run = self.run
@@ -108,7 +162,19 @@ class AffineSolve:
         run.prove(min(decomposed_bound(self.tables, modes, run, 0.7 * budget), run.objective))
 
     def branch_on_boxes(self, patience: float = math.inf) -> None:
-        self.is_finished = BoxSearch(self.tables, self.reachable, self.polisher).run(patience)
+        self._boxes = self._boxes or BoxSearch(self.tables, self.reachable, self.polisher)
+        self.is_finished = self._boxes.run(patience)
+
+    def split(self) -> None:
+        split_bound(self.tables, self.reachable, self.polisher)
+
+    def try_milp(self) -> None:
+        """Give the solver part of the budget, and the rest too unless its bound stays far off."""
+        with share_of(self.run, 0.2):
+            self.milp()
+        if not self.run.closed and (self.run.solution is None or open_share(self.run) < 0.25):
+            self.milp()
+            self.is_finished = True
 
     def milp(self) -> None:
         if not self.run.exhausted():

@@ -67,6 +67,9 @@ class Units:
         self.scale = objective or float(largest) or 1.0
         self.offset = float((tables.linear_cost * self.u_centre).sum())
         costs /= self.scale ** (1 / powers[:, None])
+        # A milder price on a soft limit still gives a bound, and mostly the same plan.
+        steep = np.abs(costs[:, :, tables.terms == EXCESS]).max(axis=-1, keepdims=True)
+        costs[:, :, tables.terms == EXCESS] /= np.maximum(steep / (0.009 * WELL_SCALED), 1.0)
         centres = np.hstack([self.x_centre[:-1], self.u_centre])[:, None]
         units = np.hstack([self.x_unit[:-1], self.u_unit])[:, None]
         x_low, x_high = _padded(self.states(boxes.x_low), self.states(boxes.x_high))

@@ -29,12 +29,17 @@ _PASSES = 30
 
 def nested_boxes(problem: PlanProblem) -> list[Box]:
     """Smallest first. There are none if the problem's own box is of a workable size."""
+    inside = inner_boxes(problem)
+    return inside if len(inside) > 1 else []
+
+
+def inner_boxes(problem: PlanProblem) -> list[Box]:
+    """Those that lie far inside the problem's own box."""
     centre, whole = resting(problem), (problem.low, problem.high)
     radii = (radius * problem.input_scale for radius in _RADII)
     boxes = ((np.maximum(centre - r, whole[0]), np.minimum(centre + r, whole[1])) for r in radii)
     boxes = (whole_box(*box, problem.rules.integer) for box in boxes)
-    inside = [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
-    return inside if len(inside) > 1 else []
+    return [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
 
 
 def is_far_inside(inner: Box, outer: Box) -> bool:

@@ -20,6 +20,8 @@ from pwaopt.oracles.planning.affine import (
     AffineSolve,
     is_huge,
 )
+from pwaopt.oracles.planning.budget import share_of, work_left
+from pwaopt.oracles.planning.modes.certificate import prove_by_certificate, suits_certificate
 from pwaopt.oracles.planning.modes.infeasible import explain
 from pwaopt.oracles.planning.modes.relaxation import fits_dense
 from pwaopt.oracles.planning.nested import Box, is_far_inside, narrowed, nested_boxes
@@ -28,20 +30,40 @@ from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import WORK_LIMIT, Run
 
 # Boxes beat the MILP with few coordinates, and stand no chance with many.
-_FEW_COORDINATES, _MANY_COORDINATES = 12, 40
+_FEWEST_COORDINATES, _FEW_COORDINATES, _MANY_COORDINATES = 6, 12, 40
 # Beyond this many steps over all scenarios, the MILP stands none either.
 _MANY_STEPS = 300
+# Beyond this many, splitting the horizon leaves each group of scenarios too little work.
+_MOST_SPLIT = 6_000
 # The first plan of a huge problem comes from about this many of its steps.
 _FIRST_STEPS = 2_500
 # A weight this many times the usual one of its state acts as a constraint.
 _HEAVY = 1e5
+# A box up to this many times as wide as the usual nested one is hardly harder to prove.
+_WORKABLE = 20
 # Seconds past the limit after which work is dropped. Searches mostly stop by themselves before.
 _GRACE = 0.1
 
 
 def _suits_milp(task: AffineSolve) -> bool:
     scenarios = task.problem.n_scenarios
-    return scenarios * task.problem.horizon <= _MANY_STEPS or scenarios <= FEW_SCENARIOS
+    is_small = scenarios * task.problem.horizon <= _MANY_STEPS or scenarios <= FEW_SCENARIOS
+    return is_small and not task.run.exhausted()
+
+
+def _suits_many_boxes(task: AffineSolve) -> bool:
+    is_middling = _FEW_COORDINATES < task.n_free <= _MANY_COORDINATES
+    return is_middling and not (_suits_milp(task) or task.run.exhausted())
+
+
+def _suits_tails(task: AffineSolve) -> bool:
+    return task.suits_modes and (task.problem.n_scenarios == 1 or task.n_free > _FEWEST_COORDINATES)
+
+
+def _suits_split(task: AffineSolve) -> bool:
+    N, H = task.problem.n_scenarios, task.problem.horizon
+    is_long = H > 2 and task.n_free > _FEWEST_COORDINATES and task.run.solution is not None
+    return is_long and N > FEW_SCENARIOS and N * H <= _MOST_SPLIT and fits_dense(task.tables)
 
 
 def _fits_model(task: AffineSolve) -> bool:
@@ -57,22 +79,46 @@ ROUTES: tuple[Route[AffineSolve], ...] = (
     Route("reachability", lambda t: t.reachable.blocked, lambda t: t.run.prove(t.run.objective)),
     Route("milp", lambda t: t.tables.integer.any() and _fits_model(t), AffineSolve.milp),
     Route("local", lambda t: t.tables.integer.any(), AffineSolve.keep_sampling),
-    Route("modes", lambda t: t.suits_modes, AffineSolve.prove_by_modes, final=False),
+    Route(
+        "modes",
+        lambda t: t.suits_modes and t.problem.n_scenarios > 1,
+        lambda t: t.branch_on_modes(3 * QUICK),
+        final=False,
+    ),
     Route(
         "decomposition",
         lambda t: t.problem.n_scenarios > 1 and t.run.solution is not None,
         AffineSolve.decompose,
         final=False,
     ),
-    Route("boxes", lambda t: t.n_free <= _FEW_COORDINATES, AffineSolve.branch_on_boxes),
-    Route("milp", _suits_milp, AffineSolve.milp),
+    Route("modes", _suits_tails, AffineSolve.prove_by_modes, final=False),
     Route(
         "boxes",
-        lambda t: t.n_free <= _MANY_COORDINATES,
+        lambda t: t.n_free <= _FEW_COORDINATES,
+        lambda t: t.branch_on_boxes(0.1 * work_left(t.run) if _suits_split(t) else math.inf),
+        final=False,
+    ),
+    Route("milp", lambda t: _suits_milp(t) and not _suits_split(t), AffineSolve.milp),
+    Route(
+        "milp",
+        lambda t: _suits_milp(t) and t.n_free > _FEW_COORDINATES,
+        AffineSolve.try_milp,
+        final=False,
+    ),
+    Route(
+        "boxes",
+        _suits_many_boxes,
         lambda t: t.branch_on_boxes(patience=0.5),
         final=False,
     ),
-    Route("local", lambda t: True, AffineSolve.keep_sampling),
+    Route("local", _suits_split, AffineSolve.sample_further, final=False),
+    Route("split", _suits_split, AffineSolve.split, final=False),
+    Route(
+        "boxes",
+        lambda t: t.n_free <= _FEW_COORDINATES and not t.run.exhausted(),
+        AffineSolve.branch_on_boxes,
+    ),
+    Route("local", lambda t: not t.run.exhausted(), AffineSolve.keep_sampling),
 )
 # Those of method "local". Method "milp" starts from their plan.
 LOCAL_ROUTES: tuple[Route[AffineSolve], ...] = (
@@ -112,6 +158,11 @@ def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bo
         run.route = "perturbation_only"
         run.prove(run.offer(_perturbation_minimiser(problem)))
         return
+    if run.options.method == "auto" and suits_certificate(problem):
+        prove_by_certificate(problem, run)
+        if run.solution is not None and run.closed:
+            run.route = "certificate"
+            return
     if is_huge(problem):
         if warm is not None:
             run.offer(warm)
@@ -129,9 +180,10 @@ def _solve(problem: PlanProblem, run: Run[Floats], warm: Floats | None, nest: bo
 
 def _solve_affine(task: AffineSolve, nested: list[Box]) -> None:
     run, stated, method = task.run, task.tables, task.run.options.method
+    postponed = None
     if nested:
         run.route = "local" if method == "local" else "nested_boxes"
-        _narrow(task, nested)
+        postponed = _narrow(task, nested)
     if task.warm is not None and not run.closed:
         task.polisher.offer(task.warm)
     if method != "local":
@@ -139,18 +191,28 @@ def _solve_affine(task: AffineSolve, nested: list[Box]) -> None:
     if nested and run.closed and run.solution is not None:
         return
     routes, task.is_finished = ROUTES if method == "auto" else LOCAL_ROUTES, False
-    follow(takewhile(lambda _: not task.is_finished, routes), task, run)
-    if method == "milp" and not run.closed:
-        run.route = "milp"
-        task.milp()
+    with share_of(run, 1.0 if postponed is None else 0.6):
+        follow(takewhile(lambda _: not task.is_finished, routes), task, run)
+        if method == "milp" and not run.closed:
+            run.route = "milp"
+            task.milp()
+        stop = run.stop
+    if postponed is not None and not run.closed and stop != "interrupted":
+        _borrow_plan(postponed, run, method, run.solution, nest=False, share=1.0)
+    run.stop = stop
     if task.tables.loose and method != "local" and not (run.closed or run.message):
         run.message = "the bounds on the inputs may be too wide for a proof: tighten them"
     if run.solution is None and run.bound == math.inf:
         run.message = explain(task.problem, stated, run)
 
 
-def _narrow(task: AffineSolve, nested: list[Box]) -> None:
-    """Find plans in the nested boxes, and keep only the part of the box that can beat them."""
+def _narrow(task: AffineSolve, nested: list[Box]) -> PlanProblem | None:
+    """Find plans in the nested boxes, and keep only the part of the box that can beat them.
+
+    If that part is small, a proof there would repeat the search of a nested box. That box's problem
+    is then returned, to be searched only if the proof fails.
+    """
+    postponed = None
     problem, run, method = task.problem, task.run, task.run.options.method
     if task.warm is not None:
         task.polisher.offer(task.warm)
@@ -165,6 +227,10 @@ def _narrow(task: AffineSolve, nested: list[Box]) -> None:
             break
         before, inside = run.cutoff, replace(problem, system=problem.dynamics, u_bounds=box)
         thorough = index == 1 or (index > 1 and run.solution is None)
+        if index == 1 and run.solution is not None and method != "local":
+            left = narrowed(task.tables, problem, run.solution, run.objective)
+            if (left.high - left.low <= _WORKABLE * (box[1] - box[0])).all():
+                thorough, postponed = False, inside
         start = task.warm if run.solution is None else run.solution
         # If this box takes all its share, no wider one could have been proven with it.
         share = 0.7 if index == 1 else 1 / 3
@@ -174,6 +240,7 @@ def _narrow(task: AffineSolve, nested: list[Box]) -> None:
         if index > 0:
             task.use(narrowed(task.tables, problem, run.solution, run.objective))
     task.warm = task.warm if run.solution is None else run.solution
+    return postponed
 
 
 def _borrow_plan(

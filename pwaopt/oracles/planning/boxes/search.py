@@ -13,7 +13,7 @@ from pwaopt.oracles.planning.boxes.bound import JUMPS, SLOPES, BoxBounds
 from pwaopt.oracles.planning.heuristics.rollout import score_plans, scoring_work
 from pwaopt.oracles.planning.modes.polish import Polisher
 from pwaopt.oracles.planning.modes.relaxation import Relaxation, fits_dense
-from pwaopt.oracles.planning.modes.search import BestPlan, search_paths
+from pwaopt.oracles.planning.modes.search import BestPlan, Goal, search_paths
 
 # Work between looks at the clock, and bytes of open boxes beyond which the easiest go first.
 _SLICE = 0.05
@@ -36,7 +36,9 @@ class _Boxes(NamedTuple):
 
 class BoxSearch:
     def __init__(self, tables: Tables, boxes: Reach, polisher: Polisher) -> None:
-        self._polisher, self._run, self._goal = polisher, polisher.run, BestPlan(polisher)
+        self._polisher, self._run = polisher, polisher.run
+        self._goal: Goal = BestPlan(polisher)
+        self._waiting: _Boxes | None = None
         self._tables = tables = _without_idle_limits(tables, boxes)
         self._bounds = BoxBounds(tables)
         self._centre = (boxes.u_high + boxes.u_low).ravel() / 2
@@ -45,17 +47,23 @@ class BoxSearch:
         self._settled = math.inf
 
     def run(self, patience: float = math.inf) -> bool:
-        """Search. False if it gave up, its bound still far off after `patience` of work."""
+        """Search. False if it gave up, its bound still far off after `patience` of work.
+
+        Another call goes on from there.
+        """
         run = self._run
         deadline = run.work + patience
-        boxes = self._bounded(self._centre[None], self._half[None], np.array([self._tables.floor]))
+        root = self._centre[None], self._half[None], np.array([self._tables.floor])
+        boxes = self._waiting or self._bounded(*root)
         while True:
             boxes = self._open(boxes)
-            run.prove(float(min(self._settled, boxes.bounds.min(initial=math.inf), run.objective)))
+            self._record(float(min(self._settled, boxes.bounds.min(initial=math.inf))))
             if not len(boxes.bounds) or run.closed or run.exhausted():
+                self._waiting = boxes
                 return True
             far = run.objective - run.bound > max(0.25 * abs(run.objective), 4 * run.tolerance)
             if far and run.work > deadline:
+                self._waiting = boxes
                 return False
             # A fixed share at a time keeps the sorting cheap and the order nearly best first.
             crowded = 2 * boxes.centres.nbytes > _MEMORY
@@ -71,8 +79,15 @@ class BoxSearch:
                 map(np.concatenate, zip(boxes.take(order[done:]), *parts, strict=True))
             )
 
+    def _record(self, bound: float) -> None:
+        self._run.prove(min(bound, self._run.objective))
+
+    def _found(self, plan: Floats, cost: float) -> None:
+        if cost < self._run.objective - 0.01 * self._run.tolerance:
+            self._polisher.offer(plan)
+
     def _open(self, boxes: _Boxes) -> _Boxes:
-        closed = boxes.bounds >= self._run.cutoff
+        closed = boxes.bounds >= self._goal.cutoff
         self._settled = min(self._settled, boxes.bounds[closed].min(initial=math.inf))
         return boxes.take(~closed) if closed.any() else boxes
 
@@ -98,7 +113,7 @@ class BoxSearch:
             "high": np.minimum(centre + half, tables.high),
         }
         boxes.cuts[index] = -1 - boxes.cuts[index]
-        if boxes.bounds[index] >= run.cutoff or run.exhausted():
+        if boxes.bounds[index] >= self._goal.cutoff or run.exhausted():
             return
         run.spend(work_prices.BOX_SETUP())
         relaxation = Relaxation(tables._replace(**box), run.spend)
@@ -115,12 +130,12 @@ class BoxSearch:
         run.spend(work)
         self._box_work = work / count if count else self._box_work
         bounds = np.maximum(bounds, floors)
-        self._try_centres(centres[bounds < run.cutoff])
+        self._try_centres(centres[bounds < self._goal.cutoff])
 
         widths = np.divide(halves, self._half, out=np.zeros_like(halves), where=halves > 0)
         cuts = _best_cuts(np.nan_to_num(losses, nan=0.0, posinf=1e200), widths)
         # Halving shrinks what is lost to slopes, but not what jumps and limits hide.
-        stuck = bounds + 0.5 * losses[:, SLOPES].sum(axis=1) < run.cutoff
+        stuck = bounds + 0.5 * losses[:, SLOPES].sum(axis=1) < self._goal.cutoff
         small = (extra_paths <= np.where(stuck, _SOME_PATHS, _FEW_PATHS)) | (
             widths[np.arange(count), cuts] < 1e-7
         )
@@ -133,8 +148,8 @@ class BoxSearch:
         cost, breach = score_plans(self._tables, plans)
         self._run.spend(len(plans) * scoring_work(self._tables))
         cost[~(breach <= 0) | np.isnan(cost)] = math.inf
-        if cost.min(initial=math.inf) < self._run.objective - 0.01 * self._run.tolerance:
-            self._polisher.offer(plans[cost.argmin()])
+        if cost.min(initial=math.inf) < math.inf:
+            self._found(plans[cost.argmin()], float(cost.min()))
 
 
 def _best_cuts(losses: Floats, widths: Floats) -> Ints:

@@ -14,6 +14,7 @@ Score = Callable[[Floats], tuple[Floats, Floats]]
 
 _POPULATION = 64
 _ELITE = 12
+_SHAKEN = 5  # steps
 # The work of the plans that are scored between two looks at the clock.
 _BATCH = 0.1
 
@@ -115,6 +116,16 @@ class Sampler:
             mean = np.average(plans[: len(weights)], axis=0, weights=weights)
             found.append(plans[0])
         return np.asarray(self.ranked(np.array(found))[0][0])
+
+    def shake(self, plan: Floats, count: int) -> Floats:
+        """The two best of many plans that differ from this one in a few steps in a row."""
+        random, steps = self._random, np.arange(len(plan))[:, None]
+        first, spread = random.integers(-2, len(plan)), np.exp(random.uniform(-4.6, -1.9))
+        moved = (steps >= first) & (steps < first + _SHAKEN)
+        noise = (
+            moved * spread * (self.high - self.low) * random.standard_normal((count, *plan.shape))
+        )
+        return self.ranked(plan + noise)[0][:2]
 
     def scan(self, plan: Floats, points: int) -> Floats:
         """Try each coordinate across its whole range, to leave a poor basin."""

@@ -50,6 +50,7 @@ def condense(
     high: Floats,
     modes: Ints,
     prices: Floats,
+    depth: int,
     choices: Bools,
     rows: Floats,
     kinds: Ints,
@@ -65,8 +66,9 @@ def condense(
     Each scenario runs until a step at which the box allows several modes; `modes` gains those
     that it forces. Returns the count of rows (−1 if no plan has these modes), the count of
     coordinates that they use, and the earliest open scenario and step, whose possible modes are
-    put in `choices`. That scenario is −1 when nothing is open. If there are `prices`, by step, the
-    price of the state at which each scenario stops is added to `priced`, laid out as a row.
+    put in `choices`. That scenario is −1 when nothing is open. If there are `prices`, by step and
+    scenario, that of the state at which each scenario stops is added to `priced`, laid out as a
+    row. No scenario goes beyond the guards of step `depth`.
     """
     N, H, K, m, w = dynamics.shape
     d, n = w - m - 1, len(origin)
@@ -113,7 +115,7 @@ def condense(
                 modes[s, h] = last
             k, used = modes[s, h], max(used, width)
             # The rival guards act on the state before the step, the costs and limits after it.
-            for r in range(K + costs.shape[2] + limits.shape[1]):
+            for r in range(K if h == depth else K + costs.shape[2] + limits.shape[1]):
                 if r == K:
                     for i in range(m):
                         _form(dynamics[s, h, k, i], z, width, low, high, after[i])
@@ -144,8 +146,11 @@ def condense(
                 for j in range(n + 1):
                     rows[OFFSET + j, count] = form[j] * scale if j <= width else 0.0
                 count += 1
+            if h == depth:
+                end = h
+                break
         if len(prices):
-            _, _, _, error = _form(prices[end], z, n, low, high, form)
+            _, _, _, error = _form(prices[end, s], z, n, low, high, form)
             priced[ROUNDING] += error
             for j in range(n + 1):
                 priced[OFFSET + j] += form[j]

@@ -62,13 +62,14 @@ def _row_count(tables: Tables) -> int:
 class Relaxation:
     """Builds and solves such programs, and reports the work to `spend`.
 
-    With `prices`, (steps + 1, states), a program also pays for the last state that it decides.
+    With `prices`, (steps + 1, scenarios, states), all scenarios stop at the earliest open step, and
+    a program also pays for their states there.
     """
 
     def __init__(
         self, tables: Tables, spend: Callable[[float], None], prices: Floats | None = None
     ) -> None:
-        self._prices = np.empty((0, 0)) if prices is None else prices
+        self._prices = np.empty((0, 0, 0)) if prices is None else prices
         self.tables, self._spend = tables, spend
         low, high = tables.low.ravel(), tables.high.ravel()
         # Measuring from the plan nearest zero, not from the centre, keeps a loose box accurate.
@@ -100,12 +101,13 @@ class Relaxation:
         modes, rows, tables = modes.copy(), self._rows, self.tables
         steps = tables.guards, tables.dynamics, tables.costs, tables.limits, tables.tolerance
         box = self._origin, self._unit, self._low, self._high
-        priced = np.zeros(len(rows))
-        out = self._choices, rows, self._kinds, priced
-        count, used, scenario, step = condense(
-            tables.starts, *steps, tables.terms, self.has_integers, *box, modes, self._prices, *out
-        )
-        self._spend(work_prices.CONDENSING(rows.size + 15 * len(self._kinds)))
+        given = tables.starts, *steps, tables.terms, self.has_integers, *box, modes, self._prices
+        step = len(tables.low)
+        for _ in range(2 if len(self._prices) and len(modes) > 1 else 1):
+            priced = np.zeros(len(rows))
+            out = self._choices, rows, self._kinds, priced
+            count, used, scenario, step = condense(*given, step, *out)
+            self._spend(work_prices.CONDENSING(rows.size + 15 * len(self._kinds)))
         if count < 0:
             return None
         kept = rows[: SLOPES + used, :count].copy()

@@ -22,7 +22,7 @@ _FRACTIONAL = 0.05
 
 
 class Tails(NamedTuple):
-    """From any state x that can precede step h, the rest costs at least bounds[h] + prices[h]·x."""
+    """From all states x that can precede step h, the rest costs bounds[h] + prices[h]·x or more."""
 
     bounds: Floats
     prices: Floats
@@ -102,10 +102,15 @@ def search_paths(
     budget: float,
     tails: Floats | None = None,
     on_bound: Callable[[float], None] | None = None,
+    *,
+    dives: bool = True,
+    start: Ints | None = None,
 ) -> tuple[float, bool]:
     """A bound over the relaxation's box, and whether the search ended within `budget` of work.
 
     `tails[h]` is at most the cost of the steps from h on, less what the relaxation's prices charge.
+    Without `dives` the search is best first, which raises the bound soonest but finds no plans.
+    It covers only the plans that follow the modes decided in `start`.
     """
     heap: list[_ModeNode] = []
     order, deadline = count(), run.work + budget
@@ -161,7 +166,7 @@ def search_paths(
         yield relaxation.within(low, below), modes
         yield relaxation.within(above, high), modes
 
-    node = visit(relaxation, relaxation.undecided(), -math.inf)
+    node = visit(relaxation, relaxation.undecided() if start is None else start, -math.inf)
     while node is not None or heap:
         if node is None:
             node = heapq.heappop(heap)
@@ -180,8 +185,8 @@ def search_paths(
                 children.append(child._replace(program=child.program._replace(**_NO_ROWS)))
         # Follow the best child down at once: leaves are where better plans come from.
         children.sort()
-        node = children[0] if children else None
-        for child in children[1:]:
+        node = children.pop(0) if children and dives else None
+        for child in children:
             heapq.heappush(heap, child)
     return settled, True
 
