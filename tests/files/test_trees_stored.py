@@ -52,3 +52,12 @@ def test_a_checkpoint_holds_a_tree(tmp_path):
     save(learner, tmp_path / "learner.json")
     assert learner.model.partition.columns == (1,)
     assert load(tmp_path / "learner.json").model.partition.splits == learner.model.partition.splits
+
+
+def test_the_other_samples_open():
+    model, problem = (load(SAMPLE.with_name(f"tree_{kind}.json")) for kind in ("model", "instance"))
+    assert "where day <= 2024-01-09 12:00:00" in str(model)
+    assert problem.evaluate(model.function) == pytest.approx(model.result["objective"])
+    assert load(SAMPLE.with_name("tree_arx.json")).simulate([1], steps=4) == pytest.approx(
+        [1, 2, 0, 1]
+    )

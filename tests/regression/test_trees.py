@@ -1,5 +1,7 @@
 """Trees, a limit on split columns, and shrinkage, against brute force and each other."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,32 @@ def test_the_recursion_matches_brute_force(seed):
     result = searched(TreeSearch, ERMProblem(X, y, modes, **options))
     best = brute.optimum(X, y, modes, **options)
     assert (result.objective, result.bound) == pytest.approx((best, best), abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_recursion_matches_a_table_of_all_boxes(seed):
+    """Rows enough for bounds to prune, on a grid so that the boxes are few."""
+    rng = np.random.default_rng(seed)
+    n, d, modes = rng.integers(30, 120), 2 + seed % 2, int(rng.integers(3, 6))
+    X, least = rng.integers(0, (9, 4)[seed % 2], (n, d)), int(rng.integers(1, n // modes))
+    y, A = rng.standard_t(3, n) + np.sin(X.sum(axis=1)), brute.ones(X[:, :1])
+
+    @cache
+    def best(rows, boxes):
+        own = np.array(rows)
+        if len(rows) < boxes * least:
+            return np.inf
+        if boxes == 1:
+            return np.square(y[own] - A[own] @ np.linalg.lstsq(A[own], y[own])[0]).sum()
+        cuts = (x <= value for x in X[own].T for value in np.unique(x)[:-1])
+        sides = [(tuple(own[is_low]), tuple(own[~is_low])) for is_low in cuts]
+        costs = (best(a, k) + best(b, boxes - k) for a, b in sides for k in range(1, boxes))
+        return min(costs, default=np.inf)
+
+    expected = min(best(tuple(range(n)), boxes) for boxes in range(1, modes + 1))
+    problem = ERMProblem(X, y, modes, partition="tree", regress_on=[0], min_size=least)
+    result = searched(TreeSearch, problem)
+    assert (result.objective, result.bound) == pytest.approx((expected, expected))
 
 
 @pytest.mark.parametrize("seed", range(8))

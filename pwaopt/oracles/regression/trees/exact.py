@@ -129,8 +129,13 @@ class _Recursion:
         pending, best = np.flatnonzero(places <= n), np.full(len(triples.FIELDS), ceiling)
         data = squares.table, squares.weights, squares.prior, *self.scratch, box, min_rows, places
         budget = int(_SLICE / squares.step_price)
+
+        def left() -> float:
+            unsearched = 1 - places.ravel()[pending] / (n + 1)
+            return float(self.shares[pending // (2 * d)] @ unsearched) / sides if share else 0.0
+
         while len(pending):
-            before = self.shares[pending // (2 * d)].sum()
+            before = left()
             count, steps, looks = triples.search_triples(
                 *data, pending, starts is not None, best, budget
             )
@@ -139,7 +144,7 @@ class _Recursion:
             pending = pending[:count]
             if best[triples.LOSS] < ceiling:
                 yield (ceiling := float(best[triples.LOSS])), self._tree_of(box, best)
-            self.patience.advance(share * (before - self.shares[pending // (2 * d)].sum()) / sides)
+            self.patience.advance(share * (before - left()))
         if starts is not None:
             ends = np.full((sides, 1), np.inf)
             starts[:] = np.take_along_axis(np.hstack([-ends, keys, ends]), places, axis=1)
