@@ -150,7 +150,7 @@ def test_from_a_log_to_tracking_control(csv, model, tmp_path):
     instance.write_text(json.dumps(header | task | {"state_cost": 1, "input_cost": 0}))
     wanted = np.sin(np.arange(1, 9))
     options = ["--reference", csv(pd.DataFrame({"level": wanted})), "--steps", 8, "--out", loop]
-    states = pwaopt("control", instance, *options, "--json").json["states"]
+    states = pwaopt("control", instance, *options, "--no-stay-in-data", "--json").json["states"]
     assert np.ravel(states[1:]) == pytest.approx(wanted, abs=1e-6)
     again = pwaopt("simulate", instance, "--inputs", loop, "--json").json["states"]
     assert np.ravel(again) == pytest.approx(np.ravel(states))

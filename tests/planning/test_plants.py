@@ -169,8 +169,11 @@ def test_a_fitted_controller_stays_in_its_data_or_says_that_it_left():
     for push in u:
         x.append(0.9 * x[-1] + push)
     problem = PlanProblem(identify(x, u, 1), [0], 4, (-9, 9), state_ref=8)
-    with pytest.warns(ControlWarning, match="reference lies outside the model's data"):
+    with pytest.warns(ControlWarning) as caught:
         run = closed_loop(problem, 12)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "reference lies outside the model's data" in said
+    assert "at step 0 the range of the model's data limits the input" in said
     assert run.states.max() == pytest.approx(max(x) + 0.05 * np.ptp(x), rel=1e-3)
     assert (run.outside_data, np.abs(run.inputs).max() < 1.1) == (0, True)
     with pytest.warns(ControlWarning, match="step 0 left the model's data: input 0 is 8"):

@@ -101,6 +101,7 @@ class Controller:
         self._data = DataRange(problem.system) if has_data else None
         self._plan: Floats | None = None
         self._stated, self._input = problem, problem.rules.previous
+        self._was_held_back = False
         # What the last step has to say, by topic.
         self._notes: dict[str, str] = {}
 
@@ -187,6 +188,14 @@ class Controller:
                 )
             result = self._call(self._pose(changes | self._data.bounds(self._stated)), warm)
             if result.solution is not None:
+                if not self._was_held_back and _is_held_back(
+                    result.solution, self.posed, self._stated
+                ):
+                    self._was_held_back = True
+                    self._notes["range"] = (
+                        f"at step {len(self.results)} the range of the model's data limits the "
+                        "input: give stay_in_data=False to use all of u_bounds"
+                    )
                 return result
         return self._call(self._stated, warm)
 
@@ -208,6 +217,19 @@ class Controller:
         return _unless_interrupted(
             solve(problem, str(method), warm_start=warm, **self.oracle.options)
         )
+
+
+def _is_held_back(plan: Floats, posed: PlanProblem, stated: PlanProblem) -> bool:
+    """Whether the first input sits on a bound that `stated` does not have."""
+    if posed.feedback is not None:
+        return False
+    u, low, high = plan[0], posed.u_low[0], posed.u_high[0]
+    near = 1e-6 * (high - low)
+    below, above = (
+        (u <= low + near) & (low > stated.u_low[0]),
+        (u >= high - near) & (high < stated.u_high[0]),
+    )
+    return bool((below | above).any())
 
 
 def _unless_interrupted(result: Result[Floats]) -> Result[Floats]:
