@@ -21,6 +21,8 @@ _SLICE = 0.02
 _FIRST_DIVE = 0.3
 # The work that then goes into a better fit.
 _IMPROVEMENT = 0.3
+# Passes of this much work predict that of a dive, which may then take this multiple of it.
+_MEASURABLE, _MISJUDGED = 0.03, 4.0
 _FIRST_ODDS = 1e-4
 # Without a time limit, a search that expects to need this much work ends at once.
 _HOPELESS = 10 * WORK_LIMIT
@@ -100,18 +102,33 @@ class GeometricSearch:
         c · odds^p, with odds = s / (1 − s). The last two passes give p, and the odds then grow by
         3^(1/p). That triples the work, so repeating earlier passes costs little. The same formula
         predicts the work of the whole proof, and without a time limit a hopeless one is dropped.
+
+        Near the end p falls, as the cutoff closes more and more nodes. A dive then costs about
+        exp(p²) times the last pass, and repeats nothing, so it is tried once the budget allows.
         """
         run = self.run
         odds, ratio, began, last = _FIRST_ODDS, 4.0, self.work, 0.0
+        last_pass, dived = 0.0, 0.0
         is_patient, needed = run.options.time_limit is not None, self._odds_needed()
         while self.least_bound < self._scaled(run.cutoff):
             share = odds / (1 + odds)
             threshold = share * self._scaled(run.cutoff) if odds < max(3 * needed, 50) else math.inf
             # The bound grows no faster than the work, so a slow start shows a hopeless proof.
             patience = math.inf if is_patient else max(_FIRST_DIVE, 3 * WORK_LIMIT * share)
+            before = self.work
             if not self._pass(threshold, began + patience - self.work) or threshold == math.inf:
                 break
-            work = self.work - began + 1e-2
+            this_pass = self.work - before
+            if last_pass > _MEASURABLE:
+                slope = math.log(max(this_pass / last_pass, 1.0)) / math.log(ratio)
+                dive = this_pass * math.exp(min(slope, 5.0) ** 2)
+                if dived < dive < self._work_left():
+                    dived = _MISJUDGED * dive
+                    if self._pass(math.inf, dived):
+                        break
+                    self._pass(-math.inf)
+                    began += dived
+            work, last_pass = self.work - began + 1e-2, this_pass
             power = math.log(work / last) / math.log(ratio) if last else 0.0
             expected = work * (needed / odds) ** min(power, self.problem.n_terms)
             if not is_patient and work > _FIRST_DIVE and expected > _HOPELESS:
@@ -120,6 +137,10 @@ class GeometricSearch:
             odds, last = odds * ratio, work
         if self.least_bound < self._scaled(run.cutoff) and not run.exhausted():
             run.stop = "work_limit"
+
+    def _work_left(self) -> float:
+        left = self.run.seconds_left
+        return WORK_LIMIT - self.run.work if left is None else left
 
     def _odds_needed(self) -> float:
         """Estimate the odds at which the proof will end; 0 if there is no estimate.
