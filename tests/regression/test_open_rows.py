@@ -11,6 +11,7 @@ from pwaopt.numerics.compilation import kernel
 from pwaopt.numerics.givens import RSS, factors_of
 from pwaopt.oracles.options import Options
 from pwaopt.oracles.regression.context import Context
+from pwaopt.oracles.regression.geometric import search
 from pwaopt.oracles.regression.geometric.open_rows import adds_at_least, take_survey
 from pwaopt.oracles.regression.geometric.search import GeometricSearch
 from pwaopt.oracles.regression.heuristics.local import LocalSearch
@@ -75,3 +76,16 @@ def test_the_local_method_is_thorough_and_proves_nothing():
         found = solve(problem, "local")
         assert (found.status, found.bound, found.stop) == ("feasible", -np.inf, "finished")
         assert found.objective == pytest.approx(solve(problem).objective, rel=2e-4)
+
+
+@pytest.mark.parametrize(("misjudged", "limit"), [(1e-3, 10.0), (1e6, 0.03)])
+def test_a_late_dive_that_does_not_end_leaves_a_valid_bound(monkeypatch, misjudged, limit):
+    problem = ERMProblem(*np.split(np.random.default_rng(0).normal(size=(130, 3)), [2], axis=1), 3)
+    best = solve(problem, time_limit=600).objective
+    for name in "_FIRST_DIVE", "_IMPROVEMENT", "_MEASURABLE":
+        monkeypatch.setattr(search, name, 1e-5)
+    monkeypatch.setattr(search, "_MISJUDGED", misjudged)
+    monkeypatch.setattr("pwaopt.oracles.run.WORK_LIMIT", limit)
+    result = solve(problem)
+    assert 0 < result.bound <= best
+    assert (result.status == "optimal") == (limit > 1)

@@ -127,7 +127,7 @@ class GeometricSearch:
                     if self._pass(math.inf, dived):
                         break
                     self._pass(-math.inf)
-                    began += dived
+                    began += self.work - before - this_pass
             work, last_pass = self.work - began + 1e-2, this_pass
             power = math.log(work / last) / math.log(ratio) if last else 0.0
             expected = work * (needed / odds) ** min(power, self.problem.n_terms)
