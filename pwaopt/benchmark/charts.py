@@ -96,11 +96,14 @@ def pdf(charts: Sequence[Chart], title: str, legend: Sequence[str]) -> bytes:
 
 def _draw(axes: Axes, chart: Chart) -> None:
     shown: dict[str, list[float]] = {"x": [], "y": []}
+    bands = []
     for line in chart.lines:
         x, y = np.asarray(line.x, float), np.asarray(line.y, float)
         kept = np.isfinite(x + y) & ((x > 0) | ("x" not in chart.log))
         kept &= (y != 0) | ("y" not in chart.log)
         axes.plot(x[kept], y[kept], color=colour(line.colour), **_LOOKS[line.look])
+        if line.band is not None:
+            bands.append((x[kept], np.asarray(line.band)[:, kept], colour(line.colour)))
         shown["x"] += x[kept].tolist()
         shown["y"] += y[kept].tolist()
     for name, values in shown.items():
@@ -108,11 +111,8 @@ def _draw(axes: Axes, chart: Chart) -> None:
             _scale(axes, name, np.array(values), name in chart.log)
     # Bands keep to the limits of the lines, as an end may be infinite or, on a log axis, negative.
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=chart.x_label, ylabel=chart.y_label)
-    for line in chart.lines:
-        if line.band is not None:
-            ends = np.where(np.isfinite(line.y), np.clip(line.band, *axes.get_ylim()), np.nan)
-            x = np.clip(line.x, *axes.get_xlim())
-            axes.fill_between(x, *ends, color=colour(line.colour), alpha=0.15, lw=0)
+    for x, ends, tint in bands:
+        axes.fill_between(x, *ends.clip(*axes.get_ylim()), color=tint, alpha=0.15, lw=0)
 
 
 def _scale(axes: Axes, name: str, values: Any, log: bool) -> None:

@@ -40,10 +40,10 @@ def regret(rows: Sequence[Row]) -> Section:
     headers = ["Experiment", "Instance", "Learner", "Rounds", "Seeds", "Against", "Regret"]
     headers += ["At most", "Calls", "Proven calls", "Seconds"]
     text = (
-        "Means over seeds at the longest horizon; bands span the seeds. Regret is against the true "
-        "model, or against the best fixed solution that any run on the same rounds found in "
-        "hindsight. “At most” uses the proven bound on that solution. Where the two are far apart, "
-        "choose an oracle that proves more for the suite's “hindsight”."
+        "Means over seeds at the longest horizon; bands hold the middle half of the seeds. Regret "
+        "is against the true model, or against the best fixed solution that any run on the same "
+        "rounds found in hindsight. “At most” uses the proven bound on that solution. Where the "
+        "two are far apart, choose an oracle that proves more for the suite's “hindsight”."
     )
     return Section("regret", "Regret", text, [PageTable(headers, table)] if table else [], panels)
 
@@ -54,7 +54,7 @@ def _draw_curves(learners: Sequence[Sequence[Row]]) -> list[Chart]:
         lines = []
         for index, runs in enumerate(learners):
             x, y = (np.array([row["curve"][name] for row in runs]) for name in (axis, "regret"))
-            band = y.min(axis=0), y.max(axis=0)
+            band = np.quantile(y, 0.25, axis=0), np.quantile(y, 0.75, axis=0)
             lines.append(Series(x.mean(axis=0), y.mean(axis=0), index, band=band))
         charts.append(Chart(lines, label, "regret", "xy"))
     return charts

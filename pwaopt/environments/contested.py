@@ -79,18 +79,18 @@ class Zone:
 class Contested(Environment):
     """The zone lies along the first input. Any others are uniform on [−1, 1].
 
-    y is the label, plus `slope` times the sum of the inputs.
+    y is the label, plus `slope` times the sum of those others.
     """
 
     def __init__(self, zone: Zone, inputs: int = 1, slope: float = 0.0) -> None:
         self.zone, self.slope = zone, check_amount(slope, "slope")
         self.n_features, self.smoothness = check_count(inputs, "inputs"), zone.smoothness
-        self.classifies = not slope
+        self.classifies = not slope or inputs == 1
 
     def stream(self, rng: np.random.Generator, learner: Past) -> Iterator[Round]:
         def versions(x: Floats) -> tuple[list[Floats], list[Floats]]:
             X = np.column_stack([x, rng.uniform(-1, 1, (len(x), self.n_features - 1))])
-            trend = self.slope * X.sum(axis=1, keepdims=True)
+            trend = self.slope * X[:, 1:].sum(axis=1, keepdims=True)
             return [X, trend - 1], [X, trend + 1]
 
         return self.zone.rounds(rng, learner, versions)

@@ -8,7 +8,7 @@ from pwaopt.files.checkpoints import resume_run, save_run
 from pwaopt.online.run import OnlineRun, run_online
 
 LIBRARY = Path(__file__).parents[2] / "instances"
-HORIZONS = {"": 1600, "_affine": 2000, "_tournament": 320, "_polynomial": 320, "_planning": 400}
+HORIZONS = {"": 1600, "_affine": 600, "_tournament": 320, "_polynomial": 320, "_planning": 400}
 
 
 def instance(name):
@@ -24,7 +24,7 @@ def test_a_constant_and_the_leader_have_linear_regret(kind, learner, options):
         run_online(stream, learner, rounds=count, **options).regret.low
         for count in (rounds // 4, rounds)
     )
-    assert long - short > 0.06 * rounds
+    assert long - short > 0.1 * rounds
     assert long > 2.2 * short
 
 
