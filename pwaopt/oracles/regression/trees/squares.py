@@ -77,7 +77,7 @@ class BoxSquares:
         return two_boxes(box, columns, min_rows)
 
     def sorted(self, rows: Ints, column: int) -> Ints:
-        return rows.take(self.X[rows, column].argsort(kind="stable"))
+        return np.asarray(rows[self.X[rows, column].argsort(kind="stable")])
 
     def running(self, rows: Ints, tree: Tree = None) -> Floats:
         """Entry t is the loss of `tree` on the first t of `rows`."""
