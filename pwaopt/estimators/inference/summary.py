@@ -190,12 +190,12 @@ def _notes(model: ModelRecord, analyses: list[Analysis], *, open_ended: bool) ->
         kind = f"take the dispersion to be {first.dispersion:.3g}"
     is_free = problem.continuous or first.robust is None
     regions = "allow for uncertain thresholds" if is_free and model.thresholds else ""
-    limited = problem.ridge or np.isfinite([problem.lower, problem.upper]).any()
+    limited = problem.is_penalised or np.isfinite([problem.lower, problem.upper]).any()
     limited = limited or any(low < high for _, low, high in problem.segments.slopes)
     notes = {
         f"Standard errors {regions or 'are conditional on the regions'}, and {kind}.": True,
         f"They are clustered on the {first.clusters} absorbed groups.": first.is_clustered,
-        "They take no account of bounds on coefficients or of a ridge penalty.": limited,
+        "They take no account of bounds on coefficients or of penalties on slopes.": limited,
         "They read the shrinkage as a prior belief about the slopes.": problem.is_shrunk,
         "An error of nan marks a coefficient that the mode's rows do not determine.": open_ended,
         "These boundaries have no threshold in one column, and so no interval.": (
