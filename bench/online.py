@@ -134,16 +134,12 @@ def change(options: argparse.Namespace) -> None:
     """Error from 2000 to 5000 rounds after a change, over that of a learner restarted there."""
 
     def row(kind: str, inputs: int) -> list[Any]:
-        ratios, counts, covered = [], [], []
-        for seed in range(options.first_seed, options.first_seed + 2):
-            (x, y, end), learner = changing(kind, inputs, seed), OnlinePWA()
-            ours, held = with_intervals(learner, x, y)
-            restarted = OnlinePWA().learn_many(x[end:], y[end:])
-            errors = (np.mean((guess[-3000:] - y[-3000:]) ** 2) for guess in (ours, restarted))
-            ratios.append(f"{next(errors) / next(errors):.2f}")
-            counts.append(" ".join(f"{c.noticed}{'R' * c.returned}" for c in learner.changes))
-            covered.append(f"{held.mean():.1%}")
-        return [kind, inputs, *map(", ".join, (ratios, counts, covered))]
+        (x, y, end), learner = changing(kind, inputs, options.first_seed), OnlinePWA()
+        ours, covered = with_intervals(learner, x, y)
+        restarted = OnlinePWA().learn_many(x[end:], y[end:])
+        own, other = (np.mean((guess[-3000:] - y[-3000:]) ** 2) for guess in (ours, restarted))
+        noticed = " ".join(f"{c.noticed}{'R' * c.returned}" for c in learner.changes)
+        return [kind, inputs, float(own / other), noticed, f"{covered.mean():.1%}"]
 
     kinds = ("abrupt", "one piece", "drift", "mixture", "return")
     rows = (row(kind, inputs) for kind in kinds for inputs in (3, 6, 10))

@@ -250,7 +250,7 @@ class OnlinePWA(EpochLearner[PWAFunction], RawRowLearner):
         outcome = self._outcome(answer, y)
         # An outlier's loss must not set the level against which the next epoch is watched.
         loss = min(outcome[0], self._expected_loss) if is_outlier else outcome[0]
-        self._record((predictor.filled(x), y), loss)
+        self._record((predictor.latest, y), loss)
         if self._evidence and (origin := predictor.origin):
             start, age = self.epoch_start - origin, self.rounds - origin
             if self.schedule.ends_early(self._evidence, start, age):

@@ -37,6 +37,8 @@ class Predictor(ABC):
     """
 
     origin = 0  # the round from which the schedule counts
+    is_due = False
+    latest: Floats  # the inputs that `learn` last had, with a value in each gap
 
     @abstractmethod
     def predict(self, x: Floats) -> Floats:
@@ -48,11 +50,8 @@ class Predictor(ABC):
 
     def learn(self, x: Floats, y: Floats, weight: float) -> tuple[Floats, bool]:
         """Take in a row. Returns the answer from before its label, and whether it is an outlier."""
+        self.latest = x
         return self.predict(x), False
-
-    @property
-    def is_due(self) -> bool:
-        return False
 
     def review(self, oracle: OracleAccess) -> bool:
         """Look back after a round. True discards the oracle's last answer, and ends the epoch."""
@@ -84,10 +83,6 @@ class Predictor(ABC):
         return history.columns[0]
 
     # The rest is for a preset that `IS_ADAPTIVE`.
-
-    def filled(self, x: Floats) -> Floats:
-        """`x`, with a value in each gap."""
-        return x
 
     def widen(self, task: RegressionTask, first: Floats) -> None:
         """Get ready for further inputs, whose `first` values come with the next row."""

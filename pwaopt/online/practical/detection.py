@@ -32,15 +32,15 @@ class Detector:
     def add(self, loss: float, round: int) -> bool:
         """Take in a round's loss. Returns whether the evidence is enough for an alarm."""
         self.count = count = self.count + 1
-        if count > WARM_UP and loss > CAP * self.mean > 0:
-            self.mean *= 1 + (CAP - 1) / min(count / 4, MEMORY)
-        else:
-            self.mean += (loss - self.mean) / min(1 + count / 4, count, MEMORY)
+        memory = MEMORY if count > 4 * MEMORY else min(1 + count / 4, count)
+        is_large = count > WARM_UP and loss > CAP * self.mean > 0
+        self.mean += ((CAP * self.mean if is_large else loss) - self.mean) / memory
         if count % WARM_UP == 0:
             # Two standard errors keep a lucky stretch from setting the level.
-            margin = 1 + 2 / math.sqrt(min(count / 4, MEMORY))
+            margin = 1 + 2 / math.sqrt(memory)
             self.level = min(self.level, margin * self.mean + 1e-300)
-        evidence = self.evidence + min(loss / self.level, CAP) - ALLOWANCE
+        ratio = loss / self.level
+        evidence = self.evidence + (ratio if ratio < CAP else CAP) - ALLOWANCE
         if evidence <= 0:
             self.evidence, self.since = 0.0, round + 1
             return False

@@ -6,7 +6,9 @@ regime is suspected, one more, the challenger, knows only the rows since then.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +94,7 @@ class Ensemble:
         kept = self.span, self.penalties, self.budget, self.scores, self.contest
         scratch = answers, spreads, np.zeros((outputs, N_TERMS + 1)), work
         self._state = self.posteriors, self.neighbours, *kept, *scratch
+        self._x, self._y = np.zeros(self.posteriors.centre.shape[1]), np.zeros(outputs)
         self._predicted = b""  # the row that the scratch arrays hold the answer for
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -128,7 +131,8 @@ class Ensemble:
     def predict(self, x: Floats) -> Floats:
         """The prediction, then the leading model's mode. The next call overwrites the answer."""
         if (row := x.tobytes()) != self._predicted:
-            _learn(x, _NO_TARGET, 1.0, 1.0, _NO_LIMITS, False, *self._state)
+            self._x[:] = x
+            _entry_point()(self._x, _NO_TARGET, 1.0, 1.0, _NO_LIMITS, False, *self._state)
             self._predicted = row
         return self._answer
 
@@ -155,7 +159,9 @@ class Ensemble:
     ) -> Floats | None:
         """As `learn`, but None and nothing learned if an input, target or error is off limits."""
         is_known, self._predicted = x.tobytes() == self._predicted, b""
-        return self._answer if _learn(x, y, weight, trust, limits, is_known, *self._state) else None
+        self._x[:], self._y[:] = x, y
+        is_learned = _entry_point()(self._x, self._y, weight, trust, limits, is_known, *self._state)
+        return self._answer if is_learned else None
 
     def restart(self, rows: Rows, rounds: int, model: PWAFunction, *, is_new: bool = False) -> None:
         """Forget all but these rows, and the regions of `model` if they divide them.
@@ -265,6 +271,18 @@ class Ensemble:
         """The models from the oracle's answers on all rows, best first."""
         taken = [j for j in PIECEWISE if self.posteriors.counters[j, N_MODES]]
         return sorted(taken, key=lambda j: self.penalties[j])
+
+
+@cache
+def _entry_point() -> Callable[..., bool]:
+    """`_learn` without numba's check of its arguments' types, which takes a sixth of a round.
+
+    Every array that it gets must therefore be in C order, as the ensemble's own are.
+    """
+    state = Ensemble.empty(1, 1, 1, Columns((0,), (0,)))._state
+    _learn(np.zeros(1), _NO_TARGET, 1.0, 1.0, _NO_LIMITS, False, *state)
+    compiled = getattr(_learn, "overloads", None)  # there is none under NUMBA_DISABLE_JIT
+    return next(iter(compiled.values())).entry_point if compiled else _learn
 
 
 @strict

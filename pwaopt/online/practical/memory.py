@@ -29,7 +29,8 @@ class Rows:
         return self.count
 
     def __getitem__(self, chosen: Any) -> "Rows":
-        table = self.table[: self.count][chosen].copy()
+        table = self.table[: self.count]
+        table = table[chosen].copy() if isinstance(chosen, slice) else table[chosen]
         return Rows(table, len(table), self.n_outputs)
 
     def __add__(self, later: "Rows") -> "Rows":
@@ -86,8 +87,8 @@ def balanced(modes: Ints, count: int) -> Ints:
     A rare mode thus keeps all its rows. The choice depends on the inputs alone, so it biases no
     piece.
     """
-    age = np.empty(len(modes))
-    for mode in np.unique(modes):
+    age = np.empty(len(modes), dtype=np.int64)
+    for mode in range(modes.max(initial=0) + 1):
         own = np.flatnonzero(modes == mode)
         age[own] = np.arange(len(own))[::-1]
     return np.sort(np.argsort(age, kind="stable")[:count])

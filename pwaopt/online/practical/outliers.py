@@ -222,8 +222,13 @@ def _replacements(
 ) -> list[tuple[int, int, float, float]]:
     """For each recent outlier, the model's prediction or else its column's last usual value."""
     found: dict[float, tuple[int, int, float, float]] = {}
+    d = table.shape[1] if model is None else model.n_features
+    latest, kept = table[-2:, d:], table[~out, d:]
+    beyond = np.abs(latest - latest.clip(kept.min(axis=0), kept.max(axis=0)))
+    if ((beyond > TARGET_GAP * np.ptp(kept, axis=0)).all(axis=0) & (latest[0] != latest[-1])).any():
+        # Two different wild targets in a row are likelier a move to a new level than two faults.
+        return []
     for row, column in _recent(outlying):
-        d = table.shape[1] if model is None else model.n_features
         if outlying[row, :d].any() and outlying[row, d:].any():
             # A target that follows its input is likely to be real, as when a system is reset.
             continue

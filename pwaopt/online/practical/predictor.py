@@ -63,12 +63,12 @@ class PracticalPredictor(Predictor):
         )
 
     def predict(self, x: Floats) -> Floats:
-        x = self.filled(x[: self._width] if len(x) > self._width else x)
+        x = self._filled(x[: self._width] if len(x) > self._width else x)
         if self.screen.replacements:
             x = self.screen.imputed(x, len(self.memory))
         return self.ensemble.predict(x)
 
-    def filled(self, x: Floats) -> Floats:
+    def _filled(self, x: Floats) -> Floats:
         if has_gaps(x):
             x = x.copy()
             self.imputer.fill(x[None, : self._width])
@@ -87,6 +87,7 @@ class PracticalPredictor(Predictor):
     def learn(self, x: Floats, y: Floats, weight: float) -> tuple[Floats, bool]:
         self.rounds += 1
         if not weight:
+            self.latest = self._filled(x)
             return self.predict(x), False
         self.n_weights += 1
         self.mean_weight += (weight - self.mean_weight) / self.n_weights
@@ -95,7 +96,7 @@ class PracticalPredictor(Predictor):
         if len(imputer.unseen) and not np.isnan(row[imputer.unseen]).all():
             self._columns_due = self.age > 0
         if is_partial := has_gaps(row):
-            before, row = (imputer.loss, imputer.count), self.filled(row)
+            before, row = (imputer.loss, imputer.count), self._filled(row)
             imputer.record(_loss(ensemble.predict(row), y))
             trust = imputer.trust(ensemble.usual_loss)
         share = weight / self.mean_weight * trust
@@ -114,14 +115,15 @@ class PracticalPredictor(Predictor):
         self.memory.append(x, y, weight, loss, self.rounds - 1)
         self.age += 1
         self._refresh_due = ensemble.stale(self.age, row)
+        self.is_due = (
+            self._screen_due
+            or self._refresh_due
+            or self._regimes_due
+            or self._columns_due
+            or self.memory.count >= self._room
+        )
+        self.latest = self._filled(x) if len(x) > len(row) else row
         return answer, is_outlier
-
-    @property
-    def is_due(self) -> bool:
-        is_full = self.memory.count >= self._room
-        return (
-            self._screen_due or self._refresh_due or self._regimes_due or self._columns_due
-        ) or is_full
 
     def review(self, oracle: OracleAccess) -> bool:
         restarted = self._columns_due
@@ -140,6 +142,7 @@ class PracticalPredictor(Predictor):
         if len(self.memory) >= self._room:
             self._thin()
         self._screen_due = self._refresh_due = self._regimes_due = self._columns_due = False
+        self.is_due = False
         return restarted
 
     def refit(self, history: History, oracle: OracleAccess) -> None:
@@ -158,6 +161,7 @@ class PracticalPredictor(Predictor):
         for regime in self.regimes.earlier:
             regime.rows.widen(np.where(first == 1, 0.0, np.nan_to_num(first)))
         self._columns, self._columns_due = _columns_of(task), True
+        self.is_due = True
 
     def stand_in(self) -> Predictor:
         screen = replace(self.screen, left_out=[])
@@ -250,12 +254,13 @@ class PracticalPredictor(Predictor):
     def _thin(self) -> None:
         """Drop a quarter of the rows. The latest quarter stays whole, for finding changes."""
         older, quarter = len(self.memory) - int(self._room) // 4, int(self._room) // 4
-        usable = np.setdiff1d(np.arange(older), self.screen.left_out)
+        usable = np.delete(np.arange(older), [row for row in self.screen.left_out if row < older])
         modes = self.model().partition.modes(self._completed(self.memory[usable]).X)
         self._keep(np.r_[usable[balanced(modes, 2 * quarter)], older : len(self.memory)])
 
     def _keep(self, positions: Ints) -> None:
-        dropped = np.setdiff1d(np.array(self.screen.left_out, dtype=int), positions)
+        left_out = np.array(self.screen.left_out, dtype=int)
+        dropped = left_out[~np.isin(left_out, positions)]
         self.past_outliers += self.memory.rounds[dropped].astype(int).tolist()
         del self.past_outliers[:-MAX_OUTLIERS]
         self.memory = self.memory[positions]

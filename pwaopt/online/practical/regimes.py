@@ -150,7 +150,7 @@ class Regimes:
             latest = rows[max(min(2 * first - len(rows), first - 100), 0) :]
             cut = step_in(detector.capped(latest.losses), rising=True, least=2)[0]
             return Trial(max(int(latest.rounds[cut]), detector.since), model, True)
-        self.inspection = now + max(len(rows) // 8, 100)
+        self.inspection = now + max(len(rows) // (8 if len(rows) < TRANSITION else 1), 100)
         sample = rows.spaced(SAMPLE)
         losses = sample.losses_of(model)
         capped = np.minimum(losses, CAP * losses.mean())
