@@ -182,6 +182,11 @@ class Ensemble:
         if model.n_modes > 1 and np.ptp(model.partition.modes(rows.X)):
             self.admit(rows, model)
 
+    def allow(self, y: Floats) -> None:
+        """Let predictions go as far as this target, though its row is not learned."""
+        self.span[:] = np.minimum(self.span[LOW], y), np.maximum(self.span[HIGH], y)
+        self._predicted = b""
+
     def stale(self, rounds: int, x: Floats) -> bool:
         """Whether the affine models' units and priors date from too short a history.
 

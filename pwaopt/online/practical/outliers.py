@@ -92,7 +92,8 @@ class OutlierScreen:
         low, high = kept.min(axis=1), kept.max(axis=1)
         reach = INPUT_GAP * _width(low, high)
         self.limits = np.array([np.r_[low - reach, -tolerance], np.r_[high + reach, tolerance]])
-        self.replacements = _replacements(table, outlying, out, model)
+        is_moving = has_moved(Y, np.array([low[d:], high[d:]]))
+        self.replacements = [] if is_moving else _replacements(table, outlying, out, model)
         known = set(self.left_out[: len(self.left_out) - self.unreviewed])
         self.left_out, self.unreviewed = np.flatnonzero(out).tolist(), 0
         if new := [row for row in self.left_out if row not in known]:
@@ -109,6 +110,16 @@ class OutlierScreen:
                 "Round %d is an outlier, and is left out unless more like it come (%d in all)."
             )
             _log.warning(message, row + 1, len(self.left_out))
+
+
+def has_moved(Y: Floats, span: Floats) -> bool:
+    """Whether the last two targets differ, and are both far outside the usual `span`.
+
+    That is likelier a move to a new level than two faults, so predictions may follow it.
+    """
+    latest, (low, high) = Y[-2:], span
+    is_far = np.abs(latest - latest.clip(low, high)) > TARGET_GAP * (high - low)
+    return bool((is_far.all(axis=0) & (latest[0] != latest[-1])).any())
 
 
 def _outlying_values(table: Floats, inputs: int) -> Bools:
@@ -223,11 +234,6 @@ def _replacements(
     """For each recent outlier, the model's prediction or else its column's last usual value."""
     found: dict[float, tuple[int, int, float, float]] = {}
     d = table.shape[1] if model is None else model.n_features
-    latest, kept = table[-2:, d:], table[~out, d:]
-    beyond = np.abs(latest - latest.clip(kept.min(axis=0), kept.max(axis=0)))
-    if ((beyond > TARGET_GAP * np.ptp(kept, axis=0)).all(axis=0) & (latest[0] != latest[-1])).any():
-        # Two different wild targets in a row are likelier a move to a new level than two faults.
-        return []
     for row, column in _recent(outlying):
         if outlying[row, :d].any() and outlying[row, d:].any():
             # A target that follows its input is likely to be real, as when a system is reset.

@@ -15,7 +15,7 @@ from pwaopt.online.practical.ensemble import Ensemble
 from pwaopt.online.practical.imputation import Imputer, has_gaps
 from pwaopt.online.practical.initialisation import Columns
 from pwaopt.online.practical.memory import Rows, balanced
-from pwaopt.online.practical.outliers import OutlierScreen
+from pwaopt.online.practical.outliers import OutlierScreen, has_moved
 from pwaopt.online.practical.regimes import MAX_REGIMES, Change, Regimes
 from pwaopt.online.practical.selection import Fitter
 from pwaopt.online.predictor import OracleAccess, Predictor, Preset
@@ -206,6 +206,9 @@ class PracticalPredictor(Predictor):
         before = set(self.screen.left_out)
         rows = self._judge(self.model() if self.ensemble.refreshed_at else None)
         if before.issuperset(self.screen.left_out):
+            usual = np.delete(rows.Y, self.screen.left_out, axis=0)
+            if has_moved(rows.Y, np.array([usual.min(axis=0), usual.max(axis=0)])):
+                self.ensemble.allow(rows.Y[-1])
             for row in sorted(before.difference(self.screen.left_out)):
                 x, y = rows.X[row].copy(), rows.Y[row].copy()
                 self.ensemble.learn(x, y, float(rows.weights[row]), 1.0)
