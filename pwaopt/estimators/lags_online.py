@@ -19,8 +19,8 @@ class OnlineARX:
 
     Parameters
     ----------
-    n_modes : int, default 2
-        The largest number of affine pieces.
+    n_modes : int or "auto", default "auto"
+        The largest number of affine pieces, as for `OnlinePWA`.
     lags : int or sequence of int, default 1
         How many past outputs are regressors, or which.
     input_lags : int or sequence of int, optional
@@ -40,7 +40,7 @@ class OnlineARX:
 
     def __init__(
         self,
-        n_modes: int = 2,
+        n_modes: int | str = "auto",
         *,
         lags: LagList = 1,
         input_lags: LagList | None = None,

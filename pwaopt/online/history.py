@@ -68,9 +68,10 @@ class History:
             self._drop(self._count - self.limit // 2)
         if self._count == len(self._store[0]):
             self._store = [_doubled(column) for column in self._store]
-        for column, field in zip(self._store, fields, strict=True):
-            column[self._count] = field
-        self._count += 1
+        count = self._count
+        for place, column in enumerate(self._store):
+            column[count] = fields[place]
+        self._count = count + 1
 
     def widen(self, values: NDArray[Any]) -> None:
         """Add entries to the first field, which have these values in all rounds so far."""

@@ -63,7 +63,8 @@ class PracticalPredictor(Predictor):
         )
 
     def predict(self, x: Floats) -> Floats:
-        x = self._filled(x[: self._width] if len(x) > self._width else x)
+        if len(x) > self._width or has_gaps(x):
+            x = self._filled(x[: self._width])
         if self.screen.replacements:
             x = self.screen.imputed(x, len(self.memory))
         return self.ensemble.predict(x)
