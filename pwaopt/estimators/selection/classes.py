@@ -133,8 +133,7 @@ class ClassChoice:
         selection.effort = TRIAL_EFFORT
         if not self._is_promising(counts):
             return
-        is_clear = self._loss(selection.best) < tree.fit.loss / 2
-        selection.effort = math.inf if is_clear else selection.effort + EFFORT - TRIAL_EFFORT
+        selection.effort += EFFORT - TRIAL_EFFORT
         selection.search([every], counts)
         if may_narrow:
             selection.narrow()
