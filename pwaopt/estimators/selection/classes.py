@@ -28,7 +28,8 @@ from pwaopt.oracles.options import Options
 
 # Oblique regions must beat a tree's score by this much for each row, which is 2.5% of the RMSE.
 # A boundary that can turn follows outliers more freely than its charge allows for.
-OBLIQUE_LEAD = 0.05
+# Up to `FEW_MODES`, fewer modes than the tree's need no lead. Beyond, every boundary needs one.
+OBLIQUE_LEAD, FEW_MODES = 0.05, 4
 # They are sought on a sample of this many rows, or of so many for each column if that is more.
 SAMPLE, SAMPLE_PER_COLUMN = 4000, 300
 # They are not sought with fewer rows than this for each coefficient of a piece.
@@ -160,7 +161,9 @@ class ClassChoice:
     def _beats(self, candidate: Candidate, tree: Tree) -> bool:
         if candidate.problem.n_modes == 1 or candidate.result.solution is None:
             return False
-        lead = OBLIQUE_LEAD * len(self.base.X) * (candidate.problem.n_modes >= tree.n_modes)
+        modes = candidate.problem.n_modes
+        leads = modes - 1 if modes > FEW_MODES else modes >= tree.n_modes
+        lead = OBLIQUE_LEAD * len(self.base.X) * leads
         # With little noise the marginal likelihood charges more than BIC, so a tree takes either.
         parameters = tree.n_modes * (len(self.base.regress_columns) + 2) - 1
         plain = self._deviance(tree.fit.loss) + parameters * math.log(len(self.base.X))

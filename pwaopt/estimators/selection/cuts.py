@@ -15,11 +15,12 @@ THRESHOLDS = 28  # tried in each column
 
 
 class Cut(NamedTuple):
-    """`gain` is the logarithm of the odds for this cut against none."""
+    """`gain` is the logarithm of the odds for this cut against none, under this `noise`."""
 
     gain: float
     column: int
     threshold: float
+    noise: float = 1.0
 
 
 def best_cut(

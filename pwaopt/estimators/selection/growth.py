@@ -75,7 +75,7 @@ class Growth:
             fresh = [mode for mode in range(tree.n_modes) if mode not in cuts]
             cuts |= {mode: self._cut(tree, mode) for mode in fresh}
             while True:
-                mode = max(cuts, key=lambda mode: (cuts[mode] or (-math.inf,))[0])
+                mode = max(cuts, key=lambda mode: _worth(cuts[mode]))
                 if mode in fresh:
                     break
                 cuts[mode] = self._cut(tree, mode)
@@ -109,7 +109,8 @@ class Growth:
             j: (self.X[members, j], np.maximum(variances, if_cut * (self.slopes == j)) / noise)
             for j in self._open_columns(tree)
         }
-        return best_cut(rows, columns, before * fit.variance / noise, self.problem.min_rows)
+        cut = best_cut(rows, columns, before * fit.variance / noise, self.problem.min_rows)
+        return cut and cut._replace(noise=noise)
 
     def _open_columns(self, tree: Tree) -> Sequence[int]:
         used = sorted({split.column for split in tree.splits})
@@ -202,6 +203,14 @@ class Growth:
 
 # The thresholds that send every row below a cut, and every row above it.
 _SIDES = (1e300, -1e300)
+
+
+def _worth(cut: Cut | None) -> float:
+    """Boxes are few, so of the likely cuts, the one that saves most loss comes first."""
+    if cut is None:
+        return -math.inf
+    lead = cut.gain - LEAST_GAIN
+    return lead * cut.noise if lead > 0 else lead
 
 
 def _is_clock(values: Floats) -> bool:
