@@ -71,10 +71,10 @@ def counts(options: argparse.Namespace) -> None:
 
     def row(*shape: int) -> list[int]:
         tables = (planted(shape[0], shape[1], shape[2], seed) for seed in seeds)
-        fits = (PWARegressor(method="local").fit(data.x, data.y) for data in tables)
+        fits = (PWARegressor().fit(data.x, data.y) for data in tables)
         return [*shape, sum(regressor.n_modes_ == shape[2] for regressor in fits)]
 
-    shapes = [(2000, 2, 3), (300, 2, 3), (500, 5, 4), (500, 5, 1)]
+    shapes = [(2000, 2, 3), (300, 2, 3), (500, 5, 1), (500, 5, 4)]
     print_table(["rows", "inputs", "modes", "found, of 20"], (row(*shape) for shape in shapes))
 
 
