@@ -7,7 +7,7 @@ from pwaopt.oracles.regression.heuristics.local import LocalSearch
 
 # With more boundary weights or rows than this, a short dive sees too little of the tree.
 _MOST_WEIGHTS, _MOST_ROWS = 8, 10_000
-_AFTER_DIVE, _WITHOUT_DIVE = 0.3, 0.4
+_AFTER_DIVE, _WITHOUT_DIVE = 0.4, 0.55
 
 
 def search_thoroughly(context: Context) -> None:

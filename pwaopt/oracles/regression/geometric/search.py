@@ -22,7 +22,9 @@ _FIRST_DIVE = 0.3
 # The work that then goes into a better fit.
 _IMPROVEMENT = 0.3
 # Passes of this much work predict that of a dive, which may then take this multiple of it.
-_MEASURABLE, _MISJUDGED = 0.03, 4.0
+_MEASURABLE, _MISJUDGED = 0.03, 2.0
+# Before these odds, a low p is only the slow start of the tree.
+_LATE_ODDS = 3.0
 _FIRST_ODDS = 1e-4
 # Without a time limit, a search that expects to need this much work ends at once.
 _HOPELESS = 10 * WORK_LIMIT
@@ -104,7 +106,7 @@ class GeometricSearch:
         predicts the work of the whole proof, and without a time limit a hopeless one is dropped.
 
         Near the end p falls, as the cutoff closes more and more nodes. A dive then costs about
-        exp(p²) times the last pass, and repeats nothing, so it is tried once the budget allows.
+        2 exp(p²) times the last pass, and repeats nothing, so it is tried once the budget allows.
         """
         run = self.run
         odds, ratio, began, last = _FIRST_ODDS, 4.0, self.work, 0.0
@@ -119,9 +121,9 @@ class GeometricSearch:
             if not self._pass(threshold, began + patience - self.work) or threshold == math.inf:
                 break
             this_pass = self.work - before
-            if last_pass > _MEASURABLE:
+            if last_pass > _MEASURABLE and odds >= _LATE_ODDS:
                 slope = math.log(max(this_pass / last_pass, 1.0)) / math.log(ratio)
-                dive = this_pass * math.exp(min(slope, 5.0) ** 2)
+                dive = 2 * this_pass * math.exp(min(slope, 5.0) ** 2)
                 if dived < dive < self._work_left():
                     dived = _MISJUDGED * dive
                     if self._pass(math.inf, dived):

@@ -20,8 +20,9 @@ from pwaopt.oracles.regression.subproblems.choices import winners
 
 _ROUNDS = 8
 _RELABELLINGS = 6
-# Regions are beyond doubt if any merge adds this multiple of their loss.
-_CLEAR = 5.0
+# Regions are in doubt if a merge adds less than the first multiple of their loss, and beyond doubt
+# from the second on. In between, that depends on whether their residuals look like noise.
+_FAINT, _CLEAR = 0.3, 5.0
 _CALLER_RESTARTS = ContextVar("caller_restarts", default=False)
 
 
@@ -85,15 +86,16 @@ class LocalSearch:
         return fit is not None
 
     def doubtful_fit(self) -> RegionFit | None:
-        """The best regions so far, unless they stand out from the noise or leave only noise."""
+        """The best regions so far, unless they stand out from the noise."""
         best, rows = self.run.solution, self.argmax_rows
         if best is None or not self._can_anneal or self.run.exhausted():
             return None
         fit = rows.fit(self.design.gate_weights(best.partition))
         if rows.is_exact(fit):
             return None
-        if len(fit.scores) > 1 and rows.cheapest_merge(fit)[0] >= _CLEAR * fit.loss:
-            return None
+        gain = rows.cheapest_merge(fit)[0] / fit.loss if len(fit.scores) > 1 else 0.0
+        if not _FAINT <= gain < _CLEAR:
+            return fit if gain < _FAINT else None
         moves = SplitMerge(rows, self.problem.n_modes, self.context.rng, self.run.exhausted)
         return None if moves.needs_no_restart(fit) else fit
 
