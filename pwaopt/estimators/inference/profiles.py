@@ -1,5 +1,6 @@
 """The loss as one threshold moves, with the pieces fitted again at each position."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from pwaopt.estimators.inference.covariance import Errors
 from pwaopt.estimators.inference.linearised import Linearised, by_mode
 from pwaopt.estimators.regions import Cut
 from pwaopt.numerics.arrays import Floats, Ints
+
+# Under heavy tails, a residual counts for no more than this many robust standard deviations.
+_OUTLYING = 2.0
 
 
 class Refits(NamedTuple):
@@ -30,7 +34,8 @@ class Profile:
     d[j] v[j]ᵀ and its transpose, where v[j] = (PT)[j] + Σ P[j, l] d[l] over the rows l that were
     passed before, and half of j itself. So running sums give every position's normal equations.
 
-    With `whitened`, P allows for unequal and dependent noise. It always removes fixed effects.
+    With `whitened`, it allows for unequal, dependent or heavy-tailed noise. P always removes
+    fixed effects.
     """
 
     def __init__(self, errors: Errors, *, whitened: bool) -> None:
@@ -38,6 +43,10 @@ class Profile:
         model, is_squared = self.model, errors.loss.is_least_squares
         self.is_scaled = whitened and is_squared and errors.scale.varies and model.groups is None
         self.noise = errors.dependence if whitened and is_squared else None
+        self.damping = np.ones(len(model.X))
+        is_plain = errors.robust is False or errors.is_exact or model.groups is not None
+        if whitened and not is_plain and _has_heavy_tails(errors):
+            self.is_scaled, self.damping = False, _damping(model)
         self.table = self._table(np.arange(len(model.X)), model.modes)
         self.times_precision, self.times_earlier = self._precision()
         self.weighted = self.times_precision(self.table)
@@ -73,7 +82,7 @@ class Profile:
         residuals = model.residuals[rows] + model.fitted[rows] - values
         design = by_mode(model.regressors[rows], modes, model.shape[0]) @ model.basis
         roots = np.sqrt(model.weights[rows]) * np.exp(-self.log_scales(rows, modes))
-        return np.column_stack([design, residuals]) * roots[:, None]
+        return np.column_stack([design, residuals]) * (roots * self.damping[rows])[:, None]
 
     def _precision(self) -> tuple[Callable[[Floats], Floats], Callable[[Ints, Floats], Floats]]:
         """Products with P, and with its lower triangle on given rows, whose diagonal is halved."""
@@ -105,6 +114,23 @@ class Profile:
             return np.asarray(sparse.tril(own) @ changes - own.diagonal()[:, None] * changes / 2)
 
         return lambda table: precision @ table, banded
+
+
+def _has_heavy_tails(errors: Errors) -> bool:
+    """Whether the kurtosis of the scaled residuals, or of their shocks, is far above the normal."""
+    noise = errors.deleted_residuals / errors.relative_scales
+    if dependence := errors.dependence:
+        noise = dependence.shocks(noise[dependence.order])
+    return bool((noise**4).mean() / (noise**2).mean() ** 2 - 3 > 2.5 * math.sqrt(24 / len(noise)))
+
+
+def _damping(model: Linearised) -> Floats:
+    """Factors that hold down outliers, judged by a single piece so as to favour no threshold."""
+    roots = np.sqrt(model.weights)
+    rows, y = roots[:, None] * model.regressors, roots * model.y
+    sizes = abs(y - rows @ np.linalg.lstsq(rows, y)[0])
+    limit = _OUTLYING * np.median(sizes) / 0.6745 or sizes.max()
+    return np.asarray(limit / np.maximum(sizes, limit))
 
 
 class Side(NamedTuple):
