@@ -81,6 +81,18 @@ def merge(factor: Floats, other: Floats, row: Floats) -> None:
             rotate(factor, row, other[j, j], j, True)
 
 
+@inner
+def gather(factors: Floats, start: int, stop: int, total: Floats, row: Floats) -> None:
+    """Merge into `total` the segment tree nodes that cover the leaves `start` to `stop` − 1."""
+    start, stop = start + len(factors) // 2, stop + len(factors) // 2
+    while start < stop:
+        if start & 1:
+            merge(total, factors[start], row)
+        if stop & 1:
+            merge(total, factors[stop - 1], row)
+        start, stop = (start + 1) // 2, stop // 2
+
+
 @kernel
 def factorise(table: Floats, weights: Floats, labels: Ints, factors: Floats) -> None:
     """Add each row to the factor of its label. A negative label is skipped."""

@@ -24,7 +24,7 @@ from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.cholesky import back_substitute, eliminate
 from pwaopt.numerics.compilation import helper, inner, kernel
 from pwaopt.numerics.dense import copy
-from pwaopt.numerics.givens import RSS, WEIGHT, merge
+from pwaopt.numerics.givens import RSS, WEIGHT, gather
 
 BOUND, ESTIMATE, WIDEST = range(3)
 # Where the Givens factor of a line holds the means, Σ w (x − mean)², and the slope.
@@ -91,7 +91,7 @@ def bound_boxes(data: SortedPoints, boxes: Ints, bend: int, cutoff: float, found
         parts.fill(0.0)
         outside = 0.0
         for k in range(0, 2 * knots + 1, 2):
-            _gather(data.factors, ends[k], ends[k + 1], parts[k], row)
+            gather(data.factors, ends[k], ends[k + 1], parts[k], row)
             outside += parts[k][RSS]
         found[box, BOUND] = outside
         if outside < cutoff:
@@ -296,18 +296,6 @@ def _cost_of_bending(kinks: Floats, covariance: Floats, bend: int) -> float:
         if best <= 0:
             break
     return max(best, 0.0)
-
-
-@inner
-def _gather(factors: Floats, start: int, stop: int, total: Floats, row: Floats) -> None:
-    """Merge into `total` the tree's nodes that make up the points from `start` up to `stop`."""
-    start, stop = start + len(factors) // 2, stop + len(factors) // 2
-    while start < stop:
-        if start & 1:
-            merge(total, factors[start], row)
-        if stop & 1:
-            merge(total, factors[stop - 1], row)
-        start, stop = (start + 1) // 2, stop // 2
 
 
 @inner

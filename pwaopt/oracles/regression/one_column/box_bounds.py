@@ -5,8 +5,7 @@ import numpy as np
 from pwaopt.numerics.active_set import active_set_bound
 from pwaopt.numerics.arrays import Floats, Ints
 from pwaopt.numerics.compilation import kernel
-from pwaopt.numerics.givens import RSS, WEIGHT, merge, rotate
-from pwaopt.oracles.regression.continuous.knot_bounds import _gather as gather
+from pwaopt.numerics.givens import RSS, WEIGHT, gather, merge, rotate
 from pwaopt.oracles.regression.subproblems.active_sets import HEAVY, Layout, as_squares
 
 
