@@ -11,6 +11,7 @@ import pyomo.core as pyo
 from pyomo.repn import generate_standard_repn
 
 from pwaopt import PlanProblem
+from pwaopt.core.planning.checks import interval
 from pwaopt.core.planning.reach import row_range
 from pwaopt.core.planning.tables import EXCESS, tables_of
 from pwaopt.models.planning.affine import dot
@@ -27,8 +28,8 @@ def textbook_model(problem: PlanProblem, *, cost_variables: bool = True) -> Any:
     """
     tables = tables_of(problem)
     N, H, K, m, d = tables.shape
-    hard = problem.x_bounds if problem.soft is None else (-np.inf, np.inf)
-    x_low, x_high = (np.broadcast_to(side, m) for side in hard)
+    hard = problem.x_bounds if problem.soft is None else (None, None)
+    x_low, x_high = interval(hard, "x_bounds", (m,))
     model = pyo.ConcreteModel()
     model.u = pyo.Var(
         range(H), range(d), bounds=lambda _, h, i: (tables.low[h, i], tables.high[h, i])

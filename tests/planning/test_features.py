@@ -1,6 +1,7 @@
 """Integer inputs, rates, blocks, outputs, soft limits, norms, and added constraints."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyomo.environ as pyo
@@ -90,3 +91,13 @@ def test_added_constraints_hold_in_the_replay(solver):
     assert problem.replay(result.solution).states[0, -1, 1] >= 0.3 - 1e-6
     model.never = pyo.Constraint(expr=model.u[0, 0] >= 0.5)
     assert solve_model(model, solver=solver).status == "infeasible"
+
+
+def test_files_of_version_2_open():
+    folder = Path(__file__).parents[1] / "files" / "version_2"
+    problem = load(folder / "planning.json")
+    assert problem.system.spans.tolist() == [[[10, 0], [np.inf, 1]]]
+    assert problem.evaluate([1, 1, 1]) == pytest.approx(
+        (3 + 1.2 + 2.42) + 0.3 + 0.5 + 10 * (1 + 0.42)
+    )
+    assert load(folder / "system.json").step(np.array([15.0]), np.ones(1)) == pytest.approx([17])

@@ -145,7 +145,8 @@ class AffineSolve:
             )
             if before < math.inf:
                 self._replan_ends(tails, budget / 10)
-            is_last = work_left(run) < budget
+            # A round no larger than this one would add less than the search does.
+            is_last = before < math.inf and work_left(run) < 3 * budget and before < _HOPELESS
             self.branch_on_modes(math.inf if is_last else whole * budget, tails)
             if run.closed or self.is_finished:
                 return

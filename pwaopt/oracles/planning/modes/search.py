@@ -129,6 +129,8 @@ def search_paths(
             else float(tails[program.branch_at[1]])
         )
         optimum = relaxation.solve(program, goal.precision, goal.cutoff - rest)
+        if optimum.bound == math.inf:
+            return None
         bound = max(optimum.bound + rest, floor)
         if bound < goal.cutoff:
             box = cut = None
