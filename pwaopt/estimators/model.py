@@ -263,7 +263,7 @@ def fitted_model(
     columns: tuple[Column, ...],
     targets: tuple[str, ...],
     y: Floats | None = None,
-    **records: Mapping[str, Any],
+    **records: Any,
 ) -> FittedModel:
     """The model of a function that was fitted to the encoded `rows` and, if given, to `y`."""
     function = margins.untied(function, rows)

@@ -91,7 +91,7 @@ def _plain(
     _check_numeric(table, frame[[*targets, *per_row.values()]])
     # Left unstated, regressors are screened for collinearity and split columns can be chosen.
     screened = columns.regress_on is None and regress == inputs
-    options = {
+    options: dict[str, Any] = {
         "split_on": None if unstated and split == inputs else split,
         "regress_on": None if screened else regress,
     } | {option: frame[name].to_numpy() for option, name in per_row.items()}
