@@ -2,29 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pwaopt.core.function import PWAFunction, at_zero
+from pwaopt.core.function import PWAFunction
 from pwaopt.core.regression.problem import ERMProblem
 from pwaopt.numerics.arrays import RESOLUTION
-from pwaopt.oracles.regression.column_subsets import prove_subsets, search_subsets
+from pwaopt.oracles.regression.column_subsets import prove_subsets
 from pwaopt.oracles.regression.context import Context
-from pwaopt.oracles.regression.continuous.envelopes import bends_of, start_envelopes
+from pwaopt.oracles.regression.continuous.envelopes import bends_of
 from pwaopt.oracles.regression.continuous.knots import Knots
 from pwaopt.oracles.regression.diagnosis import is_resolved, rank_note, rounding_of_weights
 from pwaopt.oracles.regression.geometric.parallel import search_for
 from pwaopt.oracles.regression.geometric.state import is_searchable
-from pwaopt.oracles.regression.heuristics.local import LocalSearch
-from pwaopt.oracles.regression.heuristics.reweighting import reweight
 from pwaopt.oracles.regression.heuristics.sampled import offer_from_sample, offer_if_instant
 from pwaopt.oracles.regression.likelihood_knots import LikelihoodKnots, has_likelihood_knots
 from pwaopt.oracles.regression.one_column.box_search import BoxSearch
 from pwaopt.oracles.regression.one_column.panels import PanelScan, is_scannable
 from pwaopt.oracles.regression.one_column.search import OneColumn
-from pwaopt.oracles.regression.scope import has_only_common_options
+from pwaopt.oracles.regression.segment_bound import bound_by_segments
+from pwaopt.oracles.regression.start import find_start
 from pwaopt.oracles.regression.thorough import search_thoroughly
 from pwaopt.oracles.regression.threshold.scan import ThresholdScan, is_threshold
 from pwaopt.oracles.regression.threshold.tournaments import (
@@ -40,7 +39,6 @@ from pwaopt.oracles.run import Run
 from pwaopt.oracles.solver_calls import within_time_limit
 from pwaopt.oracles.watchdog import watched
 
-_MOST_SEGMENTS = 7
 # Rows × (columns × modes)² from which the watchdog is worth its millisecond. Steps of plain least
 # squares solve no linear program, and stay short on far larger problems.
 _LONG_STEPS, _LONG_PLAIN_STEPS, _MANY_PLAIN_ROWS = 500_000, 50_000_000, 50_000
@@ -75,7 +73,7 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
     def search(own: Run[PWAFunction]) -> None:
         nonlocal task
         if needs_early_solution:
-            offer_from_sample(problem, own, _start)
+            offer_from_sample(problem, own, find_start)
         task = RouteInput(problem, own, Context(problem, own), warm)
         own.message = rank_note(task.context.design)
         if own.options.method != "local":
@@ -84,7 +82,7 @@ def run_method(problem: ERMProblem, run: Run[PWAFunction], warm_start: Any) -> N
 
     try:
         if needs_early_solution:
-            offer_if_instant(problem, run, _start)
+            offer_if_instant(problem, run, find_start)
         if is_watched:
             watched(run, search)
         else:
@@ -134,32 +132,8 @@ def _allow_for_rounding(context: Context, run: Run[PWAFunction]) -> None:
             run.bound = floor
 
 
-def _start(context: Context, warm: PWAFunction | None = None, *, doubt_warm: bool = False) -> None:
-    problem = context.problem
-    is_reweighted = problem.loss_function.has_link and has_only_common_options(problem)
-    if not (is_reweighted and problem.has_free_knots):
-        _start_by_squares(context, warm, doubt_warm)
-    if is_reweighted and (problem.has_free_knots or not problem.continuous):
-        reweight(context, _start)
-
-
-def _start_by_squares(context: Context, warm: PWAFunction | None, doubt_warm: bool) -> None:
-    if context.problem.is_segmented:
-        BoxSearch(context).find()
-    elif context.problem.partition == "tree":
-        search_trees(context, warm)
-    elif context.problem.chooses_columns:
-        search_subsets(context, warm, doubt_warm=doubt_warm)
-    elif context.problem.has_free_knots:
-        Knots(context).start()
-    elif context.problem.continuous:
-        start_envelopes(context)
-    else:
-        LocalSearch(context).search(warm, doubt_warm=doubt_warm)
-
-
 def _local(task: RouteInput) -> None:
-    _start(task.context, task.warm, doubt_warm=True)
+    find_start(task.context, task.warm, doubt_warm=True)
 
 
 def _local_alone(task: RouteInput) -> None:
@@ -170,7 +144,7 @@ def _local_alone(task: RouteInput) -> None:
 def _local_before_proof(task: RouteInput) -> None:
     # A proof that stalls starts the local search afresh by itself.
     is_last_search = task.warm is not None and not is_searchable(task.context.design)
-    _start(task.context, task.warm, doubt_warm=is_last_search)
+    find_start(task.context, task.warm, doubt_warm=is_last_search)
 
 
 def _has_own_loss(task: RouteInput) -> bool:
@@ -249,7 +223,7 @@ def _has_subsets(task: RouteInput) -> bool:
 
 
 def _column_subsets(task: RouteInput) -> None:
-    _start(task.context, task.warm)
+    find_start(task.context, task.warm)
     if not task.run.closed:
         prove_subsets(task.context, _prove_part)
 
@@ -272,7 +246,7 @@ def _free_knots(task: RouteInput) -> None:
 
 
 def _likelihood_knots(task: RouteInput) -> None:
-    _start(task.context)
+    find_start(task.context)
     LikelihoodKnots(task.context).prove()
 
 
@@ -304,40 +278,6 @@ def _threshold(task: RouteInput) -> None:
 
 def _one_column(task: RouteInput) -> None:
     OneColumn(task.context).solve()
-
-
-def _bound_by_segments(task: RouteInput) -> None:
-    """Curved boundaries cut one column into few segments: let each have a piece of its own.
-
-    Two scores of this degree cross at most `degree` times, so there are at most
-    `degree · C(n_modes, 2) + 1` segments, and the best fit with that many is a lower bound. The
-    best fit with one segment for each mode is a solution.
-    """
-    problem, run, context = task.problem, task.run, task.context
-
-    def solved(segments: int) -> Run[PWAFunction]:
-        free = ERMProblem(
-            problem.X,
-            problem.y,
-            segments,
-            split_on=problem.split_columns,
-            regress_on=problem.regress_columns,
-            min_size=problem.min_rows if segments == problem.n_modes else 1,
-            sample_weight=problem.weights,
-        )
-        own = Run(free, replace(run.options, time_limit=run.seconds_left, progress=None))
-        OneColumn(Context(free, own)).solve()
-        run.spend(own.work)
-        return own
-
-    if straight := solved(problem.n_modes).solution:
-        lines = at_zero(
-            straight.partition.weights, straight.partition.origin - context.design.split_origin
-        )
-        context.offer(context.design.partition(np.insert(lines, [1] * (problem.degree - 1), 0, 1)))
-    if 1 < (most := problem.degree * math.comb(problem.n_modes, 2) + 1) <= _MOST_SEGMENTS:
-        relaxed = solved(most)
-        run.prove(min(relaxed.bound, relaxed.objective))
 
 
 def _has_one_region(task: RouteInput) -> bool:
@@ -414,7 +354,12 @@ ROUTES: tuple[Route[RouteInput], ...] = (
     Route("one_column", _has_free_intervals, _one_column),
     # With constraints the same search solves a relaxation, which is often enough.
     Route("one_column", _has_intervals, _one_column, final=False),
-    Route("segment_bound", _has_curves_in_one_column, _bound_by_segments, final=False),
+    Route(
+        "segment_bound",
+        _has_curves_in_one_column,
+        lambda task: bound_by_segments(task.context),
+        final=False,
+    ),
     # The rows below this one start from its solution.
     Route("local", lambda _: True, _local_before_proof, final=False),
     Route("one_region", _has_one_region, _prove_one_region),
