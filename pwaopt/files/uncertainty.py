@@ -78,7 +78,7 @@ class UncertaintySchema(Schema):
         def fields(part: Schema) -> dict[str, Any]:
             return {name: np.array(v) if isinstance(v, list) else v for name, v in part}
 
-        parts = {
+        parts: dict[str, Any] = {
             "scale": NoiseScale(**fields(self.scale)),
             "thresholds": tuple(Wandering(**fields(one)) for one in self.thresholds),
             "groups": self.groups and GroupErrors(**fields(self.groups)),

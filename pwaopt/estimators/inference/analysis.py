@@ -120,7 +120,9 @@ class Analysis:
 
     def _scale_freedom(self, correlations: Floats) -> float:
         terms = 1 + np.count_nonzero(self.errors.scale.coefficients)
-        return max(self.errors.rows_left / terms / (1 + 2 * correlations @ correlations), 1.0)
+        return max(
+            float(self.errors.rows_left / terms / (1 + 2 * correlations @ correlations)), 1.0
+        )
 
     def _quantiles(self) -> Floats:
         """Those of the scaled noise, or none if Jarque and Bera's test finds it near normal."""

@@ -58,7 +58,7 @@ class Errors:
         """The size of each row's working residual, beside the typical one."""
         model = self.model
         scales = self.scale.at(model.X, model.modes, model.fitted)
-        return scales / math.sqrt(np.square(scales).mean())
+        return np.asarray(scales / math.sqrt(np.square(scales).mean()))
 
     @property
     def is_unequal(self) -> bool:
@@ -124,7 +124,7 @@ class Errors:
             filling = model.gram(np.where(is_seen, inflated**2, weights * self.dispersion))
         else:
             filling = self.dispersion * model.information
-        return filling * self.dependence.long_run if self.dependence else filling
+        return np.asarray(filling * (self.dependence.long_run if self.dependence else 1.0))
 
     def _dependent(self, noise: Autoregression) -> Floats:
         """West's (1997) estimator: the scores as a sum over shocks, which are independent."""
@@ -136,7 +136,7 @@ class Errors:
             shocks = noise.shocks((roots * model.residuals / scales)[order])
             own = np.square(shocks / (1 - model.leverage[order]).clip(0.1))
             squares = np.where(model.leverage[order] < 1 - 1e-6, own, squares)
-        return exposures.T @ (squares[:, None] * exposures)
+        return np.asarray(exposures.T @ (squares[:, None] * exposures))
 
     def _clustered(self) -> Floats:
         """Each group's scores are summed first, with the usual factor for small samples."""

@@ -82,7 +82,8 @@ class Profile:
         residuals = model.residuals[rows] + model.fitted[rows] - values
         design = by_mode(model.regressors[rows], modes, model.shape[0]) @ model.basis
         roots = np.sqrt(model.weights[rows]) * np.exp(-self.log_scales(rows, modes))
-        return np.column_stack([design, residuals]) * (roots * self.damping[rows])[:, None]
+        roots *= self.damping[rows]
+        return np.asarray(np.column_stack([design, residuals]) * roots[:, None])
 
     def _precision(self) -> tuple[Callable[[Floats], Floats], Callable[[Ints, Floats], Floats]]:
         """Products with P, and with its lower triangle on given rows, whose diagonal is halved."""

@@ -105,7 +105,7 @@ class Jump:
         model, errors, rows = self.model, self.errors, side.rows
         moved = model.function.values(model.X[rows], np.full(len(rows), side.mode))[:, model.output]
         rises = errors.loss(moved, model.y[rows]) - errors.loss(model.fitted[rows], model.y[rows])
-        noise = max(errors.dispersion, 1e-14 * model.problem.typical_loss, 1e-280)
+        noise: float | Floats = max(errors.dispersion, 1e-14 * model.problem.typical_loss, 1e-280)
         if errors.loss.is_piecewise_linear:
             noise = model.weights.mean() / (4 * model.density) * errors.relative_scales[rows]
         elif errors.loss.has_link:

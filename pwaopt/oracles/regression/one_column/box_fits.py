@@ -47,8 +47,9 @@ class BoxFits:
         shared = self._shared_limits(modes)
         at_least = np.concatenate([at_least, np.tile(shared, (len(boxes), 1, 1))], axis=1)
         layout = Layout(space.unknown[:modes], space.shift, space.lower, space.upper, space.ridge)
-        found, given = np.empty(len(boxes)), map(np.ascontiguousarray, (equal, at_least))
-        bound_stretches(layout, tree, stretches, *given, enough / unit - floor, found)
+        equal, at_least = np.ascontiguousarray(equal), np.ascontiguousarray(at_least)
+        found = np.empty(len(boxes))
+        bound_stretches(layout, tree, stretches, equal, at_least, enough / unit - floor, found)
         self.run.spend(work_prices.SEGMENT_BOXES(len(boxes) * (equal.shape[2] + 3) ** 3))
         return unit * (found + floor)
 
@@ -155,7 +156,7 @@ def _absorbed(fitting: Fitting, groups: Ints) -> Fitting:
     table = np.column_stack([fitting.rows, fitting.targets])
     if len(table):
         table = within(table, fitting.weights, groups) * np.sqrt(fitting.weights)[:, None]
-        table = np.linalg.qr(table, mode="r")
+        table = np.asarray(np.linalg.qr(table, mode="r"))
     return fitting._replace(rows=table[:, :-1], targets=table[:, -1], weights=np.ones(len(table)))
 
 

@@ -187,7 +187,8 @@ class PanelScan:
 
     def _sums(self, rows: _Rows, order: slice, counts: Ints) -> _Sums:
         """The sums for Z on the first `counts` rows in this order."""
-        z, basis, residuals, roots, groups = (part[order] for part in rows[:-1])
+        z, basis, residuals, roots = (part[order] for part in rows[:4])
+        groups = rows.groups[order]
 
         def running(first: Floats, second: Floats) -> Floats:
             return np.cumsum(first[:, :, None] * second[:, None, :], axis=0)[counts - 1]
@@ -211,9 +212,11 @@ class PanelScan:
         means = sums.cumsum(axis=0) / self.totals[:, None] @ scaling[own].mT
         shadows = (scaling[own] @ left.shadows[own]).mT
         products = np.einsum("sab,sb->sa", scaling[own], left.products[own])
-        lanes = (np.moveaxis(part, 0, -1).copy() for part in (means, shadows, products))
+        means, shadows, products = (
+            np.moveaxis(a, 0, -1).copy() for a in (means, shadows, products)
+        )
         gains = np.full((len(rows.ends), len(own)), -np.inf)
-        _scan(rows, right, *lanes, rows.ends[own] + self.problem.min_rows, gains)
+        _scan(rows, right, means, shadows, products, rows.ends[own] + self.problem.min_rows, gains)
         pairs = (len(rows.roots) - count) * len(own)
         self.run.spend(work_prices.PANEL_PAIRS(pairs * _steps(width, rows.basis.shape[1] + 1)))
         return gains
