@@ -104,7 +104,7 @@ def test_constraints_reach_the_problem(plane):
 
 
 def test_modes_auto_shows_its_table_and_the_inference():
-    options = ["--modes", "auto", "--summary", "--test-modes", "--draws", 19, "--polyhedra"]
+    options = ["--modes", "auto", "--classical", "--test-modes", "--draws", 19, "--polyhedra"]
     answer = pwaopt(*NILE, *options, "--json").json
     assert [one["modes"] for one in answer["selection"] if one["chosen"]] == [2]
     assert answer["summary"]["thresholds"] == [{"estimate": 1898.5, "low": 1896, "high": 1900}]

@@ -7,6 +7,7 @@ from dataclasses import fields
 from pwaopt import ERMProblem, PWARegressor
 from pwaopt.cli.options.problem import ProblemOptions
 from pwaopt.cli.options.reading import ReadingOptions
+from pwaopt.cli.options.segments import SegmentOptions
 from pwaopt.files.tables.reading import Reading
 from tests.cli.shell import pwaopt
 
@@ -23,7 +24,9 @@ def test_the_estimator_takes_and_describes_every_option_of_a_problem():
 
 def test_the_command_line_takes_every_option_of_a_problem():
     elsewhere = {"n_modes", "min_size", "split_on", "regress_on", "rule", "shrink_to"}
-    translated = {"monotone", "slope_bounds"}
+    elsewhere |= {"absorb"}
+    segments = SegmentOptions("0", ["1=0:"], "5", ["0,0"]).keywords(["x"], ["y"])
+    translated = {"monotone", "slope_bounds", *segments}
     assert STATED.keys() - elsewhere - translated <= vars(ProblemOptions()).keys()
     assert ProblemOptions().keywords(["x"], None).items() <= STATED.items()
 

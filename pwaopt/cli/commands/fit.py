@@ -102,7 +102,7 @@ def _check_combination(
     free_run: bool,
 ) -> None:
     """Refuse options of different groups that do not go together."""
-    lags, infers = past.parsed(), inference.summary or inference.robust or inference.test_modes
+    lags, infers = past.parsed(), inference.has_summary or inference.test_modes
     mistakes = {
         "--trajectory, --time and --free-run need --lags": (past.order.given or free_run)
         and not lags,

@@ -97,8 +97,9 @@ class FitReport:
     def add_inference(self, asked: InferenceOptions) -> None:
         if asked.polyhedra:
             self.add_polyhedra()
-        if asked.summary or asked.robust:
-            summary = self.fit.summary(robust=asked.robust or None, level=asked.level)
+        if asked.has_summary:
+            robust = False if asked.classical else asked.robust or None
+            summary = self.fit.summary(robust=robust, level=asked.level)
             self.lines += ["", *summary.lines()]
             self.content["summary"] = summary.content()
         if asked.test_modes and self.fit.result.stop != "interrupted":
