@@ -51,7 +51,8 @@ class Errors:
         pooled = np.linalg.norm(residuals) / math.sqrt(self.rows_left)
         # A row that the fit must pass through, such as a dummy's only one, shows no noise.
         is_seen = model.leverage < 1 - 1e-6
-        return np.where(is_seen, residuals / np.sqrt((1 - model.leverage).clip(1e-6)), pooled)
+        deleted = residuals / np.sqrt((1 - model.leverage).clip(1e-6))
+        return np.asarray(np.where(is_seen, deleted, pooled))
 
     @cached_property
     def relative_scales(self) -> Floats:

@@ -190,7 +190,7 @@ def _notes(model: ModelRecord, analyses: list[Analysis], *, open_ended: bool) ->
         kind = f"take the dispersion to be {first.dispersion:.3g}"
     is_free = problem.continuous or first.robust is None
     regions = "allow for uncertain thresholds" if is_free and model.thresholds else ""
-    limited = problem.is_penalised or np.isfinite([problem.lower, problem.upper]).any()
+    limited = bool(problem.is_penalised or np.isfinite([problem.lower, problem.upper]).any())
     limited = limited or any(low < high for _, low, high in problem.segments.slopes)
     notes = {
         f"Standard errors {regions or 'are conditional on the regions'}, and {kind}.": True,
