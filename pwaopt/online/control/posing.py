@@ -52,7 +52,8 @@ class Poser:
         start: dict[str, Any] = {"system": given.dynamics, **changes, "x0": x, "u_prev": u_prev}
         if offset is None:
             return replace(given, **start)
-        plain = replace(given, **start | {"terminal": None})
+        unregulated: dict[str, Any] = start | {"terminal": None}
+        plain = replace(given, **unregulated)
         shifted: dict[str, Any] = {"disturbance": None, "forecast": plain.drift + offset}
         plain = replace(plain, **shifted)
         if (system := last_system(plain)) is not None:

@@ -70,7 +70,15 @@ class AffineSolve:
         return reach(self.tables, self.run.objective)
 
     def sample(self) -> None:
-        """Find first plans: by receding horizon for one long scenario, and by sampling."""
+        """With integer inputs the solver finds better plans, so it gets most of the budget."""
+        if not self.tables.integer.any() or self.run.options.method == "local":
+            self._find_first_plans()
+            return
+        with share_of(self.run, 0.1):
+            self._find_first_plans()
+
+    def _find_first_plans(self) -> None:
+        """By receding horizon for one long scenario, and by sampling."""
         problem = self.problem
         if self.suits_modes and problem.n_scenarios == 1 and problem.horizon > WINDOW:
             receding_horizon_plan(self.tables, self.polisher, BestPlan(self.polisher).precision)

@@ -23,6 +23,8 @@ from pwaopt.solvers.session import Answer, Limits
 
 # Solvers bend constraints by 1e-7. Times a coefficient above this, that is no longer negligible.
 WELL_SCALED = 1e5
+# With more whole numbers than this, a sampled start is poor and the solver needs its heuristics.
+_FEW_INTEGERS = 40
 BADLY_SCALED = "the bounds are too loose for a solver's proof to be trusted: tighten them"
 
 
@@ -185,7 +187,7 @@ def call_solver(
         nodes=None
         if run.seconds_left is not None
         else math.ceil((WORK_LIMIT - run.work) / node_work),
-        prove=warm,
+        prove=warm and int(problem.rules.integer.sum()) * problem.horizon <= _FEW_INTEGERS,
     )
     answer = run.call(open_session(run.options.solver, model), limits, warm=warm)
     run.spend(work_prices.PLANNING_SOLVER_SETUP(rows) + answer.nodes * node_work)

@@ -84,7 +84,8 @@ def _certificate(tables: Tables, mode: int) -> _Certificate | None:
     roots, leads, reaches = [], [], []
     for h in range(H + 1):
         rows = np.array(costs)[is_common | (np.arange(H) < h)[:, None]]
-        R = np.linalg.qr(np.vstack([rows, np.zeros((len(one), len(one)))]), mode="r")
+        padded = np.vstack([rows, np.zeros((len(one), len(one)))])
+        R = np.asarray(np.linalg.qr(padded, mode="r"))
         if not (n and np.isfinite(R).all() and np.linalg.cond(R[:n, :n]) < _CONDITION):
             return None
         best = np.vstack([-np.linalg.solve(R[:n, :n], R[:n, n:]), np.eye(m + 1)])
