@@ -232,7 +232,7 @@ class ClassChoice:
         else:
             strengths, freedom = table.line.noise / table.line.common_variance, table.line.freedom
         changes: dict[str, Any] = {"n_modes": tree.n_modes}
-        if tree.n_modes * (len(columns) - NEGLIGIBLE) > freedom:
+        if fit.noise > LEAST_NOISE and tree.n_modes * (len(columns) - NEGLIGIBLE) > freedom:
             strengths = strengths.clip(max=MAX_SHRINKAGE)
             changes["shrinkage"] = dict(zip(columns, strengths.tolist(), strict=True))
             changes["shrink_to"] = aims
