@@ -50,7 +50,7 @@ def c_source(value: Any, name: str = "model") -> str:
     if isinstance(value, PWASystem):
         lines = _system(value, name)
     elif isinstance(value, ModelRecord):
-        link = "log" if value.log_target else value.link and value.link.link_name
+        link = "log" if value.log_target else value.link.link_name if value.link else None
         lines = _model(value.function, name, value.columns, value.targets, link)
     elif isinstance(value, ARXModel):
         regressors = map(Column, value.lags.names(value.output_names, value.input_names))

@@ -28,7 +28,7 @@ def test_column_names_are_kept_and_checked():
 
 def test_it_takes_every_option_of_a_problem_and_a_solve():
     given_to_fit = {"X", "y", "sample_weight", "feature_names", "progress", "perturbation"}
-    given_to_fit |= {"exposure"}
+    given_to_fit |= {"exposure", "executor"}
     options = ERMProblem.__dataclass_fields__.keys() | Options.__dataclass_fields__.keys()
     assert options - given_to_fit <= PWARegressor().get_params().keys()
 
