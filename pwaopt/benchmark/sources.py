@@ -4,6 +4,7 @@ import glob
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -42,7 +43,7 @@ def instance_paths(named: str | Path, folder: Path = Path()) -> list[Path]:
     """The file itself, a folder's JSON files at any depth, or the matches of a pattern."""
     path = folder / named
     if path.is_dir():
-        found = sorted(path.rglob("*.json"))
+        found = sorted(file for file in path.rglob("*.json") if not _is_model(file))
     elif path.exists() or not glob.has_magic(str(named)):
         return [path]
     else:
@@ -50,6 +51,13 @@ def instance_paths(named: str | Path, folder: Path = Path()) -> list[Path]:
     if not found:
         raise InputError(f"found no instance file in {path}")
     return found
+
+
+def _is_model(path: Path) -> bool:
+    """Whether it is a model that an instance beside it may name. A bad file is refused later."""
+    with suppress(InputError):
+        return store.read(path).kind() in ("system", "arx", "model", "function")
+    return False
 
 
 def open_source(path: Path, changes: Mapping[str, Any] | None = None) -> Source:

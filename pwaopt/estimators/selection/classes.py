@@ -104,7 +104,7 @@ class ClassChoice:
         if "tree" not in self.kinds:
             self.table = selection.table
             return self._oblique_problem(selection.best), selection.best.result.solution
-        is_oblique = bool(rivals) and self._beats(selection.best, tree)
+        is_oblique = bool(rivals and self._beats(selection.best, tree))
         for one in {1: growth.path[1], tree.n_modes: tree}.values():
             self.table.append(self._tree_record(one) | {"chosen": one is tree and not is_oblique})
         for rival in (rival for rival in rivals if rival.problem.n_modes > 1):
@@ -232,7 +232,9 @@ class ClassChoice:
         else:
             strengths, freedom = table.line.noise / table.line.common_variance, table.line.freedom
         changes: dict[str, Any] = {"n_modes": tree.n_modes}
-        if fit.noise > LEAST_NOISE and tree.n_modes * (len(columns) - NEGLIGIBLE) > freedom:
+        has_spare_rows = len(problem.X) >= 2 * tree.n_modes * (len(columns) + 1)
+        is_exact = has_spare_rows and fit.noise <= 100 * LEAST_NOISE
+        if not is_exact and tree.n_modes * (len(columns) - NEGLIGIBLE) > freedom:
             strengths = strengths.clip(max=MAX_SHRINKAGE)
             changes["shrinkage"] = dict(zip(columns, strengths.tolist(), strict=True))
             changes["shrink_to"] = aims
