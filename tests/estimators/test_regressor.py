@@ -105,7 +105,10 @@ def mixed():
 
 def test_categories_and_dates_survive_a_file(mixed, tmp_path):
     X, y = mixed
-    model = PWARegressor(split_on=["fuel"]).fit(X, y)
+    chosen = PWARegressor(split_on=["fuel"]).fit(X, y)
+    assert chosen.predict(X) == pytest.approx(y.to_numpy(), abs=1e-9)
+    assert "where fuel = oil" in str(chosen.model_)
+    model = PWARegressor(2, split_on=["fuel"]).fit(X, y)
     assert model.predict(X) == pytest.approx(y.to_numpy(), abs=1e-9)
     assert "[fuel=oil]" in str(model.model_)
     save(model, tmp_path / "m.json")

@@ -53,13 +53,13 @@ def test_the_column_and_the_count_are_searched_together():
 
 
 def test_ctrl_c_during_the_search_keeps_the_best_so_far(monkeypatch):
-    def solve(problem, **options):
+    def solve(problem, *arguments, **options):
         if problem.n_modes == 3:
             raise KeyboardInterrupt
-        return real(problem, **options)
+        return real(problem, *arguments, **options)
 
-    real = selection.solve
-    monkeypatch.setattr(selection, "solve", solve)
+    real = selection.solve_briefly
+    monkeypatch.setattr(selection, "solve_briefly", solve)
     data = planted(300, 2, 3, seed=0)
     fitted = fit(data.x, data.y, "auto", partition="argmax")
     assert (fitted.model.n_modes, fitted.result.stop) == (2, "interrupted")

@@ -95,9 +95,12 @@ def test_the_leader_has_linear_regret_unless_it_is_perturbed():
 
 
 def test_a_smoothed_threshold_is_learned():
-    report = run_online(load(FOLDER / "threshold.json"), rounds=600)
-    assert report.losses[300:].sum() < 15
-    assert report.regret.low == report.regret.high == report.measures["mistakes"]
+    instance = load(FOLDER / "threshold.json")
+    reports = [run_online(instance, rounds=600, seed=seed) for seed in range(8)]
+    losses = np.mean([report.losses for report in reports], axis=0)
+    # A large draw of the perturbation can spoil an epoch, so single runs vary widely.
+    assert losses[300:].sum() < losses[:300].sum() / 3
+    assert all(r.regret.low == r.regret.high == r.measures["mistakes"] for r in reports)
 
 
 @pytest.mark.parametrize(
