@@ -76,7 +76,7 @@ def test_cross_validation_chooses_modes_and_what_needs_a_likelihood_is_refused()
     for refused in (
         fitted.summary,
         fitted.test_modes,
-        lambda: fit(x[:, None], y, "auto", **options),
+        lambda: fit(x[:, None], y, "auto", criterion="bic", **options),
     ):
         with pytest.raises(InputError, match="needs squared or absolute loss"):
             refused()
