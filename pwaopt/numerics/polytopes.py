@@ -16,10 +16,10 @@ class Polyhedron:
 
     def __init__(self, rows: Floats) -> None:
         self._size, self._highs = rows.shape[1] - 1, highspy.Highs()
+        self._highs.setOptionValue("output_flag", False)
         self._columns = np.arange(self._size, dtype=np.int32)
         for name in ("primal_feasibility_tolerance", "dual_feasibility_tolerance"):
             self._highs.setOptionValue(name, 1e-10)
-        self._highs.setOptionValue("output_flag", False)
         self._highs.setOptionValue("presolve", "off")
         free = np.full(self._size, math.inf)
         self._highs.addVars(self._size, -free, free)
