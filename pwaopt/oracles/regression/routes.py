@@ -182,11 +182,19 @@ def _milp(task: RouteInput) -> None:
 
 def _solve_whole_model(context: Context) -> None:
     from pwaopt.oracles.regression import frames, milp
+    from pwaopt.solvers.compiled import NotQuadratic
 
+    run = context.run
     if frames.constraint_count(context.design) > frames.MAX_CONSTRAINTS:
-        context.run.stop = "work_limit"
-    elif not (context.run.closed or context.run.exhausted()):
-        milp.solve_whole(context)
+        run.stop = "work_limit"
+    elif not (run.closed or run.exhausted()):
+        try:
+            milp.solve_whole(context)
+        except NotQuadratic as error:
+            # A built-in loss is fitted without the solver, which "auto" needs only for the proof.
+            if run.options.method == "milp" or not context.problem.loss_function.has_fit:
+                raise
+            run.message = f"there is no proof, since the model's {error}"
 
 
 def _panel(task: RouteInput) -> None:
