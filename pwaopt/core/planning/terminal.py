@@ -47,6 +47,10 @@ def lqr_target(problem: Any) -> tuple[PWASystem, int, Floats]:
         raise NoRegulator("takes the place of terminal_cost and terminal_state: drop them")
     if (system := last_system(problem)) is None or not problem.n_scenarios:
         raise NoRegulator("needs scenarios that share one system")
+    costs = problem.state_rows, problem.input_rows, *problem.more_costs
+    for part in (*costs, problem.state_targets, problem.input_targets):
+        if (part[:, -1] != part[0, -1]).any():
+            raise NoRegulator("needs scenarios that share the last step's references and costs")
     (point,), (mode,), (is_exact,) = resting_points(problem, system, np.s_[-1:])
     if not is_exact:
         raise NoRegulator(

@@ -155,7 +155,7 @@ class Controller:
         problem = self.posed
         if result.solution is not None:
             plan = result.solution
-            self.breach = 0.0 if problem.soft is None else breach_of(problem, plan)
+            self.breach = 0.0 if problem.soft is None else breach_of(self._stated, plan)
         else:
             reason = result.message or result.status.replace("_", " ")
             self._notes["plan"] = (

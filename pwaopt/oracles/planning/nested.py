@@ -5,6 +5,7 @@ then rules out every plan that costs more, which leaves a box of a workable size
 """
 
 import math
+from copy import copy
 
 import numpy as np
 
@@ -40,6 +41,15 @@ def inner_boxes(problem: PlanProblem) -> list[Box]:
     boxes = ((np.maximum(centre - r, whole[0]), np.minimum(centre + r, whole[1])) for r in radii)
     boxes = (whole_box(*box, problem.rules.integer) for box in boxes)
     return [box for box in boxes if is_far_inside(box, whole) and (box[0] < box[1]).any()]
+
+
+def restricted(problem: PlanProblem, box: Box) -> PlanProblem:
+    """The problem on a smaller box. Stating it anew would move `u_prev` and the terminal set."""
+    inside = copy(problem)
+    inside.low, inside.high = inside.u_low, inside.u_high = box
+    for name in ("reused", "idle", "input_scale", "limit_tolerance", "_negligible"):
+        vars(inside).pop(name, None)
+    return inside
 
 
 def is_far_inside(inner: Box, outer: Box) -> bool:

@@ -24,7 +24,7 @@ from pwaopt.oracles.planning.budget import share_of, work_left
 from pwaopt.oracles.planning.modes.certificate import prove_by_certificate, suits_certificate
 from pwaopt.oracles.planning.modes.infeasible import explain
 from pwaopt.oracles.planning.modes.relaxation import fits_dense
-from pwaopt.oracles.planning.nested import Box, is_far_inside, narrowed, nested_boxes
+from pwaopt.oracles.planning.nested import Box, is_far_inside, narrowed, nested_boxes, restricted
 from pwaopt.oracles.planning.nonlinear import solve_nonlinear
 from pwaopt.oracles.route import Route, follow
 from pwaopt.oracles.run import WORK_LIMIT, Run
@@ -225,7 +225,7 @@ def _narrow(task: AffineSolve, nested: list[Box]) -> PlanProblem | None:
     for index, box in enumerate(nested):
         if run.closed or (index > 1 and not is_far_inside(box, task.box)):
             break
-        before, inside = run.cutoff, replace(problem, system=problem.dynamics, u_bounds=box)
+        before, inside = run.cutoff, restricted(problem, box)
         thorough = index == 1 or (index > 1 and run.solution is None)
         if index == 1 and run.solution is not None and method != "local":
             left = narrowed(task.tables, problem, run.solution, run.objective)
