@@ -141,7 +141,11 @@ class _Picture:
 
 
 def _set_scales(panel: Any, log_across: bool, log_up: bool) -> None:
-    if log_across:
-        panel.set_xscale("log")
-    if log_up:
-        panel.set_yscale("log")
+    from matplotlib.ticker import LogFormatter
+
+    for name, is_log in (("x", log_across), ("y", log_up)):
+        if is_log:
+            panel.set(**{f"{name}scale": "log"})
+            # The usual labels are mathematics, which these figures would show as its source.
+            axis = getattr(panel, f"{name}axis")
+            axis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())

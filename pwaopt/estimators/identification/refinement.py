@@ -42,7 +42,11 @@ def check_tuning(tune: str, options: Mapping[str, Any]) -> None:
         kept = field.name in ("n_modes", "split_on", "regress_on", "min_size")
         value = options.get(field.name)
         if not kept and value is not None and not np.array_equal(value, default):
-            raise InputError(f"tuning for a free run cannot keep to {field.name}")
+            stated = f"{field.name}={value!r}" if isinstance(value, str) else field.name
+            raise InputError(
+                f"tuning for a free run cannot keep to {stated}, since it moves pieces and "
+                f"boundaries freely: leave out {field.name}, or do not tune"
+            )
 
 
 def refined(
