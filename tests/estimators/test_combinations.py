@@ -1,6 +1,7 @@
 """Features of a fit, used together."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from pwaopt import PWARegressor, load, save
 from pwaopt.core.errors import InputError
 from pwaopt.estimators.identification import identify_arx
+from pwaopt.estimators.inference.intervals import Intervals
 from tests.cli.shell import pwaopt
 
 
@@ -52,3 +54,18 @@ def test_tuning_says_why_it_refuses_a_tree(table, tmp_path):
     ran = pwaopt("fit", data, "--target", "y", "--lags", 2, "--partition", "tree", "--free-run")
     assert ran.status == 1
     assert "leave out partition" in ran.err
+
+
+def test_a_doubtful_jump_does_not_extend_a_steep_piece():
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 10, 200)[:, None]
+    y = np.where(x[:, 0] < 0.5, 10 * x[:, 0], 0) + rng.normal(size=200)
+    fitted = PWARegressor(2).fit(x, y)
+    (known,) = fitted.model_.uncertainty
+    (threshold,) = known.thresholds
+    doubtful = threshold._replace(positions=np.linspace(0.5, 8, 50))
+    intervals = Intervals(
+        replace(known, thresholds=(doubtful,)), fitted.model_.function, 0, 0.95, "mean"
+    )
+    _, high = intervals.of_rows(np.array([[4.0]]))
+    assert 3 < high[0] < y.max() + 2

@@ -12,6 +12,7 @@ from pwaopt.core.errors import InputError
 from pwaopt.core.function import PWAFunction
 from pwaopt.estimators.inference.linearised import by_mode, quadratic, quadratic_by_mode
 from pwaopt.estimators.inference.variance import NoiseScale
+from pwaopt.estimators.regions import cuts
 from pwaopt.numerics.arrays import Floats, Ints
 
 KINDS = ("prediction", "mean")
@@ -117,7 +118,8 @@ class Intervals:
                     other,
                 )
         if len(near := np.flatnonzero(chances)):
-            laws = _Law(*(part[near] for part in own)), self._law(rows[near], others[near])
+            other_law = self._across(rows[near], modes[near], others[near])
+            laws = _Law(*(part[near] for part in own)), other_law
             low[near], high[near] = self._mixed(laws, chances[near], critical)
         return np.minimum(low, own.centre), np.maximum(high, own.centre)
 
@@ -200,6 +202,22 @@ class Intervals:
             reaches = reaches / self._critical(known.freedom) * known.scale.at(rows, modes, centre)
         down, up = np.sqrt(variances + reaches**2)
         return _Law(centre, down, up)
+
+    def _across(self, rows: Floats, modes: Ints, others: Ints) -> _Law:
+        """The law of rows if a threshold had passed them, and left them in the `others` modes.
+
+        A jump keeps its size as it moves. The other piece would be fitted anew to the rows that it
+        gains, so to extend its present slope over them could lead far from all data.
+        """
+        partition, at_cut = self.function.partition, rows.copy()
+        for cut in cuts(partition):
+            sides = [cut.below, cut.above]
+            at_cut[np.isin(modes, sides) & np.isin(others, sides), partition.columns[0]] = cut.value
+        own, other = self._law(at_cut, modes), self._law(at_cut, others)
+        jump = other.centre - own.centre
+        moved = other._replace(centre=self.function.values(rows, modes)[:, self.output] + jump)
+        is_kink = abs(jump) <= 1e-4 * (own.up + other.up)
+        return _Law(*np.where(is_kink, self._law(rows, others), moved))
 
     def _mixed(self, laws: tuple[_Law, _Law], chances: Floats, critical: float) -> Floats:
         """Both ends for a mixture, by bisection. They lie between those of its two parts."""
