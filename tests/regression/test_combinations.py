@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from pwaopt import ERMProblem, solve
+from pwaopt import ERMProblem, InputError, solve
 from pwaopt.core.errors import SolverError
 
 
@@ -53,3 +53,11 @@ def test_a_likelihood_with_a_margin_in_a_tournament_gives_a_fit_without_a_proof(
     assert "scip" in result.message
     with pytest.raises(SolverError, match="scip"):
         solve(problem, "milp")
+
+
+def test_a_monotone_tree_is_refused_with_a_remedy_that_works():
+    x = np.arange(8.0)
+    with pytest.raises(InputError, match=r"a tree can jump back.*slope_bounds"):
+        ERMProblem(x, x, 2, partition="tree", monotone={0: 1})
+    result = solve(ERMProblem(x, x, 2, partition="tree", slope_bounds={0: (0, None)}))
+    assert result.objective == pytest.approx(0, abs=1e-12)

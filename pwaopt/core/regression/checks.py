@@ -125,6 +125,8 @@ def check_rules(problem: ProblemStatement) -> None:
             problem.continuous and (problem.margin or problem.separation or problem.perturbation)
         ),
         "continuous needs a single output": problem.continuous and problem.targets.shape[1] > 1,
+        "a tree can jump back at a cut, so it cannot be monotone in a split column: "
+        "slope_bounds limits the slopes alone": ordered and problem.partition == "tree",
         "monotone in a split column needs continuous=True, or the fit could jump back: "
         "slope_bounds limits the slopes alone": ordered and not problem.continuous,
     }
