@@ -1,23 +1,23 @@
 """The scikit-learn classifier."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
 from pwaopt.core.errors import InputError
+from pwaopt.estimators.base import TableEstimator
 from pwaopt.estimators.encoding import Name, encode
 from pwaopt.estimators.fitting import fit
 from pwaopt.estimators.inference.summary import Summary
-from pwaopt.estimators.regressor import PWARegressor
 from pwaopt.estimators.saturation import saturated_modes
-from pwaopt.numerics.arrays import Floats, Ints
+from pwaopt.numerics.arrays import Floats
 
 # The penalty of scikit-learn's LogisticRegression on standardised columns.
 _SHRINKAGE = 0.5
@@ -28,7 +28,7 @@ _SMOOTHED = (
 
 
 @dataclass(eq=False, repr=False)
-class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class PWAClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     """Logistic regression whose log-odds are piecewise affine.
 
     With more than two classes, each has its log-odds against the rest. The classes share the
@@ -108,9 +108,6 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     seed: int = 0
     n_jobs: int = 1
 
-    def _table(self, X: Any, *, reset: bool) -> Any:
-        return PWARegressor._table(self, X, reset=reset)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Fit the model.
 
@@ -144,13 +141,7 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 options["shrinkage"] = _SHRINKAGE / fitted.problem.weights.mean()
             fitted = fit(table, (rows * targets + 0.5) / (rows + 1), **options)
             fitted.notes.append(_SMOOTHED)
-        self._fit = replace(fitted, options=replace(fitted.options, progress=None, executor=None))
-        self.model_, self.problem_, self.result_ = fitted.model, fitted.problem, fitted.result
-        self.n_modes_, self.notes_ = fitted.model.n_modes, fitted.notes
-        self.thresholds_ = np.array(fitted.model.thresholds)
-        self.selection_ = pd.DataFrame(fitted.selection) if fitted.selection else None
-        pieces = fitted.model.coefficients[:, 0 if len(self.classes_) == 2 else slice(None)]
-        self.coef_, self.intercept_ = pieces[..., :-1], pieces[..., -1]
+        self._keep(fitted)
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -200,21 +191,6 @@ class PWAClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         odds = self.decision_function(X)
         return self.classes_[(odds > 0).astype(int) if odds.ndim == 1 else odds.argmax(axis=1)]
-
-    def modes(self, X: Any) -> Ints:
-        """Find the mode of each row.
-
-        Parameters
-        ----------
-        X : data frame or array-like of shape (rows, columns)
-            Inputs with the columns that `fit` was given.
-
-        Returns
-        -------
-        ndarray of int, of shape (rows,)
-        """
-        check_is_fitted(self, "model_")
-        return self.model_.modes(self._table(X, reset=False))
 
     def summary(self, **options: Any) -> Summary:
         """Compute standard errors and intervals for the log-odds and the thresholds.

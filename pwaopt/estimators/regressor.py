@@ -1,28 +1,28 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from pwaopt.core.errors import InputError
 from pwaopt.core.losses import Loss
 from pwaopt.core.partition import MatchRule
+from pwaopt.estimators.base import TableEstimator
 from pwaopt.estimators.encoding import Name
 from pwaopt.estimators.fitting import fit
 from pwaopt.estimators.inference.bootstrap import ModeTest
 from pwaopt.estimators.inference.intervals import Total
 from pwaopt.estimators.inference.summary import Summary, covariance_table
-from pwaopt.numerics.arrays import Bools, Floats, Ints
+from pwaopt.numerics.arrays import Bools, Floats
 
 
 # The generated constructor only stores its arguments, as scikit-learn asks.
 @dataclass(eq=False, repr=False)
-class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class PWARegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
     """Piecewise-affine regression with a bound on how far it is from optimal.
 
     It finds at most `n_modes` regions, with an affine piece on each, that have the least loss.
@@ -219,14 +219,7 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("PWARegressor requires y to be passed, but the target y is None")
         table = self._table(X, reset=True)
         fitted = fit(table, y, sample_weight=sample_weight, **self.get_params(), **options)
-        self._fit = replace(fitted, options=replace(fitted.options, progress=None, executor=None))
-        self.model_, self.problem_, self.result_ = fitted.model, fitted.problem, fitted.result
-        self.n_modes_, self.notes_ = fitted.model.n_modes, fitted.notes
-        self.thresholds_ = np.array(fitted.model.thresholds)
-        self.selection_ = pd.DataFrame(fitted.selection) if fitted.selection else None
-        pieces = fitted.model.coefficients
-        pieces = pieces[:, 0] if fitted.model.function.flat else pieces
-        self.coef_, self.intercept_ = pieces[..., :-1], pieces[..., -1]
+        self._keep(fitted)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -294,21 +287,6 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise AttributeError(f"there is no covariance_ under {loss.name} loss")
         return covariance_table(self.problem_, self.model_)
 
-    def modes(self, X: Any) -> Ints:
-        """Find the mode of each row.
-
-        Parameters
-        ----------
-        X : data frame or array-like of shape (rows, columns)
-            Inputs with the columns that `fit` was given.
-
-        Returns
-        -------
-        ndarray of int, of shape (rows,)
-        """
-        check_is_fitted(self, "model_")
-        return self.model_.modes(self._table(X, reset=False))
-
     def outside(self, X: Any) -> Bools:
         """Flag the rows whose prediction is an extrapolation.
 
@@ -367,17 +345,3 @@ class PWARegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         tags.input_tags.allow_nan = True
         return tags
-
-    def _table(self, X: Any, *, reset: bool) -> Any:
-        """Frames keep their dates and categories. Bad values are left for errors that name them."""
-        if not hasattr(X, "columns"):
-            has_labels = self.categorical is not None or getattr(self, "absorb", None) is not None
-            plain = not has_labels and getattr(X, "dtype", np.dtype(float)).kind != "M"
-            X = check_array(
-                X,
-                dtype="numeric" if plain else None,
-                ensure_all_finite=False,
-                ensure_min_samples=0,
-                estimator=self,
-            )
-        return validate_data(self, X, reset=reset, skip_check_array=True)
