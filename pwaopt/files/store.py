@@ -82,12 +82,6 @@ def load(path: Location, *accepted: str) -> Any:
         return document.build()
 
 
-def load_system(path: Location, *others: str) -> Any:
-    """A system, a lag model in state space, or an object of one of the `others` kinds."""
-    loaded = load(path, "system", "arx", *others)
-    return loaded.state_space() if hasattr(loaded, "state_space") else loaded
-
-
 def read(path: Location, *accepted: str) -> Document:
     """The validated content of a file, not yet built."""
     text = read_text(path)
